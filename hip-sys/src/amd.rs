@@ -16,7 +16,8 @@ const FILE_NAMES: &[&str] = if cfg!(windows) {
 
 /// The HIP runtime, loaded on the first call and never closed. It loads with no GPU present, too.
 ///
-/// The file that `HIP_TENSOR_HIP_LIBRARY` names is the only one tried, if that is set. Otherwise the order is:
+/// The file that `HIP_TENSOR_HIP_LIBRARY` names is the only one tried, if that is set. Otherwise the order
+/// is:
 /// 1. a copy that the process has already loaded, so that pointers and streams can be shared with its user;
 /// 2. the system's library path, newest version first;
 /// 3. `ROCM_PATH`, `ROCM_HOME`, `HIP_PATH`, `/opt/rocm`, then the active conda and pip environments.
@@ -32,7 +33,8 @@ pub fn library() -> Result<&'static Library, &'static LoadError> {
 /// Loads the HIP runtime in `path`, for the rest of the process.
 ///
 /// # Safety
-/// The file's initialisers must be safe to run, and those of its functions that have HIP's names must be HIP's.
+/// The file's initialisers must be safe to run, and those of its functions that have HIP's names must be
+/// HIP's.
 pub unsafe fn open(path: &Path) -> Result<Library, LoadError> {
     // SAFETY: passed on to the caller.
     unsafe { load(Search::among(LIBRARY, [path.to_owned()])) }

@@ -24,8 +24,8 @@ macro_rules! table {
         /// HIP's functions, under their own names and with their own contracts: see the
         /// [HIP runtime reference](https://rocm.docs.amd.com/projects/HIP/en/latest/).
         ///
-        /// A field may be replaced, to trace or to fail a call, by a function that keeps that call's contract.
-        /// The safe methods rely on this.
+        /// A field may be replaced, to trace or to fail a call, by a function that keeps that call's
+        /// contract. The safe methods rely on this.
         #[derive(Clone, Copy, Debug)]
         pub struct Api {
             $(
@@ -39,7 +39,8 @@ macro_rules! table {
         }
 
         impl Api {
-            /// Fills the table by asking `resolve` for each function's address, which is null if it is missing.
+            /// Fills the table by asking `resolve` for each function's address, which is null if it is
+            /// missing.
             ///
             /// # Errors
             /// [`LoadError::MissingSymbol`], for the first function that is missing.
@@ -49,11 +50,12 @@ macro_rules! table {
             /// named, and must stay valid for as long as the table or a copy of it is used.
             pub unsafe fn load(mut resolve: impl FnMut(&CStr) -> *const c_void) -> Result<Self, LoadError> {
                 let properties_layout = PropertiesLayout::newest_in(&mut resolve);
+                let properties_symbol = properties_layout.symbol().to_bytes();
                 // SAFETY: the caller vouches for the signature behind each name.
                 unsafe {
                     Ok(Self {
                         $($call: function(&mut resolve, stringify!($call))?,)*
-                        hipGetDeviceProperties: function(&mut resolve, properties_layout.symbol().to_bytes())?,
+                        hipGetDeviceProperties: function(&mut resolve, properties_symbol)?,
                         properties_layout,
                     })
                 }

@@ -17,7 +17,8 @@ pub enum LoadError {
         /// The names and paths that were tried, in order.
         searched: Vec<String>,
     },
-    /// It is there, but the system's loader refuses it: it is damaged, say, or one of its own libraries is missing.
+    /// It is there, but the system's loader refuses it: it is damaged, say, or one of its own libraries is
+    /// missing.
     #[error("{} cannot be loaded: {reason}", path.display())]
     Broken {
         /// The file.

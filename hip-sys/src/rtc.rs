@@ -65,8 +65,8 @@ fn hiprtc_candidates(runtime: &crate::Library) -> Vec<PathBuf> {
 
 /// NVIDIA's compiler. It gives a cubin, so the target must be a real one: `sm_90`, not `compute_90`.
 ///
-/// The file that `HIP_TENSOR_RTC_LIBRARY` names is the only one tried, if that is set. Otherwise the order is a
-/// copy that the process has already loaded, the system's library path, `CUDA_PATH`, `CUDA_HOME`,
+/// The file that `HIP_TENSOR_RTC_LIBRARY` names is the only one tried, if that is set. Otherwise the order is
+/// a copy that the process has already loaded, the system's library path, `CUDA_PATH`, `CUDA_HOME`,
 /// `/usr/local/cuda`, `/opt/cuda`, then the active conda and pip environments.
 pub fn nvrtc() -> Result<&'static Compiler, &'static LoadError> {
     const FILE_NAMES: &[&str] = if cfg!(windows) {
@@ -102,7 +102,8 @@ impl Compiler {
     /// Loads hiprtc from `path`: `libhiprtc`, or a `libamdhip64` from before HIP 7.
     ///
     /// # Safety
-    /// The file's initialisers must be safe to run, and its functions that have hiprtc's names must be hiprtc's.
+    /// The file's initialisers must be safe to run, and its functions that have hiprtc's names must be
+    /// hiprtc's.
     pub unsafe fn open_hiprtc(path: &Path) -> Result<Self, LoadError> {
         // SAFETY: passed on to the caller.
         unsafe { Self::load(HIPRTC, Search::among(HIPRTC.prefix, [path.to_owned()])) }
@@ -129,8 +130,8 @@ impl Compiler {
 
     /// Identifies this build of the compiler, closely enough to key a cache.
     ///
-    /// The version that the library reports is too coarse (hiprtc says 9.0 in HIP 5 and 6 alike), so its file's
-    /// real name and size are added.
+    /// The version that the library reports is too coarse (hiprtc says 9.0 in HIP 5 and 6 alike), so its
+    /// file's real name and size are added.
     pub fn version(&self) -> String {
         let (major, minor) = self.reported_version();
         let file = fs::canonicalize(&self.path).unwrap_or_else(|_| self.path.clone());

@@ -24,7 +24,8 @@ impl Api {
         Err(Status(code))
     }
 
-    /// The runtime's name for `status`, such as `hipErrorOutOfMemory`. Codes that only CUDA has keep its name.
+    /// The runtime's name for `status`, such as `hipErrorOutOfMemory`. Codes that only CUDA has keep its
+    /// name.
     pub fn error_name(&self, status: Status) -> String {
         // SAFETY: the call takes any code, and gives null or a static C string.
         unsafe {
@@ -52,7 +53,8 @@ impl std::error::Error for Status {}
 macro_rules! names {
     ($($code:ident)*) => {
         impl Status {
-            /// HIP's name for this code, if the bindings have one. [`Api::error_name`] also knows newer codes.
+            /// HIP's name for this code, if the bindings have one. [`Api::error_name`] also knows newer
+            /// codes.
             pub fn name(self) -> Option<&'static CStr> {
                 let name = match self.0 {
                     $($code => concat!(stringify!($code), "\0"),)*

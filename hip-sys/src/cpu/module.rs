@@ -88,7 +88,8 @@ pub unsafe extern "C" fn hipModuleGetFunction(
     module: hipModule_t,
     name: *const c_char,
 ) -> hipError_t {
-    // SAFETY: HIP's contract makes `module` a loaded image, `name` a C string and `function` writable, or null.
+    // SAFETY: HIP's contract makes `module` a loaded image, `name` a C string and `function` writable, or
+    // null.
     unsafe {
         let Some(image) = module.cast::<Image>().as_ref() else { return hipErrorInvalidHandle };
         if name.is_null() {

@@ -1,8 +1,8 @@
 //! Spreading a range over all cores.
 //!
 //! Our callers hold locks, and may be workers of the application's own rayon pool. Had they waited in `join`,
-//! `scope` or `install`, rayon would hand them other tasks meanwhile, which could want those same locks. So the
-//! helpers are spawned on a private pool, and the caller waits on a plain condition variable.
+//! `scope` or `install`, rayon would hand them other tasks meanwhile, which could want those same locks. So
+//! the helpers are spawned on a private pool, and the caller waits on a plain condition variable.
 
 use std::num::NonZero;
 use std::ops::Range;
@@ -50,7 +50,8 @@ pub unsafe fn spread(length: usize, inline_length: usize, body: &Body) {
     let part_length = length.div_ceil(threads() * PARTS_PER_THREAD).max(inline_length.div_ceil(4));
     let parts = length.div_ceil(part_length);
     let job = Arc::new(Job {
-        // SAFETY: only the lifetime changes. The body is called for unfinished parts alone, and we outwait those.
+        // SAFETY: only the lifetime changes. The body is called for unfinished parts alone, and we outwait
+        // those.
         body: unsafe { mem::transmute::<*const Body<'_>, *const Body<'static>>(body) },
         length,
         part_length,

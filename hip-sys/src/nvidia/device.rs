@@ -113,8 +113,8 @@ pub unsafe extern "C" fn hipGetDevice(ordinal: *mut c_int) -> hipError_t {
 pub extern "C" fn hipSetDevice(ordinal: c_int) -> hipError_t {
     code_of(|| {
         let context = if ordinal == NOT_OURS { DISPLACED.get() } else { Device::at(ordinal)?.context()? };
-        // Device 0 is what the CUDA runtime would bind to a thread without a context. Leaving it bound changes
-        // nothing for others, and spares our later calls two switches each.
+        // Device 0 is what the CUDA runtime would bind to a thread without a context. Leaving it bound
+        // changes nothing for others, and spares our later calls two switches each.
         if context.is_null() && current()?.1 == Some(0) {
             return Ok(hipSuccess);
         }

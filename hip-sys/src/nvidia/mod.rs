@@ -42,8 +42,8 @@ pub fn library() -> Result<&'static Library, &'static LoadError> {
 /// # Safety
 /// `resolve` must look in a CUDA driver that stays loaded.
 unsafe fn table(resolve: Resolve) -> Result<Api, LoadError> {
-    // SAFETY: each driver function named here has the parameters, flags and enum values of its HIP call. So it
-    // goes straight into the table, and a launch costs no more than it does in CUDA.
+    // SAFETY: each driver function named here has the parameters, flags and enum values of its HIP call. So
+    // it goes straight into the table, and a launch costs no more than it does in CUDA.
     unsafe {
         Ok(Api {
             hipInit: device::hipInit,
