@@ -1,36 +1,57 @@
 #!/usr/bin/env bash
-# Regenerates hip-sys/src/bindings.rs from the HIP headers of Debian 12 (libamdhip64-dev).
-# With --check, changes nothing and fails if the committed file differs. Needs libclang and rustfmt.
+# Regenerates the committed bindings: HIP's, from the headers of Debian 12 (libamdhip64-dev), and the
+# kernels' parameter structs. With --check, changes nothing and fails if a committed file differs.
+# Needs libclang and rustfmt.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 readonly version=0.72.1
-readonly committed=hip-sys/src/bindings.rs
 readonly tools="${CARGO_TARGET_DIR:-target}/bindgen-$version"
 
-generate() {
+bindgen() {
     # Built on first use, unoptimised: compiling bindgen takes far longer than running it.
     [[ -x "$tools/bin/bindgen" ]] ||
         cargo install bindgen-cli --version "$version" --locked --debug --quiet --root "$tools" \
             --no-default-features --features runtime
 
     # Enums become integers, because newer runtimes return values that these headers lack.
+    "$tools/bin/bindgen" "$@" \
+        --rust-target 1.85 --rust-edition 2024 --use-core --formatter none --no-layout-tests \
+        --default-enum-style consts --no-prepend-enum-name |
+        rustfmt --edition 2024 --config-path rustfmt.toml
+}
+
+hip() {
     # The properties struct stays opaque, because its layout depends on the runtime.
-    "$tools/bin/bindgen" hip-sys/wrapper.h \
-        --rust-target 1.85 --rust-edition 2024 --use-core --formatter none \
-        --no-doc-comments --no-layout-tests \
-        --default-enum-style consts --no-prepend-enum-name \
+    bindgen hip-sys/wrapper.h --no-doc-comments \
         --allowlist-type 'PFN_hip.*' \
         --allowlist-var 'hipStream(Default|NonBlocking)' \
         --allowlist-var 'hipEvent(Default|BlockingSync|DisableTiming|Interprocess)' \
         --allowlist-var 'hipHostMalloc(Default|Portable|Mapped|WriteCombined)' \
         --blocklist-type 'hipDeviceProp_t|hipDeviceArch_t' \
-        --raw-line 'pub type hipDeviceProp_t = ::core::ffi::c_void;' |
-        rustfmt --edition 2024 --config-path rustfmt.toml
+        --raw-line 'pub type hipDeviceProp_t = ::core::ffi::c_void;'
+}
+
+parameters() {
+    # Deriving Pod fails the build if a struct has padding.
+    bindgen kernels-hip/kernels/parameters.h --allowlist-item 'H[Tt].*' --with-derive-partialeq \
+        --with-derive-custom-struct 'Ht.*=bytemuck::Pod,bytemuck::Zeroable'
+}
+
+update() {
+    local fresh
+    fresh=$("$1")
+    printf '%s\n' "$fresh" >"$2"
+}
+
+check() {
+    "$1" | diff -u "$2" -
 }
 
 case "${1:-}" in
-    "") fresh=$(generate) && printf '%s\n' "$fresh" >"$committed" ;;
-    --check) generate | diff -u "$committed" - ;;
+    "") action=update ;;
+    --check) action=check ;;
     *) echo "usage: $0 [--check]" >&2 && exit 2 ;;
 esac
+"$action" hip hip-sys/src/bindings.rs
+"$action" parameters kernels-hip/src/bindings.rs

@@ -36,6 +36,10 @@ macro_rules! table {
             pub hipGetDeviceProperties: Function<PFN_hipGetDeviceProperties>,
             /// The layout that `hipGetDeviceProperties` writes.
             pub properties_layout: PropertiesLayout,
+            /// `hipModuleLaunchKernel`, but the kernel may start before the one ahead of it has ended, and must
+            /// itself wait before it touches memory. This is NVIDIA's programmatic dependent launch, for
+            /// `sm_90` and later; HIP has none.
+            pub launch_overlapping: Option<Function<PFN_hipModuleLaunchKernel>>,
         }
 
         impl Api {
@@ -57,6 +61,7 @@ macro_rules! table {
                         $($call: function(&mut resolve, stringify!($call))?,)*
                         hipGetDeviceProperties: function(&mut resolve, properties_symbol)?,
                         properties_layout,
+                        launch_overlapping: None,
                     })
                 }
             }

@@ -38,6 +38,7 @@ pub fn api() -> &'static Api {
         hipDeviceEnablePeerAccess: device::hipDeviceEnablePeerAccess,
         hipGetDeviceProperties: device::hipGetDeviceProperties,
         properties_layout: PropertiesLayout::R0600,
+        launch_overlapping: None,
 
         hipMemGetInfo: memory::hipMemGetInfo,
         hipMalloc: memory::hipMalloc,

@@ -11,6 +11,7 @@
 mod device;
 mod driver;
 mod memory;
+mod overlap;
 
 use std::ffi::{c_char, c_uint};
 use std::mem::MaybeUninit;
@@ -96,6 +97,7 @@ unsafe fn table(resolve: Resolve) -> Result<Api, LoadError> {
             hipModuleUnload: function(resolve, "cuModuleUnload")?,
             hipModuleGetFunction: function(resolve, "cuModuleGetFunction")?,
             hipModuleLaunchKernel: function(resolve, "cuLaunchKernel")?,
+            launch_overlapping: overlap::load(resolve),
 
             hipGraphInstantiateWithFlags: function(resolve, "cuGraphInstantiateWithFlags")?,
             hipGraphLaunch: function(resolve, "cuGraphLaunch")?,

@@ -27,7 +27,8 @@ macro_rules! exports {
                 PropertiesLayout::R0000 => hipGetDeviceProperties,
                 PropertiesLayout::R0600 => properties_r0600,
             };
-            Api { $($call,)* hipGetErrorName, hipGetLastError, hipGetDeviceProperties, properties_layout }
+            let launch_overlapping = None;
+            Api { $($call,)* hipGetErrorName, hipGetLastError, hipGetDeviceProperties, properties_layout, launch_overlapping }
         }
     };
 }

@@ -1,0 +1,113 @@
+//! Finding a compiler that knows a target, and running it.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::options::{compile_options, is_nvidia};
+use crate::variable;
+
+/// Compiles only if the compiler knows the target. Code object 5 was not final before clang 16.
+const PROBE: &str = "#if defined(HT_CODE_OBJECT_5) && __clang_major__ < 16\n\
+    #error too old for code object 5\n#endif\n\
+    extern \"C\" __attribute__((global)) void probe() {}\n";
+
+#[derive(Clone, Copy)]
+enum Dialect {
+    /// hipcc or clang, with the code object version to write.
+    Amd {
+        is_hipcc: bool,
+        code_object: u32,
+    },
+    Nvidia,
+}
+
+#[derive(Clone)]
+pub struct Compiler {
+    pub program: PathBuf,
+    dialect: Dialect,
+}
+
+impl Compiler {
+    /// The first compiler that knows `target`, or else what each one said.
+    pub fn find(target: &str, scratch: &Path) -> Result<Self, String> {
+        let probe = scratch.join(format!("probe-{target}.hip"));
+        fs::write(&probe, PROBE).map_err(|error| format!("{}: {error}", probe.display()))?;
+        let (mut missing, mut refusals) = (Vec::new(), String::new());
+        for program in programs(target) {
+            if Command::new(&program).arg("--version").output().is_err() {
+                missing.push(program.display().to_string());
+                continue;
+            }
+            let mut refusal = String::new();
+            for dialect in dialects(target, &program) {
+                let compiler = Self { program: program.clone(), dialect };
+                match compiler.compile(target, &probe, &probe.with_extension("co")) {
+                    Ok(_) => return Ok(compiler),
+                    Err(message) => refusal = message,
+                }
+            }
+            refusals += &refusal;
+        }
+        Err(format!("no compiler can build {target}.\n{refusals}Not found: {}", missing.join(", ")))
+    }
+
+    /// Writes one bare ELF file of machine code, and returns the compiler's warnings.
+    pub fn compile(&self, target: &str, source: &Path, object: &Path) -> Result<String, String> {
+        let mut command = Command::new(&self.program);
+        match self.dialect {
+            Dialect::Amd { is_hipcc, code_object } => {
+                command.env("HIP_PLATFORM", "amd");
+                command.arg(if is_hipcc { "--genco" } else { "--cuda-device-only" });
+                command.args(["-x", "hip", "-nogpuinc", "-nogpulib", "--no-gpu-bundle-output"]);
+                command.args(["-Wall", "-Wextra", "-Wno-unused-command-line-argument"]);
+                command.arg(format!("-mcode-object-version={code_object}"));
+                command.arg(format!("-DHT_CODE_OBJECT_{code_object}"));
+            }
+            // Not `--genco`, which on NVIDIA gives PTX.
+            Dialect::Nvidia => {
+                command.env("HIP_PLATFORM", "nvidia").args(["-x", "cu", "-cubin"]);
+            }
+        }
+        command.args(compile_options(target)).arg(source).arg("-o").arg(object);
+
+        // Some hipcc versions exit with 0 after a failure, so only a new file counts as success.
+        let _ = fs::remove_file(object);
+        let name = self.program.display();
+        let output = command.output().map_err(|error| format!("{name}: {error}\n"))?;
+        let message = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        if output.status.success() && fs::read(object).is_ok_and(|bytes| bytes.starts_with(b"\x7fELF")) {
+            Ok(message)
+        } else {
+            Err(format!("{name} failed for {target}:\n{message}\n"))
+        }
+    }
+}
+
+fn dialects(target: &str, program: &Path) -> Vec<Dialect> {
+    if is_nvidia(target) {
+        return vec![Dialect::Nvidia];
+    }
+    let is_hipcc = program.file_stem().is_some_and(|name| name == "hipcc");
+    [5, 4].map(|code_object| Dialect::Amd { is_hipcc, code_object }).into()
+}
+
+/// Where to look, best first.
+fn programs(target: &str) -> Vec<PathBuf> {
+    let installed = |name: &str, root_variable: &str, usual_root: &str| -> Vec<PathBuf> {
+        let under = |root: &str| Path::new(root).join("bin").join(name);
+        let chosen = variable(root_variable).map(|root| under(&root));
+        chosen.into_iter().chain([name.into(), under(usual_root)]).collect()
+    };
+    let hipcc = installed("hipcc", "ROCM_PATH", "/opt/rocm");
+    if is_nvidia(target) {
+        let nvcc = installed("nvcc", "CUDA_PATH", "/usr/local/cuda");
+        let prefers_hipcc = variable("HIP_PLATFORM").is_some_and(|platform| platform == "nvidia");
+        return if prefers_hipcc { [hipcc, nvcc].concat() } else { nvcc };
+    }
+    if let Some(program) = variable("HIP_TENSOR_AMD_COMPILER") {
+        return vec![program.into()];
+    }
+    let clang = (15..=24).rev().map(|version| format!("clang-{version}").into());
+    hipcc.into_iter().chain(clang).chain(["amdclang".into(), "clang".into()]).collect()
+}

@@ -1,0 +1,65 @@
+// The kernels as an image for the CPU device, laid out as `hip_sys::cpu::Image`.
+#include <cstddef>
+#include <cstdlib>
+
+#include "kernels.hip"
+
+namespace ht {
+namespace {
+
+struct CpuKernel {
+    const char* name;
+    std::size_t argument_bytes;
+    void (*run)(const void* arguments, u32 first_block, u32 end_block, u32 threads, u32 shared_bytes);
+};
+
+struct CpuImage {
+    u64 magic;
+    std::size_t count;
+    const CpuKernel* kernels;
+};
+
+template <class Arguments, auto BODY>
+__attribute__((flatten)) void run_blocks(const void* arguments, u32 first_block, u32 end_block, u32 threads,
+                                         u32 shared_bytes) {
+    // With a private copy the compiler knows that stores to the output leave the plan alone.
+    const Arguments own = *static_cast<const Arguments*>(arguments);
+    u8* memory = static_cast<u8*>(__builtin_alloca_with_align(shared_bytes + 1, 8 * HT_CHUNK_BYTES));
+    for (u32 index = first_block; index < end_block; ++index) BODY(Block{index, threads, memory, 0}, own);
+}
+
+#define HT_KERNEL(name, Arguments, ...) {#name, sizeof(Arguments), run_blocks<Arguments, __VA_ARGS__>},
+const CpuKernel KERNELS[] = {HT_ALL_KERNELS};
+
+// A chunk of one value, for the host's own conversions.
+struct OneValue {
+    u64 bits;
+
+    u32 inputs() const { return 1; }
+
+    template <int WIDTH, int COUNT>
+    Lanes<WIDTH, COUNT> read(int) const {
+        return Lanes<WIDTH, COUNT>::from([&](int) { return bits; });
+    }
+};
+
+template <int FROM = 8, int TO = 8>
+u64 cast_one(const HtFormula& formula, u32 from_bytes, u32 to_bytes, u64 bits) {
+    if constexpr (FROM > 1) {
+        if (from_bytes < FROM) return cast_one<FROM / 2, TO>(formula, from_bytes, to_bytes, bits);
+    }
+    if constexpr (TO > 1) {
+        if (to_bytes < TO) return cast_one<FROM, TO / 2>(formula, from_bytes, to_bytes, bits);
+    }
+    return Cast<FROM, TO>::template apply<1>(formula, OneValue{bits}).get(0);
+}
+
+}  // namespace
+
+extern "C" const CpuImage hip_tensor_cpu_image = {0x5550435f504948, sizeof KERNELS / sizeof *KERNELS, KERNELS};
+
+extern "C" u64 hip_tensor_cast_one(const HtFormula* formula, u32 from_bytes, u32 to_bytes, u64 bits) {
+    return cast_one(*formula, from_bytes, to_bytes, bits);
+}
+
+}  // namespace ht

@@ -1,0 +1,104 @@
+// The direct kernel: each thread reads and writes one chunk of a row, with no shared memory.
+//
+// It takes any layout, and runs at memory speed where the rows are aligned and long.
+#include "formulas.h"
+
+namespace ht {
+
+struct DirectChunk {
+    const HtDirectPlan& plan;
+    OutputChunk output;
+    // The start of the chunk's row in each input.
+    u64 row[HT_INPUTS];
+    // The index in that row of the chunk's first element.
+    u32 first;
+
+    HT_INLINE u32 inputs() const { return plan.inputs; }
+
+    HT_INLINE u64 address(int input, u32 index) const {
+        const HtDirectAxis& axis = plan.axis[0];
+        return row[input] + wrap(index, axis.shift[input], plan.row_length) * axis.stride[1 + input];
+    }
+
+    template <int WIDTH, int COUNT>
+    HT_INLINE Lanes<WIDTH, COUNT> read(int input) const {
+        using Result = Lanes<WIDTH, COUNT>;
+        const u32 access = plan.access[1 + input];
+        if (access == HT_VECTOR && output.count >= COUNT) return Result::load(address(input, first));
+        if (access == HT_SPLAT) {
+            const auto element = global<Stored<WIDTH>>(row[input]);
+            return Result::from([&](int) { return element; });
+        }
+        return Result::load_each(output.count, [&](int k) { return address(input, first + k * plan.spread); });
+    }
+};
+
+template <int INPUTS, int COUNT>
+HT_INLINE DirectChunk locate_chunk(const HtOperands& operands, const HtDirectPlan& plan, u32 number) {
+    const HtDirectAxis& row = plan.axis[0];
+    const u32 before_row = take_digit(number, plan.before_row);
+    const u32 column = take_digit(number, row.count);
+    number = number * plan.before_row.value + before_row;
+    const u32 first = plan.is_spread ? column : column * COUNT;
+    const u32 left = plan.row_length - first;
+    const int count = int(plan.is_spread ? divide(left - 1, row.count) + 1 : left);
+
+    DirectChunk chunk{plan,
+                      {operands.address[0] + first * row.stride[0], row.stride[0] * plan.spread, count,
+                       plan.access[0] == HT_VECTOR && count >= COUNT},
+                      {},
+                      first};
+    HT_EACH_OF(input, INPUTS) chunk.row[input] = operands.address[1 + input];
+    HT_NO_UNROLL for (u32 a = 1; a < plan.rank; ++a) {
+        const HtDirectAxis& axis = plan.axis[a];
+        const u32 index = take_digit(number, axis.count);
+        chunk.output.address += index * axis.stride[0];
+        HT_EACH_OF(input, INPUTS) {
+            if (input > 0 && u32(input) >= plan.inputs) continue;
+            chunk.row[input] += wrap(index, axis.shift[input], axis.count.value) * axis.stride[1 + input];
+        }
+    }
+    return chunk;
+}
+
+// Moves the chunk along the indexed dim, or raises the error flag and returns false.
+HT_INLINE bool follow_index(const HtOperands& operands, const HtFormula& formula, DirectChunk& chunk) {
+    u64 index = formula.flags & HT_WIDE_INDICES ? global<u64>(chunk.row[1]) : global<u32>(chunk.row[1]);
+    if (formula.from == HT_SIGNED && !(formula.flags & HT_WIDE_INDICES)) index = i32(index);
+    if (index >= formula.constant[0]) {
+        global<volatile u32>(operands.address[HT_OPERANDS - 1]) = 1;
+        return false;
+    }
+    const u64 shifted = index + formula.constant[2];
+    const u64 distance = least(shifted, shifted - formula.constant[0]) * formula.constant[1];
+    if (formula.operation == HT_SELECT) {
+        chunk.row[0] += distance;
+    } else {
+        chunk.output.address += distance;
+    }
+    return true;
+}
+
+template <class Formula>
+HT_INLINE void run_direct(const Block& block, const HtOperands& operands, const HtFormula& formula,
+                          const HtDirectPlan& plan) {
+    constexpr int COUNT = LANES<Formula>;
+    block.for_each_thread([&](u32 thread) {
+        const u32 number = block.index * block.threads + thread;
+        if (number >= plan.chunks) return;
+        DirectChunk chunk = locate_chunk<Formula::INPUTS, COUNT>(operands, plan, number);
+        await_earlier_kernels();
+        if (Formula::IS_MOVE && formula.operation >= HT_SELECT && !follow_index(operands, formula, chunk)) {
+            if (formula.flags & HT_ZERO_STRAYS) chunk.output.store(Lanes<Formula::OUT, COUNT>());
+            return;
+        }
+        chunk.output.store(Formula::template apply<COUNT>(formula, chunk));
+    });
+}
+
+template <class Formula>
+HT_INLINE void direct_kernel(const Block& block, const HtDirect& arguments) {
+    run_direct<Formula>(block, arguments.operands, arguments.formula, arguments.plan);
+}
+
+}  // namespace ht

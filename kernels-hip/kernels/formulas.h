@@ -1,0 +1,183 @@
+// What is computed for a chunk. A kernel supplies the chunk, which knows how to read the inputs.
+#ifndef HIP_TENSOR_FORMULAS_H
+#define HIP_TENSOR_FORMULAS_H
+
+#include "numbers.h"
+
+namespace ht {
+
+// Copies bits; with no input, the formula's.
+template <int WIDTH>
+struct Move {
+    static constexpr int IN = WIDTH, OUT = WIDTH, INPUTS = 2;
+    static constexpr bool IS_MOVE = true;
+
+    template <int COUNT, class Chunk>
+    HT_INLINE static Lanes<WIDTH, COUNT> apply(const HtFormula& formula, const Chunk& chunk) {
+        if (chunk.inputs() > 0) return chunk.template read<WIDTH, COUNT>(0);
+        Lanes<WIDTH, COUNT> value;
+        HT_EACH_OF(k, WIDTH * COUNT / 8) value.template put<8>(k, formula.constant[k]);
+        return value;
+    }
+};
+
+// `op(alpha0 * a, alpha1 * b) + beta * output`. The output stands in for an input that is absent.
+template <int WIDTH>
+struct Blend {
+    static constexpr int IN = WIDTH, OUT = WIDTH, INPUTS = 2;
+    static constexpr bool IS_MOVE = false;
+
+    template <int COUNT, class Chunk>
+    HT_INLINE static Lanes<WIDTH, COUNT> apply(const HtFormula& formula, const Chunk& chunk) {
+        Lanes<WIDTH, COUNT> a, b, old;
+        if (formula.flags & HT_READS_OUTPUT) old = chunk.output.template load<WIDTH, COUNT>();
+        if (chunk.inputs() > 0) a = chunk.template read<WIDTH, COUNT>(0);
+        if (chunk.inputs() > 1) b = chunk.template read<WIDTH, COUNT>(1);
+        if (chunk.inputs() < 1) a = old;
+        if (chunk.inputs() < 2) b = old;
+
+        if (formula.to < HT_IEEE) {
+            const auto y = combine<Held<WIDTH>>(formula, a, b, old);
+            return Lanes<WIDTH, COUNT>::from([&](int k) { return y.at[k]; });
+        } else if constexpr (WIDTH == 8) {
+            return to_float<WIDTH>(combine<double>(formula, a, b, old), formula.to, false);
+        } else {
+            return to_float<WIDTH>(combine<float>(formula, a, b, old), formula.to, false);
+        }
+    }
+
+private:
+    template <class Number, int COUNT>
+    HT_INLINE static Reals<Number, COUNT> combine(const HtFormula& formula, const Lanes<WIDTH, COUNT>& a,
+                                                  const Lanes<WIDTH, COUNT>& b,
+                                                  const Lanes<WIDTH, COUNT>& old) {
+        auto y = term<Number>(formula, 0, a);
+        if (formula.operation != HT_SCALE) {
+            const auto other = term<Number>(formula, 1, b);
+            if (formula.operation == HT_ADD) {
+                HT_EACH_OF(k, COUNT) y.at[k] += other.at[k];
+            } else if (formula.operation == HT_MUL) {
+                HT_EACH_OF(k, COUNT) y.at[k] *= other.at[k];
+            } else {
+                HT_EACH_OF(k, COUNT) y.at[k] = extreme(formula, y.at[k], other.at[k]);
+            }
+        }
+        if (formula.flags & HT_ADDS_OUTPUT) {
+            const auto kept = term<Number>(formula, 2, old);
+            HT_EACH_OF(k, COUNT) y.at[k] += kept.at[k];
+        }
+        return y;
+    }
+
+    template <class Number>
+    static constexpr bool IS_INTEGER = Number(0.5) == 0;
+
+    template <class Number, int COUNT>
+    HT_INLINE static Reals<Number, COUNT> term(const HtFormula& formula, int which,
+                                               const Lanes<WIDTH, COUNT>& x) {
+        const auto factor = bit_cast<Number>(Held<WIDTH>(formula.constant[which]));
+        if constexpr (IS_INTEGER<Number>) {
+            return Reals<Number, COUNT>::from([&](int k) { return factor * x.get(k); });
+        } else {
+            auto y = from_float<Number>(x, formula.to);
+            HT_EACH_OF(k, COUNT) y.at[k] *= factor;
+            return y;
+        }
+    }
+
+    template <class Number>
+    HT_INLINE static Number extreme(const HtFormula& formula, Number a, Number b) {
+        using Bits = Held<WIDTH>;
+        constexpr Bits TOP = Bits(1) << (8 * sizeof(Bits) - 1);
+        const bool is_max = formula.operation == HT_MAX;
+        if constexpr (IS_INTEGER<Number>) {
+            // Maps the type's order, or its reverse, onto the unsigned one.
+            const Bits order = (formula.to == HT_SIGNED ? TOP : 0) ^ (is_max ? ~Bits(0) : 0);
+            const auto key = [&](Bits x) { return x << 8 * (sizeof(Bits) - WIDTH) ^ order; };
+            return key(a) < key(b) ? a : b;
+        } else {
+            // The maximum is the negated minimum of the negated values.
+            const Bits negate = is_max ? TOP : 0;
+            const Bits x = bit_cast<Bits>(a) ^ negate, y = bit_cast<Bits>(b) ^ negate;
+            const bool takes_x = bit_cast<Number>(x) < bit_cast<Number>(y) || a != a;
+            return bit_cast<Number>((a == b ? x | y : takes_x ? x : y) ^ negate);
+        }
+    }
+};
+
+// `convert(alpha * x)`, or with more inputs `convert(x * scale + bias)`.
+template <int FROM, int TO>
+struct Cast {
+    static constexpr int IN = FROM, OUT = TO, INPUTS = 3;
+    static constexpr bool IS_MOVE = false;
+
+    template <int COUNT, class Chunk>
+    HT_INLINE static Lanes<TO, COUNT> apply(const HtFormula& formula, const Chunk& chunk) {
+        const auto x = chunk.template read<FROM, COUNT>(0);
+        if (formula.operation == HT_CAST_INTEGER) return between_integers(formula, x);
+
+        const bool to_real = formula.to >= HT_IEEE;
+        const bool saturate = formula.flags & HT_SATURATE, nearest = formula.flags & HT_NEAREST;
+        Reals<float, COUNT> y;
+        if ((FROM < 4 && TO < 4) || formula.operation == HT_CAST_SINGLE) {
+            y = single_product(formula, x, chunk);
+            if (!to_real) return to_integer<TO>(y, formula.to, nearest);
+        } else {
+            const auto wide = double_product(formula, x);
+            if (!to_real) return to_integer<TO>(wide, formula.to, nearest);
+            if constexpr (TO == 8) {
+                return to_float<TO>(wide, formula.to, saturate);
+            } else {
+                y = y.from([&](int k) { return TO == 4 ? float(wide.at[k]) : round_to_odd(wide.at[k]); });
+            }
+        }
+        return to_float<TO>(y, formula.to, saturate);
+    }
+
+private:
+    template <int COUNT>
+    HT_INLINE static Lanes<TO, COUNT> between_integers(const HtFormula& formula,
+                                                       const Lanes<FROM, COUNT>& x) {
+        using Result = Lanes<TO, COUNT>;
+        if (formula.from != HT_SIGNED) {
+            return Result::from([&](int k) { return least(x.get(k), Held<FROM>(formula.constant[1])); });
+        }
+        using Whole = Signed<sizeof(Held<FROM>)>;
+        const Whole low = Whole(formula.constant[0]), high = Whole(formula.constant[1]);
+        return Result::from([&](int k) { return least(greatest<Whole>(Signed<FROM>(x.get(k)), low), high); });
+    }
+
+    template <int COUNT, class Chunk>
+    HT_INLINE static Reals<float, COUNT> single_product(const HtFormula& formula,
+                                                        const Lanes<FROM, COUNT>& x, const Chunk& chunk) {
+        auto y = from_any<float>(x, formula.from);
+        HT_EACH_OF(k, COUNT) y.at[k] *= as_float(u32(formula.constant[0]));
+        if (chunk.inputs() > 1) {
+            const auto scale = chunk.template read<4, COUNT>(1);
+            HT_EACH_OF(k, COUNT) y.at[k] *= as_float(scale.get(k));
+        }
+        if (chunk.inputs() > 2) {
+            const auto bias = chunk.template read<4, COUNT>(2);
+            HT_EACH_OF(k, COUNT) y.at[k] += as_float(bias.get(k));
+        }
+        return y;
+    }
+
+    template <int COUNT>
+    HT_INLINE static Reals<double, COUNT> double_product(const HtFormula& formula, Lanes<FROM, COUNT> x) {
+        const double alpha = bit_cast<double>(formula.constant[0]);
+        if constexpr (FROM == 8 && TO < 8) {
+            if (formula.from < HT_IEEE && (formula.flags & HT_ROUNDS_ONCE)) {
+                const Lanes<FROM, COUNT> exact = x;
+                x = x.from([&](int k) { return round_to_odd(exact.get(k), formula.from == HT_SIGNED); });
+            }
+        }
+        auto y = from_any<double>(x, formula.from);
+        HT_EACH_OF(k, COUNT) y.at[k] *= alpha;
+        return y;
+    }
+};
+
+}  // namespace ht
+
+#endif

@@ -1,0 +1,146 @@
+// The few elements that a thread handles at a time, packed in registers as they are in memory.
+#ifndef HIP_TENSOR_LANES_H
+#define HIP_TENSOR_LANES_H
+
+#include "prelude.h"
+
+namespace ht {
+
+// `Stored` is the type of one access of BYTES; `Held` and `Signed` hold such a value in registers.
+template <int BYTES>
+struct Width;
+// clang-format off
+template <> struct Width<1> { using Stored = u8; using Held = u32; using Signed = i8; };
+template <> struct Width<2> { using Stored = u16; using Held = u32; using Signed = i16; };
+template <> struct Width<4> { using Stored = u32; using Held = u32; using Signed = i32; };
+template <> struct Width<8> { using Stored = u64; using Held = u64; using Signed = i64; };
+template <> struct Width<16> { using Stored = u32x4; using Held = u32x4; };
+// clang-format on
+
+template <int BYTES>
+using Stored = typename Width<BYTES>::Stored;
+template <int BYTES>
+using Held = typename Width<BYTES>::Held;
+template <int BYTES>
+using Signed = typename Width<BYTES>::Signed;
+
+template <class T>
+HT_INLINE constexpr T least(T a, T b) {
+    return a < b ? a : b;
+}
+
+template <class T>
+HT_INLINE constexpr T greatest(T a, T b) {
+    return a > b ? a : b;
+}
+
+HT_INLINE u32 divide(u32 n, const HtDivisor& divisor) {
+    return u32(u64(n) * divisor.magic >> divisor.shift);
+}
+
+// Returns `n % divisor`, and leaves the quotient in `n`.
+HT_INLINE u32 take_digit(u32& n, const HtDivisor& divisor) {
+    const u32 whole = n;
+    n = divide(whole, divisor);
+    return whole - n * divisor.value;
+}
+
+// `(index + shift) % length`, where both are below `length`.
+HT_INLINE u32 wrap(u32 index, u32 shift, u32 length) {
+    return least(index + shift, index + shift - length);
+}
+
+// COUNT elements of WIDTH bytes.
+template <int WIDTH, int COUNT>
+struct Lanes {
+    static constexpr int BYTES = WIDTH * COUNT;
+    static constexpr int ACCESS = BYTES < HT_CHUNK_BYTES ? BYTES : HT_CHUNK_BYTES;
+
+    u32 word[(BYTES + 3) / 4] = {};
+
+    // The `k`th piece of PIECE bytes.
+    template <int PIECE = WIDTH>
+    HT_INLINE Held<PIECE> get(int k) const {
+        const u32* at = word + k * PIECE / 4;
+        if constexpr (PIECE == 16) {
+            return u32x4{at[0], at[1], at[2], at[3]};
+        } else if constexpr (PIECE == 8) {
+            return at[0] | u64(at[1]) << 32;
+        } else {
+            return Stored<PIECE>(at[0] >> k * PIECE % 4 * 8);
+        }
+    }
+
+    // Sets a piece that is still zero, to a value that fits it.
+    template <int PIECE = WIDTH>
+    HT_INLINE void put(int k, Held<PIECE> value) {
+        u32* at = word + k * PIECE / 4;
+        if constexpr (PIECE == 16) {
+            at[0] = value.x, at[1] = value.y, at[2] = value.z, at[3] = value.w;
+        } else if constexpr (PIECE == 8) {
+            at[0] = u32(value), at[1] = u32(value >> 32);
+        } else {
+            at[0] += value << k * PIECE % 4 * 8;
+        }
+    }
+
+    template <class Element>
+    HT_INLINE static Lanes from(Element element) {
+        Lanes lanes;
+        HT_EACH_OF(k, COUNT) lanes.put(k, Stored<WIDTH>(element(k)));
+        return lanes;
+    }
+
+    // Loads from an address that is a multiple of ACCESS.
+    HT_INLINE static Lanes load(u64 address) {
+        Lanes lanes;
+        HT_EACH_OF(k, BYTES / ACCESS) {
+            lanes.template put<ACCESS>(k, global<Stored<ACCESS>>(address + k * ACCESS));
+        }
+        return lanes;
+    }
+
+    // Loads the first `count` elements, each from its own address.
+    template <class Address>
+    HT_INLINE static Lanes load_each(int count, Address address) {
+        return from([&](int k) { return k < count ? global<Stored<WIDTH>>(address(k)) : Stored<WIDTH>{}; });
+    }
+};
+
+// Where one chunk of the output lies.
+struct OutputChunk {
+    u64 address;
+    i64 stride;
+    int count;
+    // Whether the chunk is whole, packed and aligned.
+    bool is_vector;
+
+    template <int WIDTH, int COUNT>
+    HT_INLINE Lanes<WIDTH, COUNT> load() const {
+        if (is_vector) return Lanes<WIDTH, COUNT>::load(address);
+        return Lanes<WIDTH, COUNT>::load_each(count, [&](int k) { return address + k * stride; });
+    }
+
+    template <int WIDTH, int COUNT>
+    HT_INLINE void store(const Lanes<WIDTH, COUNT>& lanes) const {
+        if (is_vector) {
+            global<Stored<WIDTH * COUNT>>(address) = lanes.template get<WIDTH * COUNT>(0);
+            return;
+        }
+        HT_EACH_OF(k, COUNT) {
+            if (k < count) global<Stored<WIDTH>>(address + k * stride) = Stored<WIDTH>(lanes.get(k));
+        }
+    }
+};
+
+// The elements in a chunk: one store's worth, unless that would make the reads too long.
+template <class Formula, int LIMIT = HT_CHUNK_BYTES>
+constexpr int LANES = [] {
+    const int stored = HT_CHUNK_BYTES / Formula::OUT, read = HT_READ_BYTES / Formula::IN;
+    const int lanes = stored < read ? stored : read;
+    return lanes < LIMIT ? lanes : LIMIT;
+}();
+
+}  // namespace ht
+
+#endif

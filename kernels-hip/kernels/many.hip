@@ -1,0 +1,31 @@
+// Several operations in one launch: each block finds its member, and runs that member's plan.
+
+namespace ht {
+
+template <class Formula>
+HT_INLINE void many_kernel(Block block, const HtMany& many) {
+    const HtMember* members = reinterpret_cast<const HtMember*>(many.words);
+    u32 round = block.index;
+    const u32 slot = take_digit(round, many.slots);
+    u32 found = 0;
+    HT_NO_UNROLL for (u32 left = many.members; left > 1; left -= left / 2) {
+        if (members[found + left / 2].first_slot <= slot) found += left / 2;
+    }
+    const HtMember& member = members[found];
+
+    const auto share_start = [&](u32 round) { return u32(u64(round) * member.blocks >> many.round_shift); };
+    block.index = share_start(round) + slot - member.first_slot;
+    if (block.index >= share_start(round + 1)) return;
+
+    const HtFormula* formula = reinterpret_cast<const HtFormula*>(many.words + member.recipe);
+    // Only moves have both kernels here, to keep the code object small.
+    if constexpr (Formula::IS_MOVE) {
+        if (member.tiled) {
+            run_tile<Formula>(block, member.operands, *formula, *reinterpret_cast<const HtTilePlan*>(formula + 1));
+            return;
+        }
+    }
+    run_direct<Formula>(block, member.operands, *formula, *reinterpret_cast<const HtDirectPlan*>(formula + 1));
+}
+
+}  // namespace ht

@@ -1,0 +1,78 @@
+//! The kernels of hip-tensor: their source, their parameter structs, and the code objects built from them.
+//!
+//! `HIP_TENSOR_TARGETS` chooses the GPUs at build time. The CPU device's build is always there.
+
+/// The kernels' arguments, generated from `kernels/parameters.h`.
+#[allow(missing_docs, non_snake_case, non_upper_case_globals)]
+mod bindings;
+mod kernel;
+mod options;
+
+pub use bindings::*;
+pub use kernel::{Compute, Kernel};
+pub use options::{compile_options, is_nvidia};
+
+/// The machine code of all kernels for one GPU target.
+#[derive(Clone, Copy)]
+pub struct CodeObject {
+    /// `gfx942`, `sm_90` and so on.
+    pub target: &'static str,
+    /// The program that compiled it.
+    pub compiler: &'static str,
+    /// A bare ELF file, aligned as the runtimes need.
+    pub image: &'static [u8],
+}
+
+#[allow(unused_macros, reason = "a build may have no GPU targets")]
+macro_rules! code_object {
+    ($target:literal, $compiler:literal, $path:literal) => {{
+        #[repr(C, align(4096))]
+        struct Aligned<Bytes: ?Sized>(Bytes);
+        static IMAGE: &Aligned<[u8]> = &Aligned(*include_bytes!($path));
+        CodeObject { target: $target, compiler: $compiler, image: &IMAGE.0 }
+    }};
+}
+
+/// The code objects of this build.
+pub static CODE_OBJECTS: &[CodeObject] = include!(concat!(env!("OUT_DIR"), "/code_objects.rs"));
+
+/// The file that defines every kernel, for compiling at run time with [`INCLUDES`].
+pub const SOURCE: &str = include_str!("../kernels/kernels.hip");
+
+/// The device header of [`HtDescriptor`].
+pub const DESCRIPTOR_HEADER: &str = include_str!("../kernels/descriptor.h");
+
+macro_rules! files {
+    ($($name:literal),*) => {
+        &[$(($name, include_str!(concat!("../kernels/", $name)))),*]
+    };
+}
+
+/// The name and text of each file that [`SOURCE`] includes.
+pub const INCLUDES: &[(&str, &str)] = files![
+    "descriptor.h",
+    "parameters.h",
+    "prelude.h",
+    "lanes.h",
+    "numbers.h",
+    "formulas.h",
+    "direct.hip",
+    "tile.hip",
+    "many.hip",
+    "general.hip"
+];
+
+unsafe extern "C" {
+    safe static hip_tensor_cpu_image: hip_sys::cpu::Image;
+    safe fn hip_tensor_cast_one(formula: &HtFormula, from_bytes: u32, to_bytes: u32, bits: u64) -> u64;
+}
+
+/// The kernels as the CPU device loads them.
+pub fn cpu_image() -> &'static hip_sys::cpu::Image {
+    &hip_tensor_cpu_image
+}
+
+/// Casts one value on the host, with the code that the kernels use.
+pub fn cast_one(formula: &HtFormula, from_bytes: u32, to_bytes: u32, bits: u64) -> u64 {
+    hip_tensor_cast_one(formula, from_bytes, to_bytes, bits)
+}
