@@ -1,0 +1,147 @@
+//! From checked operations to launches: find the plans, check for conflicts, pack the arguments, enqueue.
+
+mod conflicts;
+mod many;
+mod prepared;
+
+use std::sync::Arc;
+
+use hip_sys::hipStream_t;
+use kernels_hip::*;
+pub use prepared::{Input, Output, Prepared};
+use smallvec::SmallVec;
+
+use crate::plan::{MAX_ALIGNMENT, Method, Piece, Plan, Shape, Task, with_cache};
+use crate::runtime::{Touch, sort_touched};
+use crate::tensor::Operand;
+use crate::{Access, Device, Op, Result, Stream};
+
+impl Stream {
+    /// Runs one operation.
+    pub fn run(&self, op: &Op) -> Result<()> {
+        self.run_batch(std::slice::from_ref(op))
+    }
+
+    /// Runs independent operations in as few launches as will hold them.
+    ///
+    /// The batch is checked whole before any of it runs. No member may write what another reads or writes.
+    ///
+    /// ```
+    /// # use hip_tensor::{Cast, Op, bf16};
+    /// # let stream = hip_tensor::Device::best()?.stream()?;
+    /// let weights = [stream.full::<f32>([768], 1.0)?, stream.full::<f32>([3, 5], 2.0)?];
+    /// let mut halves = [stream.zeros::<bf16>([768])?, stream.zeros::<bf16>([3, 5])?];
+    /// let casts = weights.iter().zip(&mut halves).map(|(x, y)| Op::cast(Cast::default(), x, y));
+    /// stream.run_batch(&casts.collect::<Result<Vec<_>, _>>()?)?;
+    /// assert_eq!(stream.download(&halves[1])?, [bf16::from_f32(2.0); 15]);
+    /// # Ok::<(), hip_tensor::Error>(())
+    /// ```
+    pub fn run_batch(&self, ops: &[Op]) -> Result<()> {
+        let tuning = self.device().tuning();
+        with_cache(|cache| {
+            let mut places = SmallVec::<[usize; 1]>::with_capacity(ops.len());
+            for op in ops {
+                places.push(cache.find(&op.request, op.operands.iter().map(Operand::shape), tuning)?);
+            }
+            self.run_planned(ops, |member| cache.plan(places[member]))
+        })
+    }
+
+    fn plan(&self, op: &Op) -> Result<Arc<Plan>> {
+        let shapes = op.operands.iter().map(Operand::shape);
+        with_cache(|cache| {
+            cache
+                .find(&op.request, shapes.clone(), self.device().tuning())
+                .map(|place| cache.plan(place).clone())
+        })
+    }
+
+    /// `plan_of` gives the plan of each operation, by its place.
+    fn run_planned<'a>(&self, ops: &'a [Op], plan_of: impl Fn(usize) -> &'a Arc<Plan>) -> Result<()> {
+        let name = if let [op] = ops { op.request.name } else { "batch" };
+        let mut touched = SmallVec::<[Touch; 4]>::with_capacity(ops.iter().map(|op| op.operands.len()).sum());
+        let mut members = SmallVec::<[Member; 2]>::with_capacity(ops.len());
+        for (place, op) in ops.iter().enumerate() {
+            for (slot, operand) in op.operands.iter().enumerate() {
+                touched.push((operand.buffer, op.access(slot)));
+            }
+            let is_indexed = matches!(op.request.task, Task::IndexSelect(_) | Task::IndexCopy(_));
+            let flag = if is_indexed { self.flag_address()? } else { 0 };
+            for piece in &plan_of(place).pieces {
+                members.push(Member { piece, op, flag });
+            }
+        }
+        self.require_device(name, &touched)?;
+        sort_touched(&mut touched);
+        conflicts::check(ops, &touched)?;
+        if members.is_empty() {
+            return Ok(());
+        }
+        // SAFETY: the device is current within `submit`. Each plan was made for its operands' layouts, which lie
+        // within their buffers, and stays inside those layouts.
+        self.submit_sorted(&touched, |stream| unsafe {
+            match &mut members[..] {
+                [member] => member.launch(self.device(), stream),
+                members => many::launch(members, self.device(), stream),
+            }
+        })
+    }
+}
+
+impl Op<'_> {
+    #[inline]
+    fn access(&self, slot: usize) -> Access {
+        if slot < self.request.outputs { Access::Write } else { Access::Read }
+    }
+}
+
+impl<'a> Operand<'a> {
+    #[inline]
+    fn shape(&self) -> Shape<'a> {
+        let alignment = 1 << (self.address() as u32 | MAX_ALIGNMENT).trailing_zeros();
+        Shape { layout: self.layout, element_bytes: self.dtype.size() as u32, alignment }
+    }
+}
+
+/// A piece of a plan, with the operation that it is to do.
+#[derive(Clone, Copy)]
+struct Member<'a> {
+    piece: &'a Piece,
+    op: &'a Op<'a>,
+    /// Where an index operation reports an error.
+    flag: u64,
+}
+
+impl Member<'_> {
+    #[inline]
+    fn operands(&self) -> HtOperands {
+        let mut address = [0, 0, 0, self.flag];
+        for (address, &(slot, distance)) in address.iter_mut().zip(&self.piece.operands) {
+            *address = self.op.operands[slot].address().wrapping_add_signed(distance as i64);
+        }
+        HtOperands { address }
+    }
+
+    /// # Safety
+    /// `device` must be current and own `stream`, and the piece must have been planned for the operation.
+    unsafe fn launch(&self, device: Device, stream: hipStream_t) -> Result<()> {
+        let (piece, operands, formula) = (self.piece, self.operands(), self.op.formula);
+        let (kernels, kernel, threads) = (device.kernels(), piece.kernel(), piece.threads.into());
+        let grid = [piece.blocks, piece.threads, piece.shared_bytes];
+        // SAFETY: passed on to the caller.
+        unsafe {
+            match piece.method {
+                Method::Direct(plan) => {
+                    kernels.launch(kernel, grid, &HtDirect { threads, operands, formula, plan }, stream)
+                }
+                Method::Tile(plan) => {
+                    kernels.launch(kernel, grid, &HtTile { threads, operands, formula, plan }, stream)
+                }
+                Method::General(mut copy) => {
+                    [copy.output.address, copy.input.address, ..] = operands.address;
+                    kernels.launch(kernel, grid, &copy, stream)
+                }
+            }
+        }
+    }
+}

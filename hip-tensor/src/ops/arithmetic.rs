@@ -1,0 +1,278 @@
+//! MIOpen's set, scale, transform and op.
+
+use bytemuck::Zeroable;
+use kernels_hip::*;
+
+use super::{Op, require_same_dtype};
+use crate::error::{error, require};
+use crate::tensor::Operand;
+use crate::{DType, Kind, Result, Scalar, Storage, StorageMut, Stream, TensorBase};
+
+/// The operator of [`Stream::op_tensor`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BinaryOp {
+    /// The sum.
+    Add,
+    /// The product.
+    Mul,
+    /// The lesser; NaN if either is NaN, and -0 is below +0.
+    Min,
+    /// The greater, likewise.
+    Max,
+}
+
+impl BinaryOp {
+    fn describe(self) -> (&'static str, HtOperation) {
+        match self {
+            Self::Add => ("add", HT_ADD),
+            Self::Mul => ("mul", HT_MUL),
+            Self::Min => ("min", HT_MIN),
+            Self::Max => ("max", HT_MAX),
+        }
+    }
+}
+
+/// The factors of `c = op(alpha0 * a, alpha1 * b) + beta * c`. The default is 1, 1 and 0.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Factors {
+    alpha0: Scalar,
+    alpha1: Scalar,
+    beta: Scalar,
+}
+
+impl Factors {
+    /// Where `beta` is 0 the output is not read. For an integer type each must be a whole number, and wraps.
+    pub fn new(alpha0: impl Into<Scalar>, alpha1: impl Into<Scalar>, beta: impl Into<Scalar>) -> Self {
+        Self { alpha0: alpha0.into(), alpha1: alpha1.into(), beta: beta.into() }
+    }
+}
+
+impl Default for Factors {
+    fn default() -> Self {
+        Self::new(Scalar::ONE, Scalar::ONE, Scalar::ZERO)
+    }
+}
+
+impl<'a> Op<'a> {
+    /// See [`Stream::set`].
+    pub fn set(value: impl Into<Scalar>, y: &'a mut TensorBase<impl StorageMut, impl Kind>) -> Result<Self> {
+        let formula = fill_formula("set", value.into(), y.dtype())?;
+        Self::elementwise("set", Compute::Move(y.dtype().size() as u8), formula, y.operand(), &[])
+    }
+
+    /// See [`Stream::scale`].
+    pub fn scale(
+        alpha: impl Into<Scalar>,
+        y: &'a mut TensorBase<impl StorageMut, impl Kind>,
+    ) -> Result<Self> {
+        Self::blend(("scale", HT_SCALE), Factors::new(alpha, 0, 0), y.operand(), &[])
+    }
+
+    /// See [`Stream::transform`].
+    pub fn transform<T: Kind>(
+        alpha: impl Into<Scalar>,
+        x: &'a TensorBase<impl Storage, T>,
+        beta: impl Into<Scalar>,
+        y: &'a mut TensorBase<impl StorageMut, T>,
+    ) -> Result<Self> {
+        Self::blend(("transform", HT_SCALE), Factors::new(alpha, 0, beta), y.operand(), &[("x", x.operand())])
+    }
+
+    /// See [`Stream::op_tensor`].
+    pub fn op_tensor<T: Kind>(
+        op: BinaryOp,
+        factors: Factors,
+        a: &'a TensorBase<impl Storage, T>,
+        b: &'a TensorBase<impl Storage, T>,
+        c: &'a mut TensorBase<impl StorageMut, T>,
+    ) -> Result<Self> {
+        Self::blend(op.describe(), factors, c.operand(), &[("a", a.operand()), ("b", b.operand())])
+    }
+
+    /// See [`Stream::op_tensor_in_place`].
+    pub fn op_tensor_in_place<T: Kind>(
+        op: BinaryOp,
+        factors: Factors,
+        b: &'a TensorBase<impl Storage, T>,
+        c: &'a mut TensorBase<impl StorageMut, T>,
+    ) -> Result<Self> {
+        // The kernel takes the output as its second term; every operator commutes.
+        let swapped = Factors { alpha0: factors.alpha1, alpha1: factors.alpha0, ..factors };
+        Self::blend(op.describe(), swapped, c.operand(), &[("b", b.operand())])
+    }
+
+    fn blend(
+        (name, operation): (&'static str, HtOperation),
+        factors: Factors,
+        output: Operand<'a>,
+        inputs: &[(&str, Operand<'a>)],
+    ) -> Result<Self> {
+        let dtype = output.dtype;
+        require!(
+            dtype.is_integer() || dtype.is_float(),
+            DTypeMismatch,
+            name,
+            "there is no arithmetic on {dtype}"
+        );
+        inputs.iter().try_for_each(|&(role, input)| require_same_dtype(name, role, input, output))?;
+        let bits = |factor: Scalar| {
+            match dtype {
+            DType::F64 => Ok(factor.cast_to(DType::F64)),
+            _ if dtype.is_float() => Ok(factor.cast_to(DType::F32)),
+            _ => factor.whole().map(|whole| whole as u64).ok_or_else(|| {
+                error!(InvalidScalar, name, "the factor {factor} is not a whole number that {dtype} can take; `cast` multiplies by fractions")
+            }),
+        }
+        };
+        let terms = if operation == HT_SCALE { 1 } else { 2 };
+        let flags = match factors.beta.is(0) {
+            false => HT_ADDS_OUTPUT | HT_READS_OUTPUT,
+            true if inputs.len() < terms => HT_READS_OUTPUT,
+            true => 0,
+        };
+        let formula = HtFormula {
+            constant: [bits(factors.alpha0)?, bits(factors.alpha1)?, bits(factors.beta)?],
+            operation: operation as u16,
+            flags: flags as u16,
+            from: dtype.code() as u16,
+            to: dtype.code() as u16,
+        };
+        Self::elementwise(name, Compute::Blend(dtype.size() as u8), formula, output, inputs)
+    }
+}
+
+/// A move's formula, with 16 bytes of `value` for the pieces that have no input.
+pub(super) fn fill_formula(name: &'static str, value: Scalar, dtype: DType) -> Result<HtFormula> {
+    if let Some(range) = dtype.range().filter(|_| dtype.is_integer()) {
+        require!(
+            value.whole().is_some_and(|whole| range.contains(&whole)),
+            InvalidScalar,
+            name,
+            "{value} is not a value of {dtype}"
+        );
+    }
+    let element = u128::from(value.cast_to(dtype.real()));
+    let pattern = (0..128).step_by(8 * dtype.size()).fold(0, |pattern, bit| pattern | element << bit);
+    Ok(HtFormula { constant: [pattern as u64, (pattern >> 64) as u64, 0], ..HtFormula::zeroed() })
+}
+
+macro_rules! operators {
+    ($($(#[$doc:meta])* $method:ident => $op:ident,)*) => {$(
+        $(#[$doc])*
+        pub fn $method<T: Kind>(&self, a: &TensorBase<impl Storage, T>, b: &TensorBase<impl Storage, T>, c: &mut TensorBase<impl StorageMut, T>) -> Result<()> {
+            self.op_tensor(BinaryOp::$op, Factors::default(), a, b, c)
+        }
+    )*};
+}
+
+/// Inputs broadcast to the output's shape. Floats compute in f32 (f64 in f64), each step rounded on its own;
+/// integers wrap.
+impl Stream {
+    /// `y = value`, for every type. An integer type must hold the value exactly. This is MIOpen's `SetTensor`.
+    ///
+    /// ```
+    /// # let stream = hip_tensor::Device::best()?.stream()?;
+    /// let mut y = stream.zeros::<f32>([4])?;
+    /// stream.set(0.5, &mut y.view_mut().slice(0, 1..3)?)?;
+    /// assert_eq!(stream.download(&y)?, [0.0, 0.5, 0.5, 0.0]);
+    /// # Ok::<(), hip_tensor::Error>(())
+    /// ```
+    pub fn set(
+        &self,
+        value: impl Into<Scalar>,
+        y: &mut TensorBase<impl StorageMut, impl Kind>,
+    ) -> Result<()> {
+        self.run(&Op::set(value, y)?)
+    }
+
+    /// `y = alpha * y`. This is MIOpen's `ScaleTensor`.
+    ///
+    /// ```
+    /// # let stream = hip_tensor::Device::best()?.stream()?;
+    /// let mut y = stream.upload(&[1.0f32, -2.0], [2])?;
+    /// stream.scale(1.5, &mut y)?;
+    /// assert_eq!(stream.download(&y)?, [1.5, -3.0]);
+    /// # Ok::<(), hip_tensor::Error>(())
+    /// ```
+    pub fn scale(
+        &self,
+        alpha: impl Into<Scalar>,
+        y: &mut TensorBase<impl StorageMut, impl Kind>,
+    ) -> Result<()> {
+        self.run(&Op::scale(alpha, y)?)
+    }
+
+    /// `y = alpha * x + beta * y`; where `beta` is 0, `y` is not read. This is MIOpen's `TransformTensor`.
+    ///
+    /// ```
+    /// # let stream = hip_tensor::Device::best()?.stream()?;
+    /// let (x, mut y) = (stream.upload(&[1, 2], [2])?, stream.upload(&[5, 5], [2])?);
+    /// stream.transform(10, &x.flip([0])?, -1, &mut y)?;
+    /// assert_eq!(stream.download(&y)?, [15, 5]);
+    /// # Ok::<(), hip_tensor::Error>(())
+    /// ```
+    pub fn transform<T: Kind>(
+        &self,
+        alpha: impl Into<Scalar>,
+        x: &TensorBase<impl Storage, T>,
+        beta: impl Into<Scalar>,
+        y: &mut TensorBase<impl StorageMut, T>,
+    ) -> Result<()> {
+        self.run(&Op::transform(alpha, x, beta, y)?)
+    }
+
+    /// `c = op(alpha0 * a, alpha1 * b) + beta * c`. This is MIOpen's `OpTensor`.
+    ///
+    /// ```
+    /// # use hip_tensor::{BinaryOp, Factors};
+    /// # let stream = hip_tensor::Device::best()?.stream()?;
+    /// let (a, b) = (stream.upload(&[10, 20], [2, 1])?, stream.upload(&[1, 2], [2])?);
+    /// let mut c = stream.zeros::<i32>([2, 2])?;
+    /// stream.op_tensor(BinaryOp::Add, Factors::new(1, -1, 0), &a, &b, &mut c)?;
+    /// assert_eq!(stream.download(&c)?, [9, 8, 19, 18]);
+    /// stream.mul(&a, &b, &mut c)?;
+    /// assert_eq!(stream.download(&c)?, [10, 20, 20, 40]);
+    /// # Ok::<(), hip_tensor::Error>(())
+    /// ```
+    pub fn op_tensor<T: Kind>(
+        &self,
+        op: BinaryOp,
+        factors: Factors,
+        a: &TensorBase<impl Storage, T>,
+        b: &TensorBase<impl Storage, T>,
+        c: &mut TensorBase<impl StorageMut, T>,
+    ) -> Result<()> {
+        self.run(&Op::op_tensor(op, factors, a, b, c)?)
+    }
+
+    /// [`Stream::op_tensor`] with `c` as `a`.
+    ///
+    /// ```
+    /// # use hip_tensor::{BinaryOp, Factors};
+    /// # let stream = hip_tensor::Device::best()?.stream()?;
+    /// let (mut x, zero) = (stream.upload(&[-1.0f32, 2.0], [2])?, stream.zeros::<f32>([])?);
+    /// stream.op_tensor_in_place(BinaryOp::Max, Factors::default(), &zero, &mut x)?;
+    /// assert_eq!(stream.download(&x)?, [0.0, 2.0]);
+    /// # Ok::<(), hip_tensor::Error>(())
+    /// ```
+    pub fn op_tensor_in_place<T: Kind>(
+        &self,
+        op: BinaryOp,
+        factors: Factors,
+        b: &TensorBase<impl Storage, T>,
+        c: &mut TensorBase<impl StorageMut, T>,
+    ) -> Result<()> {
+        self.run(&Op::op_tensor_in_place(op, factors, b, c)?)
+    }
+
+    operators! {
+        /// `c = a + b`: [`Stream::op_tensor`] with no factors.
+        add => Add,
+        /// `c = a * b`: [`Stream::op_tensor`] with no factors.
+        mul => Mul,
+        /// `c = min(a, b)`: [`Stream::op_tensor`] with no factors.
+        min => Min,
+        /// `c = max(a, b)`: [`Stream::op_tensor`] with no factors.
+        max => Max,
+    }
+}

@@ -1,0 +1,165 @@
+//! Conversions between element types.
+
+use bytemuck::Zeroable;
+use kernels_hip::{Compute, HtFormula};
+
+use super::Op;
+use crate::error::require;
+use crate::tensor::Operand;
+use crate::{
+    Cast, DType, Dyn, Element, Kind, Result, Scalar, Storage, StorageMut, Stream, Tensor, TensorBase, View,
+};
+
+impl<'a> Op<'a> {
+    /// See [`Stream::cast_with`].
+    #[inline]
+    pub fn cast(
+        options: Cast,
+        x: &'a TensorBase<impl Storage, impl Kind>,
+        y: &'a mut TensorBase<impl StorageMut, impl Kind>,
+    ) -> Result<Self> {
+        let (x, y) = (x.operand(), y.operand());
+        let compute = cast_kernel("cast", x.dtype, y.dtype)?;
+        let (compute, formula) = match x.dtype == y.dtype && options.keeps_bits(x.dtype) {
+            true => (Compute::Move(x.dtype.size() as u8), HtFormula::zeroed()),
+            false => (compute, options.formula(x.dtype, y.dtype)),
+        };
+        Self::elementwise("cast", compute, formula, y, &[("x", x)])
+    }
+
+    /// See [`Stream::affine_cast`].
+    pub fn affine_cast<F: Kind>(
+        options: Cast,
+        x: &'a TensorBase<impl Storage, impl Kind>,
+        scale: &'a TensorBase<impl Storage, F>,
+        bias: Option<&'a View<F>>,
+        y: &'a mut TensorBase<impl StorageMut, impl Kind>,
+    ) -> Result<Self> {
+        const NAME: &str = "affine_cast";
+        let compute = cast_kernel(NAME, x.dtype(), y.dtype())?;
+        let mut inputs: Vec<(&str, Operand)> = vec![("x", x.operand()), ("scale", scale.operand())];
+        inputs.extend(bias.map(|bias| ("bias", bias.operand())));
+        for (role, factor) in &inputs[1..] {
+            require!(
+                factor.dtype == DType::F32,
+                DTypeMismatch,
+                NAME,
+                "{role} has type {}, not f32",
+                factor.dtype
+            );
+        }
+        Self::elementwise(NAME, compute, options.product(x.dtype(), y.dtype(), false), y.operand(), &inputs)
+    }
+}
+
+#[inline]
+fn cast_kernel(name: &'static str, from: DType, to: DType) -> Result<Compute> {
+    require!(
+        !from.is_complex() && !to.is_complex(),
+        DTypeMismatch,
+        name,
+        "{from} to {to}: complex types cannot be cast; reinterpret them as their parts"
+    );
+    Ok(Compute::Cast(from.size() as u8, to.size() as u8))
+}
+
+/// The input broadcasts to the output's shape. Every type but the complex ones can be cast to every other.
+impl Stream {
+    /// `y = convert(x)`, by the rules of Rust's `as`: floats round to nearest even, and integers wrap.
+    ///
+    /// ```
+    /// # let stream = hip_tensor::Device::best()?.stream()?;
+    /// let x = stream.upload(&[-1.5f32, 2.7, 300.0], [3])?;
+    /// let mut y = stream.zeros::<i8>([3])?;
+    /// stream.cast(&x, &mut y)?;
+    /// assert_eq!(stream.download(&y)?, [-1, 2, 127]);
+    /// # Ok::<(), hip_tensor::Error>(())
+    /// ```
+    pub fn cast(
+        &self,
+        x: &TensorBase<impl Storage, impl Kind>,
+        y: &mut TensorBase<impl StorageMut, impl Kind>,
+    ) -> Result<()> {
+        self.cast_with(Cast::default(), x, y)
+    }
+
+    /// `y = convert(alpha * x)`. This is MIOpen's `CastTensor`.
+    ///
+    /// ```
+    /// # use hip_tensor::Cast;
+    /// # let stream = hip_tensor::Device::best()?.stream()?;
+    /// let x = stream.upload(&[0.26f32, -9.0], [2])?;
+    /// let mut y = stream.zeros::<i8>([2])?;
+    /// stream.cast_with(Cast::scaled(30).nearest(true), &x, &mut y)?;
+    /// assert_eq!(stream.download(&y)?, [8, -128]);
+    /// # Ok::<(), hip_tensor::Error>(())
+    /// ```
+    pub fn cast_with(
+        &self,
+        options: Cast,
+        x: &TensorBase<impl Storage, impl Kind>,
+        y: &mut TensorBase<impl StorageMut, impl Kind>,
+    ) -> Result<()> {
+        self.run(&Op::cast(options, x, y)?)
+    }
+
+    /// [`Stream::cast`], into a new tensor.
+    pub fn to<U: Element>(&self, x: &TensorBase<impl Storage, impl Kind>) -> Result<Tensor<U>> {
+        self.scaled_to(x, Scalar::ONE)
+    }
+
+    /// `convert(alpha * x)`, as a new tensor.
+    pub fn scaled_to<U: Element>(
+        &self,
+        x: &TensorBase<impl Storage, impl Kind>,
+        alpha: impl Into<Scalar>,
+    ) -> Result<Tensor<U>> {
+        self.to_dtype(Cast::scaled(alpha), x, U::DTYPE)?.into_typed()
+    }
+
+    /// [`Stream::cast_with`], into a new tensor of a run-time type.
+    pub fn to_dtype(
+        &self,
+        options: Cast,
+        x: &TensorBase<impl Storage, impl Kind>,
+        dtype: DType,
+    ) -> Result<Tensor<Dyn>> {
+        self.produce("cast", dtype, x.shape(), |output| self.cast_with(options, x, output))
+    }
+
+    /// `y = convert(x * scale + bias)` in f32, where `scale` and `bias` are f32 tensors: normalising an image, or
+    /// quantising by channel. An `alpha` in `options` multiplies `x` first, in f32.
+    ///
+    /// ```
+    /// # use hip_tensor::Cast;
+    /// # let stream = hip_tensor::Device::best()?.stream()?;
+    /// let pixels = stream.upload(&[0u8, 10, 4, 20], [2, 2])?; // two pixels of two channels
+    /// let (scale, bias) = (stream.upload(&[0.5f32, 2.0], [2, 1])?, stream.upload(&[-1.0f32, 0.0], [2, 1])?);
+    /// let mut planes = stream.zeros::<f32>([2, 2])?;
+    /// stream.affine_cast(Cast::default(), &pixels.transpose(0, 1)?, &scale, Some(&bias.view()), &mut planes)?;
+    /// assert_eq!(stream.download(&planes)?, [-1.0, 1.0, 20.0, 40.0]);
+    /// # Ok::<(), hip_tensor::Error>(())
+    /// ```
+    pub fn affine_cast<F: Kind>(
+        &self,
+        options: Cast,
+        x: &TensorBase<impl Storage, impl Kind>,
+        scale: &TensorBase<impl Storage, F>,
+        bias: Option<&View<F>>,
+        y: &mut TensorBase<impl StorageMut, impl Kind>,
+    ) -> Result<()> {
+        self.run(&Op::affine_cast(options, x, scale, bias, y)?)
+    }
+
+    /// [`Stream::affine_cast`], into a new tensor with the shape of `x`.
+    pub fn affine_to<U: Element>(
+        &self,
+        x: &TensorBase<impl Storage, impl Kind>,
+        scale: &TensorBase<impl Storage, f32>,
+        bias: Option<&View<f32>>,
+    ) -> Result<Tensor<U>> {
+        self.produce("affine_cast", U::DTYPE, x.shape(), |output| {
+            self.affine_cast(Cast::default(), x, scale, bias, output)
+        })
+    }
+}

@@ -1,0 +1,147 @@
+//! Copies from one view to another.
+
+use super::{Op, require_same_dtype};
+use crate::error::require;
+use crate::plan::Task;
+use crate::tensor::Operand;
+use crate::{Kind, Layout, Result, Storage, StorageMut, Stream, Tensor, TensorBase};
+
+impl<'a> Op<'a> {
+    /// See [`Stream::copy`].
+    #[inline]
+    pub fn copy<T: Kind>(
+        source: &'a TensorBase<impl Storage, T>,
+        destination: &'a mut TensorBase<impl StorageMut, T>,
+    ) -> Result<Self> {
+        Self::copy_between("copy", source.operand(), destination.operand())
+    }
+
+    /// See [`Stream::copy_reshaped`].
+    pub fn copy_reshaped<T: Kind>(
+        source: &'a TensorBase<impl Storage, T>,
+        destination: &'a mut TensorBase<impl StorageMut, T>,
+    ) -> Result<Self> {
+        require_count(source.layout(), destination.layout())?;
+        Self::moving("copy_reshaped", Task::Sequence, destination.operand(), [source.operand()])
+    }
+
+    /// See [`Stream::copy_within`].
+    pub fn copy_within(
+        tensor: &'a mut TensorBase<impl StorageMut, impl Kind>,
+        source: &'a Layout,
+        destination: &'a Layout,
+    ) -> Result<Self> {
+        let [source, destination] =
+            [source, destination].map(|layout| Operand { layout, ..tensor.operand() });
+        source.check("copy_within")?;
+        destination.check("copy_within")?;
+        Self::copy_between("copy_within", source, destination)
+    }
+
+    #[inline]
+    fn copy_between(name: &'static str, source: Operand<'a>, destination: Operand<'a>) -> Result<Self> {
+        require_copyable(name, source, destination)?;
+        Self::moving(name, Task::Sequence, destination, [source])
+    }
+}
+
+#[inline]
+pub(crate) fn require_copyable(name: &'static str, source: Operand, destination: Operand) -> Result<()> {
+    let (from, to) = (source.layout.shape(), destination.layout.shape());
+    require!(from == to, ShapeMismatch, name, "source has shape {from:?}, destination {to:?}");
+    require_same_dtype(name, "source", source, destination)
+}
+
+fn require_count(source: &Layout, destination: &Layout) -> Result<()> {
+    let (from, to) = (source.shape(), destination.shape());
+    require!(
+        source.len() == destination.len(),
+        ShapeMismatch,
+        "copy_reshaped",
+        "source has shape {from:?}, with {} elements, destination {to:?}, with {}",
+        source.len(),
+        destination.len()
+    );
+    Ok(())
+}
+
+impl Stream {
+    /// Copies between views of equal shape and type. This is MIOpen's `CopyTensor`.
+    ///
+    /// ```
+    /// # let stream = hip_tensor::Device::best()?.stream()?;
+    /// let row = stream.upload(&[1, 2], [2])?;
+    /// let mut table = stream.zeros::<i32>([2, 3])?;
+    /// stream.copy(&row.flip([0])?, &mut table.view_mut().select(1, 2)?)?;
+    /// assert_eq!(stream.download(&table)?, [0, 0, 2, 0, 0, 1]);
+    /// # Ok::<(), hip_tensor::Error>(())
+    /// ```
+    #[inline]
+    pub fn copy<T: Kind>(
+        &self,
+        source: &TensorBase<impl Storage, T>,
+        destination: &mut TensorBase<impl StorageMut, T>,
+    ) -> Result<()> {
+        self.run(&Op::copy(source, destination)?)
+    }
+
+    /// A new packed tensor with the elements of any view: how a permute, a flip or a roll is carried out.
+    ///
+    /// ```
+    /// # let stream = hip_tensor::Device::best()?.stream()?;
+    /// let x = stream.upload(&[1, 2, 3, 4, 5, 6], [2, 3])?;
+    /// let y = stream.contiguous(&x.roll([1], [1])?.transpose(0, 1)?)?;
+    /// assert_eq!(stream.download(&y)?, [3, 6, 1, 4, 2, 5]);
+    /// # Ok::<(), hip_tensor::Error>(())
+    /// ```
+    pub fn contiguous<T: Kind>(&self, source: &TensorBase<impl Storage, T>) -> Result<Tensor<T>> {
+        self.produce("contiguous", source.dtype(), source.shape(), |output| self.copy(source, output))
+    }
+
+    /// Copies element `i` to place `i`, each side counted in its own row-major order.
+    ///
+    /// ```
+    /// # let stream = hip_tensor::Device::best()?.stream()?;
+    /// let x = stream.upload(&[1, 2, 3, 4, 5, 6], [2, 3])?;
+    /// let mut line = stream.zeros::<i32>([6])?;
+    /// stream.copy_reshaped(&x.transpose(0, 1)?, &mut line)?;
+    /// assert_eq!(stream.download(&line)?, [1, 4, 2, 5, 3, 6]);
+    /// # Ok::<(), hip_tensor::Error>(())
+    /// ```
+    pub fn copy_reshaped<T: Kind>(
+        &self,
+        source: &TensorBase<impl Storage, T>,
+        destination: &mut TensorBase<impl StorageMut, T>,
+    ) -> Result<()> {
+        self.run(&Op::copy_reshaped(source, destination)?)
+    }
+
+    /// [`Stream::copy_reshaped`], into a new tensor of `shape`.
+    pub fn reshaped<T: Kind>(
+        &self,
+        source: &TensorBase<impl Storage, T>,
+        shape: impl AsRef<[usize]>,
+    ) -> Result<Tensor<T>> {
+        require_count(source.layout(), &Layout::packed(&shape)?)?;
+        self.produce("reshaped", source.dtype(), shape.as_ref(), |output| self.copy_reshaped(source, output))
+    }
+
+    /// Copies between two layouts of one tensor's buffer. They may interleave, but not share an element.
+    ///
+    /// ```
+    /// # let stream = hip_tensor::Device::best()?.stream()?;
+    /// let mut x = stream.upload(&[1, 0, 2, 0], [4])?;
+    /// let (even, odd) = (x.layout().slice_step(0, .., 2)?, x.layout().slice_step(0, 1.., 2)?);
+    /// stream.copy_within(&mut x, &even, &odd)?;
+    /// assert_eq!(stream.download(&x)?, [1, 1, 2, 2]);
+    /// # Ok::<(), hip_tensor::Error>(())
+    /// ```
+    pub fn copy_within(
+        &self,
+        tensor: &mut TensorBase<impl StorageMut, impl Kind>,
+        source: &Layout,
+        destination: &Layout,
+    ) -> Result<()> {
+        self.run(&Op::copy_within(tensor, source, destination)?)
+    }
+}

@@ -1,0 +1,165 @@
+//! The operations. In each file, [`Op`]'s constructors check the arguments, and [`Stream`](crate::Stream)'s methods
+//! run them.
+
+mod arithmetic;
+mod cast;
+mod compose;
+mod copy;
+mod index;
+
+use std::fmt;
+
+pub use arithmetic::{BinaryOp, Factors};
+use bytemuck::Zeroable;
+pub use compose::Indexing;
+pub(crate) use copy::require_copyable;
+use kernels_hip::{Compute, HtFormula};
+use smallvec::SmallVec;
+
+use crate::Result;
+use crate::error::require;
+use crate::plan::{Request, Task};
+use crate::tensor::Operand;
+
+/// An operation with its operands, not yet run.
+///
+/// Each constructor mirrors the [`Stream`](crate::Stream) method of its name, which documents it. Give one to
+/// [`Stream::prepare`](crate::Stream::prepare), or many to [`Stream::run_batch`](crate::Stream::run_batch).
+#[must_use = "an operation does nothing until a stream runs it"]
+pub struct Op<'a> {
+    pub(crate) request: Request,
+    pub(crate) formula: HtFormula,
+    /// The outputs, then the inputs.
+    pub(crate) operands: Operands<'a>,
+}
+
+/// A list that allocates only when it is long. Unlike a `SmallVec`, it ends its borrows at its last use.
+pub(crate) enum Operands<'a> {
+    Few([Operand<'a>; 4], usize),
+    Many(Vec<Operand<'a>>),
+}
+
+impl<'a> Operands<'a> {
+    #[inline]
+    pub fn new(first: Operand<'a>) -> Self {
+        Self::Few([first; 4], 1)
+    }
+
+    #[inline]
+    pub fn push(&mut self, operand: Operand<'a>) {
+        match self {
+            Self::Few(few, count) if *count < few.len() => {
+                few[*count] = operand;
+                *count += 1;
+            }
+            Self::Few(few, _) => *self = Self::Many([&few[..], &[operand]].concat()),
+            Self::Many(many) => many.push(operand),
+        }
+    }
+}
+
+impl<'a> std::ops::Deref for Operands<'a> {
+    type Target = [Operand<'a>];
+
+    #[inline]
+    fn deref(&self) -> &Self::Target {
+        match self {
+            Self::Few(few, count) => &few[..*count],
+            Self::Many(many) => many,
+        }
+    }
+}
+
+impl<'a> Op<'a> {
+    /// A copy of bits from `inputs`, which must all have the output's type.
+    #[inline]
+    fn moving(
+        name: &'static str,
+        task: Task,
+        output: Operand<'a>,
+        inputs: impl IntoIterator<Item = Operand<'a>>,
+    ) -> Result<Self> {
+        let mut op =
+            Self::new(name, task, Compute::Move(output.dtype.size() as u8), HtFormula::zeroed(), output);
+        for input in inputs {
+            require_same_dtype(name, "source", input, output)?;
+            if task != Task::Sequence {
+                input.layout.require_no_flat_roll(name)?;
+            }
+            op.operands.push(input);
+        }
+        Ok(op)
+    }
+
+    /// `formula`, of named inputs that broadcast to the output.
+    #[inline]
+    fn elementwise(
+        name: &'static str,
+        compute: Compute,
+        formula: HtFormula,
+        output: Operand<'a>,
+        inputs: &[(&str, Operand<'a>)],
+    ) -> Result<Self> {
+        let mut op = Self::new(name, Task::Elementwise, compute, formula, output);
+        for &(role, input) in inputs {
+            let (shape, wanted) = (input.layout.shape(), output.layout.shape());
+            require!(
+                input.layout.broadcasts_to(wanted),
+                ShapeMismatch,
+                name,
+                "{role} has shape {shape:?}, which does not broadcast to the output's {wanted:?}"
+            );
+            input.layout.require_no_flat_roll(name)?;
+            op.operands.push(input);
+        }
+        Ok(op)
+    }
+
+    #[inline]
+    fn new(
+        name: &'static str,
+        task: Task,
+        compute: Compute,
+        formula: HtFormula,
+        output: Operand<'a>,
+    ) -> Self {
+        Self {
+            request: Request { name, task, compute, outputs: 1 },
+            formula,
+            operands: Operands::new(output),
+        }
+    }
+}
+
+#[inline]
+fn require_same_dtype(name: &'static str, role: &str, input: Operand, output: Operand) -> Result<()> {
+    require!(
+        input.dtype == output.dtype,
+        DTypeMismatch,
+        name,
+        "{role} has type {}, destination {}; `cast` converts",
+        input.dtype,
+        output.dtype
+    );
+    Ok(())
+}
+
+#[inline]
+fn require_shape(name: &'static str, output: Operand, wanted: &[usize]) -> Result<()> {
+    let shape = output.layout.shape();
+    require!(shape == wanted, ShapeMismatch, name, "the result has shape {wanted:?}, destination {shape:?}");
+    Ok(())
+}
+
+/// A shape, worked out from others.
+type Lens = SmallVec<[usize; crate::MAX_RANK]>;
+
+impl fmt::Debug for Op<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut tuple = f.debug_tuple(self.request.name);
+        self.operands
+            .iter()
+            .fold(&mut tuple, |tuple, operand| tuple.field(&(operand.dtype, operand.layout)))
+            .finish()
+    }
+}

@@ -1,0 +1,95 @@
+//! Plans by layout and alignment. Each thread has its own cache, so that a hit takes no lock.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use kernels_hip::Kernel;
+use rustc_hash::FxHashMap;
+
+use super::{Plan, Request, Shape, Task, Tuning};
+use crate::Result;
+
+/// A few megabytes. A full cache starts again.
+const CAPACITY: usize = 4096;
+
+#[derive(Default)]
+pub(crate) struct Cache {
+    plans: Vec<Arc<Plan>>,
+    places: FxHashMap<Box<[usize]>, usize>,
+    key: Vec<usize>,
+}
+
+pub(crate) fn with_cache<R>(mut work: impl FnMut(&mut Cache) -> R) -> R {
+    thread_local!(static CACHE: RefCell<Cache> = RefCell::default());
+    let cached = CACHE.try_with(|cache| {
+        let mut cache = cache.borrow_mut();
+        if cache.plans.len() >= CAPACITY {
+            *cache = Cache::default();
+        }
+        work(&mut cache)
+    });
+    // The cache is gone if another thread-local's destructor is calling.
+    cached.unwrap_or_else(|_| work(&mut Cache::default()))
+}
+
+impl Cache {
+    #[inline]
+    pub fn plan(&self, place: usize) -> &Arc<Plan> {
+        &self.plans[place]
+    }
+
+    /// The place of the request's plan, which is made if it is new.
+    #[inline]
+    pub fn find<'a>(
+        &mut self,
+        request: &Request,
+        operands: impl Iterator<Item = Shape<'a>> + Clone,
+        tuning: &'static Tuning,
+    ) -> Result<usize> {
+        self.write_key(request, operands.clone(), tuning);
+        if let Some(&place) = self.places.get(self.key.as_slice()) {
+            return Ok(place);
+        }
+        self.plans.push(Arc::new(Plan::new(request, &operands.collect::<Vec<_>>(), tuning)?));
+        self.places.insert(self.key.as_slice().into(), self.plans.len() - 1);
+        Ok(self.plans.len() - 1)
+    }
+
+    #[inline]
+    fn write_key<'a>(
+        &mut self,
+        request: &Request,
+        operands: impl Iterator<Item = Shape<'a>>,
+        tuning: &'static Tuning,
+    ) {
+        let (task, parameter) = match request.task {
+            Task::Elementwise => (0, 0),
+            Task::Sequence => (1, 0),
+            Task::Meshgrid(is_swapped) => (2, is_swapped.into()),
+            Task::Cat(dim) => (3, dim),
+            Task::Stack(dim) => (4, dim),
+            Task::Pad(_) => (5, 0),
+            Task::Repeat => (6, 0),
+            Task::IndexSelect(dim) => (7, dim),
+            Task::IndexCopy(dim) => (8, dim),
+        };
+        let key = &mut self.key;
+        key.clear();
+        key.push(std::ptr::from_ref(tuning).addr());
+        key.push(task | parameter << 8 | Kernel::Direct(request.compute).number() << 16);
+        if let Task::Pad(before) = &request.task {
+            key.extend(before);
+        }
+        for Shape { layout, element_bytes, alignment } in operands {
+            let sizes = (element_bytes << 8 | alignment << 16) as usize;
+            key.push(layout.rank() | sizes | usize::from(layout.is_rolled()) << 24);
+            for dim in layout.dims() {
+                key.extend([dim.len, dim.stride as usize]);
+            }
+            if layout.is_rolled() {
+                key.extend(layout.shifts());
+                key.push(layout.flat_shift());
+            }
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! Plans for the kernels that use no shared memory.
+
+use bytemuck::Zeroable;
+use kernels_hip::*;
+
+use super::cost::{Estimate, Extents, Runs};
+use super::problem::Problem;
+use super::{Method, Piece, Shape, Tuning, divisor};
+use crate::MAX_RANK;
+
+/// A problem as the direct kernel sees it: rows cut into chunks, one chunk a thread.
+pub(super) struct Rows<'a> {
+    problem: &'a Problem,
+    tuning: &'a Tuning,
+    lanes: usize,
+    /// The axis along which the elements of a chunk lie.
+    row_axis: usize,
+    /// Whether they lie far apart. Where they cannot be stored as one, that keeps neighbouring threads on
+    /// neighbouring elements.
+    is_spread: bool,
+}
+
+impl<'a> Rows<'a> {
+    pub fn new(problem: &'a Problem, tuning: &'a Tuning) -> Self {
+        let lanes = problem.compute.direct_lanes() as usize;
+        let mut rows = Self { problem, tuning, lanes, row_axis: 0, is_spread: false };
+        if rows.access(0) != HT_VECTOR {
+            rows.is_spread = true;
+            let fill = |axis| (4 * problem.len(axis) / problem.len(axis).next_multiple_of(lanes)).min(3);
+            let axes = if problem.is_indexed { 0..1 } else { 0..problem.rank() };
+            rows.row_axis = axes.rev().max_by_key(|&axis| fill(axis)).unwrap_or(0);
+        }
+        rows
+    }
+
+    fn access(&self, side: usize) -> HtAccess {
+        let problem = self.problem;
+        let (row, width) = (problem.axis(side, self.row_axis), problem.width(side));
+        if row.stride == 0 && side > 0 {
+            return HT_SPLAT;
+        }
+        let outer_strides = (1..problem.rank()).map(|axis| problem.axis(side, axis).stride);
+        let is_aligned = problem.sides[side].alignment_with(outer_strides)
+            >= (self.lanes * width).min(HT_CHUNK_BYTES as usize);
+        let wraps_between_chunks = row.shift == 0 || (row.shift | row.len) % self.lanes == 0;
+        let is_packed = self.lanes == 1 || row.stride == width as isize && row.len >= self.lanes;
+        if !self.is_spread && is_packed && is_aligned && wraps_between_chunks { HT_VECTOR } else { HT_EACH }
+    }
+
+    fn chunks_per_row(&self) -> usize {
+        self.problem.len(self.row_axis).div_ceil(self.lanes)
+    }
+
+    fn chunks(&self) -> usize {
+        self.problem.elements() / self.problem.len(self.row_axis) * self.chunks_per_row()
+    }
+
+    pub fn cost(&self) -> f32 {
+        let problem = self.problem;
+        let mut estimate = Estimate::new(problem, self.tuning);
+        // The elements that a block touches at once.
+        let mut extents: Extents = [1; MAX_RANK];
+        let mut left = self.tuning.direct_threads as usize * if self.is_spread { 1 } else { self.lanes };
+        for (axis, extent) in extents.iter_mut().enumerate().take(problem.rank()) {
+            *extent = problem.len(axis).min(left);
+            left = left.div_ceil(*extent);
+        }
+        let blocks = problem.elements() as f32 / extents.iter().product::<usize>() as f32;
+        let mut instructions = 50 + 15 * problem.rank();
+        for side in 0..problem.sides.len() {
+            estimate.add_runs(side, &Runs::of(problem, side, &extents), blocks);
+            instructions += if self.access(side) == HT_EACH { 9 * self.lanes } else { 5 };
+        }
+        estimate.add_instructions(self.chunks() as f32 * instructions as f32);
+        estimate.total()
+    }
+
+    pub fn piece(&self) -> Piece {
+        let problem = self.problem;
+        let mut plan = HtDirectPlan {
+            rank: problem.rank() as u32,
+            inputs: problem.inputs().len() as u32,
+            chunks: self.chunks() as u32,
+            row_length: problem.len(self.row_axis) as u32,
+            spread: if self.is_spread { self.chunks_per_row() as u32 } else { 1 },
+            before_row: divisor((0..self.row_axis).map(|axis| problem.len(axis)).product()),
+            is_spread: self.is_spread.into(),
+            ..Zeroable::zeroed()
+        };
+        let order =
+            [self.row_axis].into_iter().chain((0..problem.rank()).filter(|&axis| axis != self.row_axis));
+        for (packed, axis) in plan.axis.iter_mut().zip(order) {
+            packed.count =
+                divisor(if axis == self.row_axis { self.chunks_per_row() } else { problem.len(axis) });
+            (packed.stride, packed.shift) = problem.packed_axis(axis);
+        }
+        for side in 0..problem.sides.len() {
+            plan.access[side] = self.access(side) as u8;
+        }
+        let threads = self.tuning.direct_threads;
+        Piece {
+            compute: problem.compute,
+            method: Method::Direct(plan),
+            blocks: plan.chunks.div_ceil(threads),
+            threads,
+            shared_bytes: 0,
+            operands: problem.operands(),
+        }
+    }
+}
+
+/// The general kernel, for a copy from operand 1 to operand 0.
+pub(super) fn general(compute: Compute, operands: &[Shape], tuning: &Tuning) -> Piece {
+    // Enough to fill any card; each thread loops over the rest.
+    const MAX_BLOCKS: usize = 1 << 16;
+    let threads = tuning.direct_threads;
+    let blocks = operands[0].layout.len().div_ceil(threads as usize).min(MAX_BLOCKS) as u32;
+    let [output, input] = [0, 1].map(|slot| operands[slot].layout.descriptor(0, 0));
+    let element_bytes = operands[0].element_bytes.into();
+    let method = Method::General(HtGeneral { output, input, element_bytes, blocks, threads });
+    Piece { compute, method, blocks, threads, shared_bytes: 0, operands: vec![(0, 0), (1, 0)] }
+}

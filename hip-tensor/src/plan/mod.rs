@@ -1,0 +1,164 @@
+//! The planner: from layouts and alignments to the numbers that the kernels run on. It needs no device.
+//!
+//! A [`Request`] is lowered to problems, in each of which all operands have the same lengths. Each problem is
+//! normalised, and becomes a [`Piece`] for whichever kernel the cost model favours.
+
+mod cache;
+mod cost;
+mod direct;
+mod lower;
+mod problem;
+mod tile;
+mod tuning;
+
+use std::fmt;
+
+pub(crate) use cache::with_cache;
+use kernels_hip::*;
+use problem::Problem;
+pub(crate) use tuning::Tuning;
+
+use crate::error::require;
+use crate::{Layout, MAX_RANK, Result};
+
+/// Addresses are told apart by their alignment up to this.
+pub(crate) const MAX_ALIGNMENT: u32 = HT_SECTOR_BYTES;
+
+/// How an operation's operands relate. Their shapes have been checked against it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Task {
+    /// Inputs broadcast to the output.
+    Elementwise,
+    /// Element `i` goes to place `i`, whatever the shapes.
+    Sequence,
+    /// One output for each input. The flag says that the first two dims are swapped.
+    Meshgrid(bool),
+    Cat(usize),
+    Stack(usize),
+    /// The padding before each dim.
+    Pad([usize; MAX_RANK]),
+    Repeat,
+    IndexSelect(usize),
+    IndexCopy(usize),
+}
+
+/// All that a plan depends on of one operand.
+#[derive(Clone, Copy)]
+pub(crate) struct Shape<'a> {
+    pub layout: &'a Layout,
+    pub element_bytes: u32,
+    /// A power of two that divides the address of the layout's offset.
+    pub alignment: u32,
+}
+
+/// All that a plan depends on, but for the operands.
+#[derive(Clone, Copy)]
+pub(crate) struct Request {
+    pub name: &'static str,
+    pub task: Task,
+    pub compute: Compute,
+    /// How many of the operands, which come first, are written.
+    pub outputs: usize,
+}
+
+/// The launches that do one operation. It prints as a line for each.
+pub(crate) struct Plan {
+    pub pieces: Vec<Piece>,
+}
+
+/// One kernel's share of an operation.
+pub(crate) struct Piece {
+    pub compute: Compute,
+    pub method: Method,
+    pub blocks: u32,
+    pub threads: u32,
+    pub shared_bytes: u32,
+    /// For each of the kernel's operands, which of the operation's it is, and how many bytes further on.
+    pub operands: Vec<(usize, isize)>,
+}
+
+#[allow(clippy::large_enum_variant, reason = "plans are made once and read in place")]
+pub(crate) enum Method {
+    Direct(HtDirectPlan),
+    Tile(HtTilePlan),
+    General(HtGeneral),
+}
+
+impl Plan {
+    pub fn new(request: &Request, operands: &[Shape], tuning: &Tuning) -> Result<Self> {
+        for Shape { layout, .. } in &operands[..request.outputs] {
+            require!(
+                !layout.is_rolled(),
+                NeedsContiguous,
+                request.name,
+                "a rolled view cannot be written; roll the source the other way, or make the view contiguous first"
+            );
+            require!(
+                !layout.may_repeat_positions(),
+                OutputOverlaps,
+                request.name,
+                "the output, of {layout:?}, may write an element twice"
+            );
+        }
+        let Some(problems) = lower::lower(request, operands) else {
+            return Ok(Self { pieces: vec![direct::general(request.compute, operands, tuning)] });
+        };
+        let mut problems: Vec<Problem> = problems.into_iter().flat_map(Problem::normalised).collect();
+        // Pieces of one width can share a launch.
+        let widening = problems.iter().map(Problem::widening).min().unwrap_or(1);
+        problems.iter_mut().for_each(|problem| problem.widen(widening));
+
+        // A meshgrid is one launch, and more than six tile plans do not fit in its arguments.
+        let may_tile = !matches!(request.task, Task::Meshgrid(_)) || problems.len() <= 6;
+        let parts = problems.into_iter().flat_map(Problem::within_limits);
+        Ok(Self { pieces: parts.map(|problem| Piece::cheapest(&problem, may_tile, tuning)).collect() })
+    }
+}
+
+impl Piece {
+    fn cheapest(problem: &Problem, may_tile: bool, tuning: &Tuning) -> Self {
+        let direct = direct::Rows::new(problem, tuning);
+        if may_tile && !problem.is_indexed && problem.output_bytes() > tuning.small_bytes {
+            let tile = tile::cheapest(problem, tuning);
+            if let Some((_, tile)) = tile.filter(|(cost, _)| *cost < direct.cost()) {
+                return tile.piece();
+            }
+        }
+        direct.piece()
+    }
+
+    pub fn kernel(&self) -> Kernel {
+        match self.method {
+            Method::Direct(_) => Kernel::Direct(self.compute),
+            Method::Tile(_) => Kernel::Tile(self.compute),
+            Method::General(_) => Kernel::General,
+        }
+    }
+}
+
+/// The multiplier and shift that divide numbers below 2^31 by `value`.
+pub(crate) fn divisor(value: usize) -> HtDivisor {
+    let shift = 31 + value.next_power_of_two().trailing_zeros();
+    HtDivisor { value: value as u32, magic: (1u64 << shift).div_ceil(value as u64) as u32, shift }
+}
+
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for piece in &self.pieces {
+            write!(f, "{}: {} blocks of {} threads", piece.kernel().name(), piece.blocks, piece.threads)?;
+            match &piece.method {
+                Method::Direct(plan) => write!(f, ", rank {}, rows of {}", plan.rank, plan.row_length)?,
+                Method::Tile(plan) => {
+                    let axes = || plan.axis.iter().rev().filter(|axis| axis.length > 0);
+                    let lens: Vec<_> = axes().map(|axis| axis.length).collect();
+                    let steps: Vec<_> = axes().map(|axis| axis.step).collect();
+                    let halo = if plan.halo != 0 { " with a halo" } else { "" };
+                    write!(f, ", boxes of {steps:?} in {lens:?}{halo}, {} bytes shared", piece.shared_bytes)?;
+                }
+                Method::General(_) => {}
+            }
+            writeln!(f)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,206 @@
+//! Operands of equal lengths, and the rewrites that leave each element's destination unchanged.
+
+use std::array;
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use kernels_hip::{Compute, HT_CHUNK_BYTES, HT_INPUTS, HT_OPERANDS};
+
+use super::Shape;
+use crate::MAX_RANK;
+use crate::layout::{Dim, flatten_dims};
+
+/// The kernels count in 31 bits. This leaves room for rounding up to a box or a block.
+const MAX_ELEMENTS: usize = 1 << 30;
+
+/// One operand of a problem. Strides and the offset count bytes.
+#[derive(Clone, Debug)]
+pub(super) struct Side {
+    /// Which of the operation's operands it is.
+    pub slot: usize,
+    pub offset: isize,
+    /// A power of two that divides the operand's address, before `offset`.
+    pub alignment: u32,
+    /// Outermost first.
+    pub dims: Vec<Dim>,
+}
+
+impl Side {
+    /// `dims` count the operand's elements.
+    pub fn new(operands: &[Shape], slot: usize, dims: impl IntoIterator<Item = Dim>) -> Self {
+        let Shape { element_bytes, alignment, .. } = operands[slot];
+        // The stride of a dim of length 1 is arbitrary, and may wrap.
+        let in_bytes = |dim: Dim| Dim { stride: dim.stride.wrapping_mul(element_bytes as isize), ..dim };
+        Self { slot, offset: 0, alignment, dims: dims.into_iter().map(in_bytes).collect() }
+    }
+
+    /// The largest power of two known to divide its address and each of `distances`.
+    pub fn alignment_with(&self, distances: impl IntoIterator<Item = isize>) -> usize {
+        let bits =
+            distances.into_iter().fold(self.alignment as isize | self.offset, |bits, more| bits | more);
+        1 << bits.trailing_zeros()
+    }
+
+    /// Its bytes, from the lowest to the highest, relative to its address.
+    pub fn span(&self, element_bytes: usize) -> Range<isize> {
+        let reaches = self.dims.iter().map(|dim| dim.reach());
+        reaches
+            .fold(0..element_bytes as isize, |span, reach| span.start + reach.min(0)..span.end + reach.max(0))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Problem {
+    pub compute: Compute,
+    /// The output, then the inputs.
+    pub sides: Vec<Side>,
+    /// Whether the last side holds indices, which the kernel adds to another side's address.
+    pub is_indexed: bool,
+    /// The side whose order in memory the kernel follows.
+    pub leader: usize,
+}
+
+impl Problem {
+    pub fn new(compute: Compute, sides: Vec<Side>) -> Self {
+        Self { compute, sides, is_indexed: false, leader: 0 }
+    }
+
+    pub fn rank(&self) -> usize {
+        self.sides[0].dims.len()
+    }
+
+    /// Axes count from the innermost dim, as the kernels' do.
+    pub fn axis(&self, side: usize, axis: usize) -> Dim {
+        self.sides[side].dims[self.rank() - 1 - axis]
+    }
+
+    pub fn len(&self, axis: usize) -> usize {
+        self.axis(0, axis).len
+    }
+
+    pub fn inputs(&self) -> Range<usize> {
+        1..self.sides.len()
+    }
+
+    pub fn elements(&self) -> usize {
+        self.sides[0].dims.iter().map(|dim| dim.len).product()
+    }
+
+    pub fn width(&self, side: usize) -> usize {
+        self.compute.element_bytes(side) as usize
+    }
+
+    pub fn output_bytes(&self) -> usize {
+        self.elements() * self.width(0)
+    }
+
+    pub fn operands(&self) -> Vec<(usize, isize)> {
+        self.sides.iter().map(|side| (side.slot, side.offset)).collect()
+    }
+
+    /// The strides of all sides and the shifts of the inputs, as the kernels take them.
+    pub fn packed_axis(&self, axis: usize) -> ([i64; HT_OPERANDS as usize], [u32; HT_INPUTS as usize]) {
+        let dim = |side| if side < self.sides.len() { self.axis(side, axis) } else { Dim::new(1, 0) };
+        (array::from_fn(|side| dim(side).stride as i64), array::from_fn(|input| dim(1 + input).shift as u32))
+    }
+
+    /// The same work with the fewest dims, in the output's order; nothing if it is empty.
+    pub fn normalised(mut self) -> Option<Self> {
+        if self.sides[0].dims.iter().any(|dim| dim.len == 0) {
+            return None;
+        }
+        for d in 0..self.rank() {
+            if self.sides[0].dims[d].stride < 0 {
+                for side in &mut self.sides {
+                    side.offset += side.dims[d].reach();
+                    side.dims[d] = side.dims[d].flipped();
+                }
+            }
+        }
+        let mut order: Vec<usize> = (0..self.rank()).collect();
+        order.sort_by_key(|&d| Reverse(self.sides[self.leader].dims[d].stride.unsigned_abs()));
+        let mut lists: Vec<Vec<Dim>> =
+            self.sides.iter().map(|side| order.iter().map(|&d| side.dims[d]).collect()).collect();
+        flatten_dims(&mut lists);
+        for (side, dims) in self.sides.iter_mut().zip(lists) {
+            side.dims = dims;
+        }
+        Some(self)
+    }
+
+    /// The sides that a move copies between: all but the indices.
+    fn moved_sides(&self) -> usize {
+        self.sides.len() - usize::from(self.is_indexed)
+    }
+
+    /// Whether the index changes along the innermost dim.
+    fn is_indexed_innermost(&self) -> bool {
+        self.is_indexed && self.axis(self.moved_sides(), 0).stride != 0
+    }
+
+    /// How many neighbouring elements of a move can be taken as one.
+    pub fn widening(&self) -> usize {
+        let Compute::Move(width) = self.compute else { return 1 };
+        let width = isize::from(width);
+        let widest = |side: &Side| match side.dims.split_last() {
+            Some((row, outer)) if row.stride == width && !self.is_indexed_innermost() => {
+                let ends = [row.len as isize * width, row.shift as isize * width, HT_CHUNK_BYTES as isize];
+                side.alignment_with(outer.iter().map(|dim| dim.stride).chain(ends)) / width as usize
+            }
+            _ => 1,
+        };
+        self.sides[..self.moved_sides()].iter().map(widest).min().unwrap_or(1)
+    }
+
+    pub fn widen(&mut self, factor: usize) {
+        if factor > 1 {
+            self.compute = Compute::Move((self.width(0) * factor) as u8);
+            for row in self.sides.iter_mut().filter_map(|side| side.dims.last_mut()) {
+                *row = Dim {
+                    len: row.len / factor,
+                    stride: row.stride * factor as isize,
+                    shift: row.shift / factor,
+                };
+            }
+        }
+    }
+
+    /// Normalised problems that together do this one, each small enough for the kernels.
+    pub fn within_limits(self) -> Vec<Self> {
+        let Some(mut problem) = self.normalised() else { return Vec::new() };
+        if problem.is_indexed_innermost() {
+            // The elements of a chunk share one index.
+            problem.sides.iter_mut().for_each(|side| side.dims.push(Dim::new(1, 0)));
+        }
+        let lens = || problem.sides[0].dims.iter().map(|dim| dim.len).enumerate();
+        let to_halve = if problem.rank() > MAX_RANK {
+            lens().filter(|&(_, len)| len > 1).min_by_key(|&(_, len)| len)
+        } else if problem.elements() > MAX_ELEMENTS {
+            lens().rev().max_by_key(|&(_, len)| len)
+        } else {
+            None
+        };
+        let Some((d, len)) = to_halve else { return vec![problem] };
+        // Cut on a round number, which keeps the second half aligned.
+        let cut = len.next_power_of_two() / 2;
+        let halves = [0..cut, cut..len].into_iter().flat_map(|half| problem.restricted(d, half));
+        halves.flat_map(Self::within_limits).collect()
+    }
+
+    /// The part in which dim `d` has the indices `range`, cut wherever a roll of that dim wraps.
+    pub fn restricted(&self, d: usize, range: Range<usize>) -> Vec<Self> {
+        let seams = self.sides.iter().map(|side| side.dims[d].seam()).filter(|seam| range.contains(seam));
+        let mut cuts: Vec<usize> = seams.chain([range.start, range.end]).collect();
+        cuts.sort_unstable();
+        cuts.dedup();
+        let part = |cut: &[usize]| {
+            let mut part = self.clone();
+            for side in &mut part.sides {
+                side.offset += side.dims[d].offset_of(cut[0]);
+                side.dims[d] = Dim::new(cut[1] - cut[0], side.dims[d].stride);
+            }
+            part
+        };
+        cuts.windows(2).map(part).collect()
+    }
+}

@@ -1,0 +1,206 @@
+//! Plans for the tile kernel: which box a block takes, and where that lies in shared memory.
+
+mod banks;
+mod pack;
+mod search;
+mod staging;
+
+use kernels_hip::*;
+pub(super) use search::cheapest;
+use smallvec::SmallVec;
+use staging::Staging;
+
+use super::Tuning;
+use super::cost::{Axes, Estimate, Extents, Runs, SECTOR};
+use super::problem::Problem;
+
+/// The most phases that a gather table may list.
+const MAX_PHASES: usize = 256;
+/// Extents are packed in 16 bits.
+const MAX_EXTENT: usize = u16::MAX as usize;
+/// Keeps the grid times the block below 2^32, even in a launch with other members.
+const MAX_BOXES: usize = 1 << 22;
+
+/// One way to cut a problem into boxes.
+///
+/// A run of the output is the whole of the axes before `top`, times a box's stretch of `top`.
+pub(super) struct Tiling<'a> {
+    problem: &'a Problem,
+    tuning: &'a Tuning,
+    lanes: usize,
+    /// The distance between boxes.
+    steps: Extents,
+    /// The steps, and the halo.
+    extents: Extents,
+    top: usize,
+    /// The indices of `top` that are staged before a box's own.
+    halo: usize,
+    inputs: SmallVec<[Staging; HT_INPUTS as usize]>,
+}
+
+/// How the boxes lie along one axis.
+struct Cuts {
+    seam: usize,
+    before_seam: usize,
+    on_seam: usize,
+    boxes: usize,
+}
+
+impl<'a> Tiling<'a> {
+    /// `None` if the kernel cannot run it.
+    fn new(
+        problem: &'a Problem,
+        tuning: &'a Tuning,
+        steps: Extents,
+        top: usize,
+        has_halo: bool,
+    ) -> Option<Self> {
+        let lanes = problem.compute.tile_lanes() as usize;
+        let mut tiling =
+            Self { problem, tuning, lanes, steps, extents: steps, top, halo: 0, inputs: SmallVec::new() };
+        if has_halo {
+            let overhang = SECTOR - tiling.cut_alignment();
+            if overhang == 0 || tiling.is_spread() || tiling.is_whole(top) {
+                return None;
+            }
+            tiling.halo = overhang.div_ceil(tiling.inner() * problem.width(0));
+            tiling.extents[top] += tiling.halo;
+        }
+        let has_one_seam = |axis| {
+            let mut shifts = tiling.shifts(axis);
+            !tiling.is_cut_at_seam(axis)
+                || shifts.next().is_none_or(|first| shifts.all(|shift| shift == first))
+        };
+        if tiling.phases() > MAX_PHASES
+            || !(0..problem.rank()).all(|axis| has_one_seam(axis) && tiling.extents[axis] <= MAX_EXTENT)
+        {
+            return None;
+        }
+        tiling.inputs = problem.inputs().map(|side| Staging::new(&tiling, side)).collect();
+        (tiling.shared_bytes() <= tuning.shared_bytes && tiling.boxes() <= MAX_BOXES).then_some(tiling)
+    }
+
+    fn is_whole(&self, axis: usize) -> bool {
+        self.steps[axis] == self.problem.len(axis)
+    }
+
+    /// Whether the output has gaps between its elements, so that each is stored on its own.
+    fn is_spread(&self) -> bool {
+        self.problem.axis(0, 0).stride != self.problem.width(0) as isize
+    }
+
+    /// The rolls of an axis.
+    fn shifts(&self, axis: usize) -> impl Iterator<Item = usize> {
+        self.problem.inputs().map(move |side| self.problem.axis(side, axis).shift).filter(|&shift| shift != 0)
+    }
+
+    /// Whether the axis's roll, if it has one, is applied inside each box.
+    fn wraps(&self, axis: usize) -> bool {
+        self.is_whole(axis) && axis != self.top && self.shifts(axis).next().is_some()
+    }
+
+    fn is_cut_at_seam(&self, axis: usize) -> bool {
+        self.extents[axis] > 1 && !self.wraps(axis)
+    }
+
+    fn cuts(&self, axis: usize) -> Cuts {
+        let (len, step) = (self.problem.len(axis), self.steps[axis]);
+        let boxes_up_to = |end: usize| (end + self.extents[axis] - step).div_ceil(step);
+        match self.shifts(axis).next().filter(|_| self.is_cut_at_seam(axis)) {
+            None => Cuts { seam: len, before_seam: boxes_up_to(len), on_seam: 0, boxes: boxes_up_to(len) },
+            Some(shift) => {
+                let (seam, before_seam) = (len - shift, boxes_up_to(len - shift));
+                let on_seam = before_seam - seam / step;
+                Cuts { seam, before_seam, on_seam, boxes: boxes_up_to(len) + on_seam }
+            }
+        }
+    }
+
+    fn boxes(&self) -> usize {
+        (0..self.problem.rank()).map(|axis| self.cuts(axis).boxes).product()
+    }
+
+    /// The elements in the axes before `top`.
+    fn inner(&self) -> usize {
+        self.steps[..self.top].iter().product()
+    }
+
+    /// Chunks that start early in one long inner axis stay within it, and so all gather alike.
+    fn plain_phases(&self) -> usize {
+        if self.top == 1 && !self.wraps(0) { self.inner().saturating_sub(self.lanes) } else { 0 }
+    }
+
+    fn phases(&self) -> usize {
+        self.inner() - self.plain_phases()
+    }
+
+    /// The alignment of the places where the output's runs are cut between boxes, up to a sector.
+    fn cut_alignment(&self) -> usize {
+        let stride = |axis| self.problem.axis(0, axis).stride;
+        let between_boxes =
+            if self.is_whole(self.top) { 0 } else { stride(self.top) * self.steps[self.top] as isize };
+        let outer = (self.top + 1..self.problem.rank()).map(stride);
+        self.problem.sides[0].alignment_with(outer.chain([between_boxes])).min(SECTOR)
+    }
+
+    /// The axes that number the output's runs. Runs that continue each other come first, so that they finish
+    /// their shared sectors soon; then those that are neighbours in the first input, and so share its banks.
+    fn row_axes(&self) -> Axes {
+        let mut axes: Axes =
+            (self.top + 1..self.problem.rank()).filter(|&axis| self.steps[axis] > 1).collect();
+        let continues =
+            |axis| axis == self.top + 1 && self.is_whole(self.top) && self.cut_alignment() < SECTOR;
+        let input_stride = |axis| {
+            self.problem.inputs().next().map(|side| self.problem.axis(side, axis).stride.unsigned_abs())
+        };
+        axes.sort_by_key(|&axis| (!continues(axis), input_stride(axis)));
+        axes
+    }
+
+    fn runs(&self) -> usize {
+        self.steps[self.top + 1..].iter().product()
+    }
+
+    fn chunks_per_run(&self) -> usize {
+        let (elements, width) = (self.inner() * self.steps[self.top], self.problem.width(0));
+        if self.is_spread() {
+            return elements.div_ceil(self.lanes);
+        }
+        // Chunks count from the sector in which the run starts. A seam may lie anywhere in one.
+        let has_seam = self.cuts(self.top).seam < self.problem.len(self.top);
+        let start_alignment = if has_seam { width } else { self.cut_alignment() };
+        let overhang = if self.halo > 0 { 0 } else { SECTOR - start_alignment };
+        (elements * width + overhang).next_multiple_of(SECTOR) / (self.lanes * width)
+    }
+
+    fn gather_words(&self) -> usize {
+        self.phases() * self.lanes.div_ceil(2)
+    }
+
+    fn cost(&self) -> f32 {
+        let problem = self.problem;
+        let mut estimate = Estimate::new(problem, self.tuning);
+        let full_boxes = problem.elements() as f32 / self.steps.iter().product::<usize>() as f32;
+
+        let output = Runs::of(problem, 0, &self.steps);
+        estimate.add_runs(0, &output, full_boxes);
+        if self.halo == 0 && self.cut_alignment() < SECTOR {
+            let misaligned = 1.0 - self.cut_alignment() as f32 / SECTOR as f32;
+            estimate.add_split_sectors(full_boxes * output.count as f32 * misaligned);
+        }
+
+        let chunks = self.runs() * self.chunks_per_run();
+        let mut per_box =
+            self.tuning.tile_threads as usize * (60 + 35 * problem.rank()) + 60 * self.runs() + 25 * chunks;
+        for (side, staging) in problem.inputs().zip(&self.inputs) {
+            estimate.add_runs(side, &staging.runs, full_boxes);
+            per_box += staging.runs.count * (70 + 16 * staging.chunks_per_run) + 50 * self.gather_words();
+            per_box += chunks * (10 + 4 * self.lanes);
+        }
+        if self.is_spread() || self.halo == 0 && self.cut_alignment() < self.lanes * problem.width(0) {
+            per_box += chunks.min(64 * self.runs()) * 4 * self.lanes;
+        }
+        estimate.add_instructions(self.boxes() as f32 * per_box as f32);
+        estimate.total()
+    }
+}

@@ -1,0 +1,137 @@
+//! A tiling as the kernel's arguments.
+
+use bytemuck::Zeroable;
+use kernels_hip::*;
+
+use super::Tiling;
+use crate::plan::cost::Axes;
+use crate::plan::{Method, Piece, divisor};
+
+/// The swizzle moves bytes within blocks of this size.
+const SWIZZLE_BYTES: usize = (HT_SWIZZLE_MASK + HT_CHUNK_BYTES) as usize;
+
+/// The places in shared memory of one input's tile and tables.
+#[derive(Clone, Copy, Default)]
+struct Places {
+    tile: usize,
+    run_table: usize,
+    start_table: usize,
+    gather_table: usize,
+}
+
+struct SharedMemory {
+    inputs: [Places; HT_INPUTS as usize],
+    run_table: usize,
+    bytes: usize,
+}
+
+impl Tiling<'_> {
+    fn shared_memory(&self) -> SharedMemory {
+        let mut end = 0;
+        let mut take = |bytes: usize, alignment: usize| {
+            let start = usize::next_multiple_of(end, alignment);
+            end = start + bytes.next_multiple_of(alignment);
+            start
+        };
+        let chunk = HT_CHUNK_BYTES as usize;
+        let mut inputs = [Places::default(); HT_INPUTS as usize];
+        for (places, staging) in inputs.iter_mut().zip(&self.inputs) {
+            *places = Places {
+                tile: take(staging.bytes, SWIZZLE_BYTES),
+                run_table: take(staging.runs.count * size_of::<HtInputRun>(), chunk),
+                start_table: take(self.runs() * size_of::<u16>(), chunk),
+                gather_table: take(self.gather_words() * size_of::<u32>(), chunk),
+            };
+        }
+        let run_table = take(self.runs() * size_of::<HtOutputRun>(), chunk);
+        SharedMemory { inputs, run_table, bytes: end }
+    }
+
+    pub(super) fn shared_bytes(&self) -> usize {
+        self.shared_memory().bytes
+    }
+
+    /// Boxes that share sectors of the output, and then of the inputs, are neighbours in the grid.
+    fn grid_axes(&self) -> Axes {
+        (0..self.problem.rank()).collect()
+    }
+
+    pub fn piece(&self) -> Piece {
+        let problem = self.problem;
+        let memory = self.shared_memory();
+        let mut plan = HtTilePlan {
+            inputs: self.inputs.len() as u32,
+            grid_axes: axis_list(&self.grid_axes()),
+            inner_axes: axis_list(&(0..self.top).collect::<Axes>()),
+            row_axes: axis_list(&self.row_axes()),
+            top_axis: self.top as u32,
+            inner: divisor(self.inner()),
+            halo: (self.halo > 0).into(),
+            plain_phases: self.plain_phases() as u32,
+            runs: self.runs() as u32,
+            chunks_per_run: divisor(self.chunks_per_run()),
+            spread: if self.is_spread() { self.chunks_per_run() as u32 } else { 0 },
+            run_table: memory.run_table as u32,
+            ..Zeroable::zeroed()
+        };
+        for axis in 0..problem.rank() {
+            plan.axis[axis] = self.packed_axis(axis);
+        }
+        for input in 0..self.inputs.len() {
+            plan.input[input] = self.packed_input(input, memory.inputs[input]);
+        }
+        Piece {
+            compute: problem.compute,
+            method: Method::Tile(plan),
+            blocks: self.boxes() as u32,
+            threads: self.tuning.tile_threads,
+            shared_bytes: memory.bytes as u32,
+            operands: problem.operands(),
+        }
+    }
+
+    fn packed_axis(&self, axis: usize) -> HtTileAxis {
+        let (cuts, (stride, shift)) = (self.cuts(axis), self.problem.packed_axis(axis));
+        HtTileAxis {
+            stride,
+            boxes: divisor(cuts.boxes),
+            extent: divisor(self.extents[axis]),
+            length: self.problem.len(axis) as u32,
+            step: self.steps[axis] as u32,
+            seam: cuts.seam as u32,
+            boxes_before_seam: cuts.before_seam as u32,
+            boxes_on_seam: cuts.on_seam as u32,
+            wraps: self.wraps(axis).into(),
+            shift,
+            pitch: std::array::from_fn(|input| {
+                self.inputs.get(input).map_or(0, |staging| staging.pitches[axis] as i32)
+            }),
+        }
+    }
+
+    fn packed_input(&self, input: usize, places: Places) -> HtTileInput {
+        let (staging, width) = (&self.inputs[input], self.problem.width(1 + input));
+        let span = self.problem.sides[1 + input].span(width);
+        let origin = places.tile + staging.origin;
+        HtTileInput {
+            span_begin: span.start as i64,
+            span_end: span.end as i64,
+            run_axes: axis_list(&staging.runs.run_axes),
+            row_axes: axis_list(&staging.runs.row_axes),
+            runs: staging.runs.count as u32,
+            chunks_per_run: divisor(staging.chunks_per_run),
+            origin: origin as u32,
+            swizzle: self.best_swizzle(input, origin),
+            run_table: places.run_table as u32,
+            start_table: places.start_table as u32,
+            gather_table: places.gather_table as u32,
+            top_pitch: staging.pitches[self.top] as i32,
+            lead_pitch: staging.pitches[0] as i32,
+            element_bytes: width as u32,
+        }
+    }
+}
+
+fn axis_list(axes: &[usize]) -> HtAxisList {
+    axes.iter().rev().fold(0, |list, &axis| list << 4 | (axis as u32 + 1))
+}

@@ -1,0 +1,70 @@
+//! Where the runs of one input lie in shared memory.
+
+use kernels_hip::HT_CHUNK_BYTES;
+
+use super::Tiling;
+use crate::MAX_RANK;
+use crate::plan::cost::Runs;
+
+const CHUNK: usize = HT_CHUNK_BYTES as usize;
+
+/// Each pitch equals its stride modulo 16. So a run that is misaligned in device memory is misaligned alike
+/// here, chunks are copied unshifted, and an element's place is still linear in its indices.
+pub(super) struct Staging {
+    pub runs: Runs,
+    pub chunks_per_run: usize,
+    pub pitches: [isize; MAX_RANK],
+    /// How far into the tile the box's first element lies, to leave room for negative pitches.
+    pub origin: usize,
+    pub bytes: usize,
+}
+
+impl Staging {
+    pub fn new(tiling: &Tiling, side: usize) -> Self {
+        let runs = Runs::of(tiling.problem, side, &tiling.extents);
+        let stride = |axis: usize| tiling.problem.axis(side, axis).stride;
+        // How far before a run its first chunk may start.
+        let overhang = CHUNK - run_alignment(tiling, side, &runs);
+
+        let mut pitches = [0; MAX_RANK];
+        let mut below = 0;
+        for &axis in &runs.run_axes {
+            pitches[axis] = stride(axis);
+            below += (tiling.extents[axis] - 1) * stride(axis).min(0).unsigned_abs();
+        }
+        let mut bytes = runs.bytes;
+        for &axis in &runs.row_axes {
+            let least = (bytes + overhang) as isize;
+            pitches[axis] = least + (stride(axis) - least).rem_euclid(CHUNK as isize);
+            bytes += (tiling.extents[axis] - 1) * pitches[axis] as usize;
+        }
+        let origin = below.next_multiple_of(CHUNK);
+        let chunks_per_run = (runs.bytes + overhang).div_ceil(CHUNK);
+        Self { runs, chunks_per_run, pitches, origin, bytes: bytes + origin - below + CHUNK - 1 }
+    }
+}
+
+/// The alignment of the lowest byte of every run in every box, up to a chunk.
+fn run_alignment(tiling: &Tiling, side: usize, runs: &Runs) -> usize {
+    let problem = tiling.problem;
+    let mut start = problem.sides[side].offset;
+    let mut distances = 0;
+    for axis in 0..problem.rank() {
+        let dim = problem.axis(side, axis);
+        // The indices at which a box may start or end are multiples of this.
+        let mut bounds = 1;
+        if runs.run_axes.contains(&axis) {
+            let cuts = tiling.cuts(axis);
+            let is_rolled = cuts.seam < dim.len || dim.shift != 0 && !tiling.wraps(axis);
+            bounds = if cuts.boxes > 1 { tiling.steps[axis] | tiling.extents[axis] } else { 0 };
+            bounds |= if is_rolled { cuts.seam | dim.shift | dim.len } else { 0 };
+            if dim.stride < 0 {
+                // The lowest byte is one index before the box's end.
+                start += if cuts.boxes > 1 { -dim.stride } else { dim.reach() };
+                bounds |= if cuts.boxes > 1 { dim.len } else { 0 };
+            }
+        }
+        distances |= dim.stride.wrapping_mul(bounds as isize);
+    }
+    1 << (start | distances | problem.sides[side].alignment as isize | CHUNK as isize).trailing_zeros()
+}

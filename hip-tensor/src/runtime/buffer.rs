@@ -1,0 +1,139 @@
+//! Device memory, and the record of who last used it.
+
+use std::mem;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use hip_sys::hipStream_t;
+use smallvec::SmallVec;
+
+use super::allocator::Block;
+use super::timeline::{Timeline, Use};
+use super::{Device, lock};
+use crate::Result;
+
+/// How a piece of work uses a tensor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Access {
+    /// It only reads.
+    Read,
+    /// It writes, and may read.
+    Write,
+}
+
+/// A buffer that a submission uses.
+pub(crate) type Touch<'a> = (&'a Arc<Buffer>, Access);
+
+pub(crate) struct Buffer {
+    pub device: Device,
+    pub address: u64,
+    pub bytes: usize,
+    uses: Mutex<Uses>,
+    owner: Owner,
+}
+
+pub(super) enum Owner {
+    /// Nothing is to be released: the memory is borrowed, or there is none.
+    Nobody,
+    Allocator(Block),
+    /// A value that is dropped once all work on the buffer has finished.
+    Keeper(Mutex<Box<dyn Send>>),
+}
+
+impl Buffer {
+    pub(super) fn new(device: Device, address: u64, bytes: usize, uses: Uses, owner: Owner) -> Arc<Self> {
+        Arc::new(Self { device, address, bytes, uses: Mutex::new(uses), owner })
+    }
+
+    /// Memory that is not ours. `keeper` is dropped when the buffer is, once all work on it has finished.
+    pub fn foreign(device: Device, address: u64, bytes: usize, keeper: Option<Box<dyn Send>>) -> Arc<Self> {
+        let owner = keeper.map_or(Owner::Nobody, |keeper| Owner::Keeper(Mutex::new(keeper)));
+        Self::new(device, address, bytes, Uses::default(), owner)
+    }
+
+    /// A buffer of no bytes, so that something else that work depends on outlives that work.
+    pub fn guarding(device: Device, keeper: impl Send + 'static) -> Arc<Self> {
+        Self::foreign(device, 0, 0, Some(Box::new(keeper)))
+    }
+
+    #[inline]
+    pub fn end(&self) -> u64 {
+        self.address + self.bytes as u64
+    }
+
+    #[inline]
+    pub(super) fn lock_uses(&self) -> MutexGuard<'_, Uses> {
+        lock(&self.uses)
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        let uses = mem::take(&mut *self.lock_uses());
+        match mem::replace(&mut self.owner, Owner::Nobody) {
+            Owner::Nobody => {}
+            Owner::Allocator(block) => self.device.state().allocator.recycle(block, uses),
+            Owner::Keeper(keeper) => uses.release(keeper),
+        }
+    }
+}
+
+/// The submissions that later ones may have to wait for.
+#[derive(Default)]
+pub(super) struct Uses {
+    write: Option<Use>,
+    /// Since that write; one for each stream.
+    reads: SmallVec<[Use; 1]>,
+}
+
+impl Uses {
+    /// With more readers than this, those that have finished are looked for.
+    const MANY_READERS: usize = 8;
+
+    #[inline]
+    fn conflicts(&self, access: Access) -> impl Iterator<Item = &Use> {
+        self.write.iter().chain(if access == Access::Write { &self.reads[..] } else { &[] })
+    }
+
+    #[inline]
+    pub fn order(&self, timeline: &Arc<Timeline>, stream: hipStream_t, access: Access) -> Result<()> {
+        let mut others = self.conflicts(access).filter(|earlier| !Arc::ptr_eq(&earlier.timeline, timeline));
+        others.try_for_each(|earlier| timeline.wait_for(stream, earlier))
+    }
+
+    /// Notes a submission that [`Uses::order`] has put after its conflicts.
+    #[inline]
+    pub fn note(&mut self, timeline: &Arc<Timeline>, number: u64, access: Access) {
+        let is_own = |earlier: &&mut Use| Arc::ptr_eq(&earlier.timeline, timeline);
+        if access == Access::Write {
+            self.reads.clear();
+            match self.write.as_mut().filter(is_own) {
+                Some(own) => own.number = number,
+                None => self.write = Some(Use { timeline: timeline.clone(), number }),
+            }
+        } else if let Some(own) = self.reads.iter_mut().find(is_own) {
+            own.number = number;
+        } else {
+            if self.reads.len() >= Self::MANY_READERS {
+                self.reads.retain(|earlier| !earlier.is_finished());
+            }
+            self.reads.push(Use { timeline: timeline.clone(), number });
+        }
+    }
+
+    /// Whether a write on `timeline` would wait for no other stream.
+    pub fn is_free_for(&self, timeline: &Arc<Timeline>) -> bool {
+        self.conflicts(Access::Write)
+            .all(|earlier| Arc::ptr_eq(&earlier.timeline, timeline) || earlier.is_known_finished())
+    }
+
+    pub fn wait(&self) -> Result<()> {
+        self.conflicts(Access::Write).try_for_each(Use::wait)
+    }
+
+    /// Drops `value` once all uses have finished. If that cannot be known, it is leaked: the device may need it.
+    pub fn release<T>(&self, value: T) {
+        if self.wait().or_else(|_| self.wait()).is_err() {
+            mem::forget(value);
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! Compiling at run time, with the results kept in the user's cache folder.
+
+use std::fs;
+use std::hash::{BuildHasher, RandomState};
+use std::path::{Path, PathBuf};
+
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::device::setting;
+use super::{Device, KernelOrigin, Platform};
+use crate::Result;
+use crate::error::error;
+
+pub(super) struct Job<'a> {
+    pub source: &'a str,
+    /// The name and text of each file that it may include.
+    pub headers: &'a [(&'a str, &'a str)],
+}
+
+pub(super) fn compile(device: Device, job: &Job) -> Result<(Vec<u8>, KernelOrigin)> {
+    let compiler = match device.info().platform {
+        Platform::Amd => hip_sys::rtc::hiprtc(),
+        Platform::Nvidia => hip_sys::rtc::nvrtc(),
+        Platform::Cpu => {
+            return Err(error!(Compile, "compile", "the CPU device runs only the library's own kernels"));
+        }
+    };
+    let compiler = compiler.map_err(|cause| error!(Compile, "compile", "{cause}"))?;
+    let target = &device.info().architecture;
+    let options = kernels_hip::compile_options(target);
+
+    let key = xxh3_128(format!("{:?}", (job.source, job.headers, &options, compiler.version())).as_bytes());
+    let entry = cache_folder().map(|folder| folder.join(format!("{target}-{key:032x}")));
+    if let Some(image) = entry.as_deref().and_then(read_entry) {
+        return Ok((image, KernelOrigin::Cached));
+    }
+    let options: Vec<&str> = options.iter().map(String::as_str).collect();
+    let image = compiler.compile("source.hip", job.source, job.headers, &options);
+    let image = image.map_err(|cause| error!(Compile, "compile", "{cause}"))?;
+    if let Some(entry) = entry {
+        // Without a cache the next process compiles again, which is only slower.
+        let _ = write_entry(&entry, &image);
+    }
+    Ok((image, KernelOrigin::Compiled))
+}
+
+fn cache_folder() -> Option<PathBuf> {
+    setting("HIP_TENSOR_CACHE_DIR").map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("hip-tensor")))
+}
+
+/// An entry is the image, then its checksum: the runtimes read past the end of a damaged image.
+fn read_entry(path: &Path) -> Option<Vec<u8>> {
+    let bytes = fs::read(path).ok()?;
+    let (image, checksum) = bytes.split_last_chunk()?;
+    (xxh3_128(image).to_le_bytes() == *checksum).then(|| image.to_vec())
+}
+
+/// Renames a finished file into place, so that another process sees all of it or none.
+fn write_entry(path: &Path, image: &[u8]) -> std::io::Result<()> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    let draft = path.with_extension(format!("{:x}", RandomState::new().hash_one(std::process::id())));
+    let written = fs::write(&draft, [image, &xxh3_128(image).to_le_bytes()].concat());
+    written.and_then(|()| fs::rename(&draft, path)).inspect_err(|_| drop(fs::remove_file(&draft)))
+}

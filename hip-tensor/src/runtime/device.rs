@@ -1,0 +1,224 @@
+use std::str::FromStr;
+use std::sync::{Mutex, OnceLock};
+use std::{env, fmt, ptr};
+
+use hip_sys::Api;
+
+use super::allocator::Allocator;
+use super::discovery::preferred;
+use super::flag::Flags;
+use super::graph::Captures;
+use super::kernels::Kernels;
+use super::{DeviceInfo, Platform, fetch, hip, lock};
+use crate::error::error;
+use crate::plan::Tuning;
+use crate::{Error, Result};
+
+/// A GPU, or the CPU. It is a cheap handle; a device stays open until the process ends.
+///
+/// It parses from `amd`, `nvidia` or `cpu`, with an optional `:N`.
+///
+/// ```
+/// # use hip_tensor::{Device, Platform};
+/// let device: Device = "cpu".parse()?;
+/// assert_eq!(device, Device::open(Platform::Cpu, 0)?);
+/// # Ok::<(), hip_tensor::Error>(())
+/// ```
+#[derive(Clone, Copy)]
+pub struct Device(&'static State);
+
+pub(super) struct State {
+    api: &'static Api,
+    info: DeviceInfo,
+    tuning: &'static Tuning,
+    /// Set before the device is handed out.
+    kernels: OnceLock<Kernels>,
+    pub allocator: Allocator,
+    pub captures: Captures,
+    pub flags: Flags,
+}
+
+impl Device {
+    /// An AMD GPU, else an NVIDIA GPU, else the CPU; a discrete card before an integrated one.
+    ///
+    /// `HIP_TENSOR_DEVICE` overrides the choice. A GPU that is there but cannot be used is an error.
+    pub fn best() -> Result<Self> {
+        if let Some(name) = setting("HIP_TENSOR_DEVICE") {
+            return name.parse().map_err(|error: Error| error.within("HIP_TENSOR_DEVICE"));
+        }
+        for platform in [Platform::Amd, Platform::Nvidia] {
+            if let Some(info) = preferred(platform.runtime().devices.as_ref().map_err(Error::clone)?) {
+                return Self::open(platform, info.ordinal);
+            }
+        }
+        Self::open(Platform::Cpu, 0)
+    }
+
+    /// Opens a device and loads the kernels, compiling them first if this build has none for it.
+    pub fn open(platform: Platform, ordinal: usize) -> Result<Self> {
+        static OPEN: Mutex<Vec<Device>> = Mutex::new(Vec::new());
+        let runtime = platform.runtime();
+        let devices = runtime.devices.as_ref().map_err(Error::clone)?;
+        let (Some(api), Some(info)) = (runtime.api, devices.get(ordinal)) else {
+            let reason = match &runtime.searched[..] {
+                [] => format!("its runtime reports {} devices", devices.len()),
+                searched => format!("its runtime is not installed (tried {})", searched.join(", ")),
+            };
+            return Err(error!(DeviceUnavailable, "device", "there is no {platform}:{ordinal}: {reason}"));
+        };
+        let mut open = lock(&OPEN);
+        if let Some(&device) = open.iter().find(|device| device.info() == info) {
+            return Ok(device);
+        }
+        let device = Self::start(api, info.clone())?;
+        open.push(device);
+        Ok(device)
+    }
+
+    /// Opens a device of a function table of the caller's own, such as a tracer or a test double.
+    ///
+    /// Each call gives a device that is distinct from all others.
+    pub fn with_api(api: &'static Api, platform: Platform, ordinal: usize) -> Result<Self> {
+        let info = platform.list(api)?.into_iter().nth(ordinal);
+        Self::start(
+            api,
+            info.ok_or_else(|| error!(DeviceUnavailable, "device", "the table has no device {ordinal}"))?,
+        )
+    }
+
+    fn start(api: &'static Api, info: DeviceInfo) -> Result<Self> {
+        let tuning = match setting("HIP_TENSOR_TUNING") {
+            None => Tuning::for_architecture(&info.architecture),
+            Some(name) => Tuning::ALL.into_iter().find(|tuning| tuning.name == name).ok_or_else(|| {
+                let names = Tuning::ALL.map(|tuning| tuning.name).join(", ");
+                error!(InvalidArgument, "HIP_TENSOR_TUNING", "`{name}` is not one of {names}")
+            })?,
+        };
+        let (kernels, allocator, captures, flags) = Default::default();
+        // Never dropped: HIP must not be called while the process exits.
+        let device =
+            Self(Box::leak(Box::new(State { api, info, tuning, kernels, allocator, captures, flags })));
+        let kernels = Kernels::load(device)?;
+        device.0.kernels.get_or_init(|| kernels);
+        // A caller's own capture would forbid this later.
+        device.0.flags.reserve(device)?;
+        Ok(device)
+    }
+
+    /// Its platform, name and size.
+    pub fn info(self) -> &'static DeviceInfo {
+        &self.0.info
+    }
+
+    /// The function table that serves it, for calls that this crate does not wrap.
+    #[inline]
+    pub fn api(self) -> &'static Api {
+        self.0.api
+    }
+
+    /// Blocks until all work on the device has finished, on every stream and from every library.
+    ///
+    /// It cannot be done while a graph is being captured.
+    pub fn synchronize(self) -> Result<()> {
+        let _current = self.enter()?;
+        // SAFETY: the device is current.
+        self.0.captures.require_none("synchronize", || unsafe { hip!(self.api(), hipDeviceSynchronize()) })
+    }
+
+    #[inline]
+    pub(super) fn state(self) -> &'static State {
+        self.0
+    }
+
+    #[inline]
+    pub(crate) fn tuning(self) -> &'static Tuning {
+        self.0.tuning
+    }
+
+    #[inline]
+    pub(crate) fn kernels(self) -> &'static Kernels {
+        self.0.kernels.get().expect("a device is handed out with its kernels loaded")
+    }
+
+    /// Whether the two devices' streams can wait for each other.
+    pub(crate) fn shares_runtime_with(self, other: Self) -> bool {
+        ptr::eq(self.api(), other.api())
+    }
+
+    /// Makes this the thread's current device, until the result is dropped.
+    #[inline]
+    pub(super) fn enter(self) -> Result<Current> {
+        let (api, ordinal) = (self.api(), self.info().ordinal as i32);
+        // SAFETY: the pointer is a place for the result, and any ordinal may be asked for.
+        unsafe {
+            let previous = fetch(|previous| hip!(api, hipGetDevice(previous)))?;
+            if previous == ordinal {
+                return Ok(Current { api, previous: None });
+            }
+            hip!(api, hipSetDevice(ordinal))?;
+            Ok(Current { api, previous: Some(previous) })
+        }
+    }
+}
+
+/// Gives the thread its device back.
+pub(super) struct Current {
+    api: &'static Api,
+    previous: Option<i32>,
+}
+
+impl Drop for Current {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(previous) = self.previous {
+            // SAFETY: any ordinal may be asked for. Nothing can be done about a failure.
+            let _ = unsafe { hip!(self.api, hipSetDevice(previous)) };
+        }
+    }
+}
+
+/// An environment variable, unless it is empty.
+pub(super) fn setting(name: &str) -> Option<String> {
+    env::var_os(name).filter(|value| !value.is_empty()).map(|value| value.to_string_lossy().into_owned())
+}
+
+impl FromStr for Device {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let malformed =
+            || error!(InvalidArgument, "device", "`{text}` is not amd, nvidia or cpu, with an optional :N");
+        let (name, ordinal) =
+            text.split_once(':').map_or((text, None), |(name, ordinal)| (name, Some(ordinal)));
+        let platform =
+            Platform::ALL.into_iter().find(|platform| platform.name() == name).ok_or_else(malformed)?;
+        let ordinal = match ordinal {
+            Some(ordinal) => ordinal.parse().map_err(|_| malformed())?,
+            None => {
+                platform.runtime().devices.as_deref().ok().and_then(preferred).map_or(0, |info| info.ordinal)
+            }
+        };
+        Self::open(platform, ordinal)
+    }
+}
+
+impl PartialEq for Device {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        ptr::eq(self.0, other.0)
+    }
+}
+
+impl Eq for Device {}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.info().fmt(f)
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.info().platform, self.info().ordinal)
+    }
+}

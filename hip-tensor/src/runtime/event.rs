@@ -1,0 +1,110 @@
+use std::ffi::c_uint;
+use std::time::Duration;
+
+use hip_sys::*;
+
+use super::handle::{Handle, Resource};
+use super::{Device, Stream, fetch, hip};
+use crate::error::require;
+use crate::{ErrorKind, Result};
+
+/// A point in a stream's work, made by [`Stream::record_event`].
+///
+/// ```
+/// # let stream = hip_tensor::Device::best()?.stream()?;
+/// let start = stream.record_event()?;
+/// let ones = stream.full::<f32>([1024, 1024], 1.0)?;
+/// println!("{:?}", stream.record_event()?.elapsed_since(&start)?);
+/// # Ok::<(), hip_tensor::Error>(())
+/// ```
+pub struct Event {
+    device: Device,
+    handle: Handle,
+}
+
+impl Event {
+    /// # Safety
+    /// `stream` must be a live stream of `device`.
+    pub(super) unsafe fn record(device: Device, stream: hipStream_t, flags: c_uint) -> Result<Self> {
+        let _current = device.enter()?;
+        // SAFETY: the call makes an event; the stream is the caller's duty.
+        unsafe {
+            let handle = Handle::new(device, Resource::Event, |event| {
+                hip!(device.api(), hipEventCreateWithFlags(event, flags))
+            })?;
+            hip!(device.api(), hipEventRecord(handle.raw(), stream))?;
+            Ok(Self { device, handle })
+        }
+    }
+
+    /// Blocks until the work before it has finished.
+    pub fn synchronize(&self) -> Result<()> {
+        let _current = self.device.enter()?;
+        // SAFETY: the event is alive.
+        unsafe { hip!(self.device.api(), hipEventSynchronize(self.as_raw())) }
+    }
+
+    /// Whether the work before it has finished.
+    pub fn is_done(&self) -> Result<bool> {
+        let _current = self.device.enter()?;
+        // SAFETY: the event is alive.
+        match unsafe { hip!(self.device.api(), hipEventQuery(self.as_raw())) } {
+            Err(error) if error.kind() == ErrorKind::Hip(hipErrorNotReady) => Ok(false),
+            result => result.map(|()| true),
+        }
+    }
+
+    /// The device's time from `earlier` to this event, or zero if that came later. It waits for both.
+    pub fn elapsed_since(&self, earlier: &Self) -> Result<Duration> {
+        require!(
+            self.device == earlier.device,
+            DeviceMismatch,
+            "elapsed_since",
+            "the events are on {:?} and {:?}",
+            earlier.device,
+            self.device
+        );
+        earlier.synchronize()?;
+        self.synchronize()?;
+        let _current = self.device.enter()?;
+        // SAFETY: both events are alive, and the pointer is a place for the result.
+        let milliseconds = fetch(|time| unsafe {
+            hip!(self.device.api(), hipEventElapsedTime(time, earlier.as_raw(), self.as_raw()))
+        })?;
+        Ok(Duration::try_from_secs_f32(milliseconds / 1000.0).unwrap_or_default())
+    }
+
+    /// The runtime's handle, which is valid until this is dropped.
+    pub fn as_raw(&self) -> hipEvent_t {
+        self.handle.raw()
+    }
+}
+
+impl Stream {
+    /// Marks the end of the work so far, for timing or waiting.
+    pub fn record_event(&self) -> Result<Event> {
+        self.require_no_capture("record_event")?;
+        // SAFETY: the stream is alive.
+        unsafe { Event::record(self.device(), self.as_raw(), hipEventDefault) }
+    }
+
+    /// Makes later work wait for `event`. Tensors need no such call: their uses are ordered for you.
+    ///
+    /// An event of another platform is waited for by the calling thread.
+    pub fn wait_event(&self, event: &Event) -> Result<()> {
+        self.require_no_capture("wait_event")?;
+        if !self.device().shares_runtime_with(event.device) {
+            return event.synchronize();
+        }
+        // SAFETY: both handles are alive, and belong to one runtime.
+        self.submit(&mut [], |stream| unsafe {
+            hip!(self.device().api(), hipStreamWaitEvent(stream, event.as_raw(), 0))
+        })
+    }
+}
+
+impl std::fmt::Debug for Event {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Event on {:?}", self.device)
+    }
+}

@@ -1,0 +1,89 @@
+//! The runtime's objects, released when they are dropped.
+
+use std::ffi::c_void;
+
+use super::{Device, fetch, hip};
+use crate::Result;
+
+/// A pointer that the runtime allows any thread to use.
+pub(crate) struct Raw<T>(pub *mut T);
+
+impl<T> Clone for Raw<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Raw<T> {}
+
+// SAFETY: HIP's handles are not tied to a thread, and what they point to is never read here.
+unsafe impl<T> Send for Raw<T> {}
+// SAFETY: as above.
+unsafe impl<T> Sync for Raw<T> {}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Resource {
+    Memory,
+    PinnedMemory,
+    Module,
+    Stream,
+    Event,
+    Graph,
+    Executable,
+}
+
+/// Owns one of the runtime's objects. No work may still need a block or a module when it is dropped.
+pub(super) struct Handle {
+    device: Device,
+    resource: Resource,
+    raw: Raw<c_void>,
+}
+
+impl Handle {
+    /// Makes the device current for `create`.
+    ///
+    /// # Safety
+    /// If `create` succeeds, it must have written a new object of the kind `resource`.
+    pub unsafe fn new<T>(
+        device: Device,
+        resource: Resource,
+        create: impl FnOnce(&mut *mut T) -> Result<()>,
+    ) -> Result<Self> {
+        let _current = device.enter()?;
+        Ok(Self { device, resource, raw: Raw(fetch(create)?.cast()) })
+    }
+
+    pub fn raw<T>(&self) -> *mut T {
+        self.raw.0.cast()
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        let (device, resource, raw) = (self.device, self.resource, self.raw);
+        let release = move || {
+            // Releasing works from any device, so it is still worth trying if this fails.
+            let _current = device.enter();
+            let (api, raw) = (device.api(), { raw }.0);
+            // SAFETY: the object is of this kind, and is released once. Nothing can be done about a failure.
+            let _ = unsafe {
+                match resource {
+                    Resource::Memory => hip!(api, hipFree(raw)),
+                    Resource::PinnedMemory => hip!(api, hipHostFree(raw)),
+                    Resource::Module => hip!(api, hipModuleUnload(raw.cast())),
+                    Resource::Stream => hip!(api, hipStreamDestroy(raw.cast())),
+                    Resource::Event => hip!(api, hipEventDestroy(raw.cast())),
+                    Resource::Graph => hip!(api, hipGraphDestroy(raw.cast())),
+                    Resource::Executable => hip!(api, hipGraphExecDestroy(raw.cast())),
+                }
+            };
+        };
+        match resource {
+            // These wait for every stream, which would break one that is being captured.
+            Resource::Memory | Resource::PinnedMemory | Resource::Module => {
+                device.state().captures.when_none(release)
+            }
+            _ => release(),
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! The library's own kernels on one device.
+
+use std::ffi::c_void;
+use std::ptr;
+
+use hip_sys::{hipStream_t, ihipModuleSymbol_t};
+use kernels_hip::{CODE_OBJECTS, INCLUDES, Kernel, SOURCE};
+
+use super::compile::{Job, compile};
+use super::handle::Raw;
+use super::module::Loaded;
+use super::{Device, Platform, checked};
+use crate::Result;
+use crate::error::error;
+
+/// Where a device's kernels came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum KernelOrigin {
+    /// They were compiled with this crate.
+    Embedded,
+    /// An earlier process compiled them.
+    Cached,
+    /// This process compiled them.
+    Compiled,
+}
+
+/// The GPU targets whose kernels are in this build.
+pub fn embedded_targets() -> impl ExactSizeIterator<Item = &'static str> {
+    CODE_OBJECTS.iter().map(|object| object.target)
+}
+
+pub(crate) struct Kernels {
+    _module: Loaded,
+    functions: Vec<Raw<ihipModuleSymbol_t>>,
+    origin: KernelOrigin,
+    api: &'static hip_sys::Api,
+    may_overlap: bool,
+}
+
+impl Kernels {
+    pub(super) fn load(device: Device) -> Result<Self> {
+        let target = &device.info().architecture;
+        let embedded: Option<*const c_void> = match device.info().platform {
+            Platform::Cpu => Some(ptr::from_ref(kernels_hip::cpu_image()).cast()),
+            _ => CODE_OBJECTS
+                .iter()
+                .find(|object| object.target == target)
+                .map(|object| object.image.as_ptr().cast()),
+        };
+        // SAFETY: an embedded image is whole, aligned and static.
+        let (why, remedy) = match embedded.map(|image| unsafe { Loaded::from_static(device, image) }) {
+            Some(Ok(module)) => return Self::find(device, module, KernelOrigin::Embedded),
+            Some(Err(refusal)) if device.info().platform == Platform::Cpu => return Err(refusal),
+            Some(Err(refusal)) => (
+                format!("refuses the kernels of this build ({refusal})"),
+                "rebuild with the compiler of its runtime".into(),
+            ),
+            None => {
+                ("has no kernels in this build".into(), format!("rebuild with HIP_TENSOR_TARGETS={target}"))
+            }
+        };
+        let compiled =
+            compile(device, &Job { source: SOURCE, headers: INCLUDES }).and_then(|(image, origin)| {
+                // SAFETY: the image is the compiler's output, whole.
+                Self::find(device, unsafe { Loaded::from_bytes(device, &image) }?, origin)
+            });
+        compiled.map_err(|cause| {
+            let compiler = if device.info().platform == Platform::Amd { "hiprtc" } else { "NVRTC" };
+            error!(DeviceUnavailable, "device", "{device} {why}, and compiling them now failed. Install a {compiler} that knows {target}, {remedy}, or choose another device with HIP_TENSOR_DEVICE. The cause: {cause}")
+        })
+    }
+
+    fn find(device: Device, module: Loaded, origin: KernelOrigin) -> Result<Self> {
+        let functions = Kernel::all().map(|kernel| module.function(&kernel.name())).collect::<Result<_>>()?;
+        // The kernels wait for their predecessors from this generation on.
+        let generation =
+            device.info().architecture.strip_prefix("sm_").and_then(|number| number.parse::<u32>().ok());
+        Ok(Self {
+            _module: module,
+            functions,
+            origin,
+            api: device.api(),
+            may_overlap: generation >= Some(90),
+        })
+    }
+
+    /// # Safety
+    /// The device must be current, and `arguments` must be the kernel's, and describe memory that is there to use.
+    #[inline]
+    pub unsafe fn launch<A>(
+        &self,
+        kernel: Kernel,
+        grid: [u32; 3],
+        arguments: &A,
+        stream: hipStream_t,
+    ) -> Result<()> {
+        debug_assert_eq!(size_of::<A>(), kernel.argument_bytes());
+        let [blocks, threads, shared_bytes] = grid;
+        let launch = self
+            .api
+            .launch_overlapping
+            .filter(|_| self.may_overlap)
+            .unwrap_or(self.api.hipModuleLaunchKernel);
+        let mut parameters = [ptr::from_ref(arguments).cast_mut().cast()];
+        let function = self.functions[kernel.number()].0;
+        // SAFETY: passed on to the caller. The runtime copies the arguments before it returns.
+        let code = unsafe {
+            launch(
+                function,
+                blocks,
+                1,
+                1,
+                threads,
+                1,
+                1,
+                shared_bytes,
+                stream,
+                parameters.as_mut_ptr(),
+                ptr::null_mut(),
+            )
+        };
+        checked(self.api, "hipModuleLaunchKernel", code)
+    }
+}
+
+impl Device {
+    /// Where its kernels came from.
+    pub fn kernel_origin(self) -> KernelOrigin {
+        self.kernels().origin
+    }
+}

@@ -1,0 +1,69 @@
+//! Devices, streams and memory. Safe code cannot cause a use after free or a race on a device.
+//!
+//! Streams number their submissions, and each buffer remembers its last writer and its last reader on each
+//! stream. Only a real conflict between two streams records an event and waits.
+
+mod allocator;
+mod buffer;
+mod compile;
+mod device;
+mod discovery;
+mod event;
+mod flag;
+mod graph;
+mod handle;
+mod kernels;
+mod module;
+mod pinned;
+mod stream;
+mod timeline;
+
+pub use allocator::MemoryStats;
+pub use buffer::Access;
+pub(crate) use buffer::{Buffer, Touch};
+pub use device::Device;
+pub use discovery::{DeviceInfo, Platform, Runtime};
+pub use event::Event;
+pub use graph::Graph;
+pub use kernels::{KernelOrigin, embedded_targets};
+pub use module::{Argument, Function, LaunchConfig, Module};
+pub use pinned::Pinned;
+pub use stream::Stream;
+pub(crate) use stream::{Completion, sort_touched};
+
+/// Calls a function of a HIP table, and turns a failure into an [`Error`](crate::Error). Needs `unsafe`.
+macro_rules! hip {
+    ($api:expr, $call:ident($($argument:expr),* $(,)?)) => {{
+        let api: &hip_sys::Api = $api;
+        $crate::runtime::checked(api, stringify!($call), (api.$call)($($argument),*))
+    }};
+}
+pub(crate) use hip;
+
+#[inline]
+pub(crate) fn checked(
+    api: &hip_sys::Api,
+    call: &'static str,
+    code: hip_sys::hipError_t,
+) -> crate::Result<()> {
+    api.check(code).map_err(|status| {
+        let kind = match code {
+            hip_sys::hipErrorOutOfMemory => crate::ErrorKind::OutOfMemory,
+            _ => crate::ErrorKind::Hip(code),
+        };
+        crate::Error::new(kind, call, api.error_name(status))
+    })
+}
+
+/// The value that a call writes through its out-parameter.
+#[inline]
+fn fetch<T: Default>(call: impl FnOnce(&mut T) -> crate::Result<()>) -> crate::Result<T> {
+    let mut value = T::default();
+    call(&mut value).map(|()| value)
+}
+
+/// No lock here guards an invariant that a panic could break, so poisoning is ignored.
+#[inline]
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,149 @@
+//! The numbered submissions of one stream, which others can wait for even after the stream is gone.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{Arc, Mutex, Weak};
+
+use hip_sys::*;
+
+use super::handle::Raw;
+use super::{Device, Event, fetch, hip, lock};
+use crate::Result;
+
+pub(super) struct Timeline {
+    pub device: Device,
+    submitted: AtomicU64,
+    /// The last submission that is known to have finished.
+    completed: AtomicU64,
+    state: Mutex<State>,
+    /// For other streams, the last of their submissions that this one has waited for.
+    awaited: Mutex<Vec<(Weak<Timeline>, u64)>>,
+}
+
+struct State {
+    /// `None` once the stream is gone.
+    stream: Option<Raw<ihipStream_t>>,
+    latest: Option<Mark>,
+}
+
+/// An event that comes after all submissions up to `number`.
+#[derive(Clone)]
+pub(super) struct Mark {
+    pub event: Arc<Event>,
+    number: u64,
+}
+
+/// One submission.
+#[derive(Clone)]
+pub(super) struct Use {
+    pub timeline: Arc<Timeline>,
+    pub number: u64,
+}
+
+impl Timeline {
+    pub fn new(device: Device, stream: hipStream_t) -> Self {
+        let (submitted, completed, awaited) = Default::default();
+        Self {
+            device,
+            submitted,
+            completed,
+            awaited,
+            state: Mutex::new(State { stream: Some(Raw(stream)), latest: None }),
+        }
+    }
+
+    /// Numbers work that has just been enqueued.
+    #[inline]
+    pub fn advance(&self) -> u64 {
+        self.submitted.fetch_add(1, Release) + 1
+    }
+
+    pub fn submitted(&self) -> u64 {
+        self.submitted.load(Acquire)
+    }
+
+    pub fn complete(&self, number: u64) {
+        self.completed.fetch_max(number, Release);
+    }
+
+    fn has_completed(&self, number: u64) -> bool {
+        self.completed.load(Acquire) >= number
+    }
+
+    /// An event after submission `number`, unless that has finished.
+    pub fn mark(&self, number: u64) -> Result<Option<Mark>> {
+        let mut state = lock(&self.state);
+        if self.has_completed(number) {
+            return Ok(None);
+        }
+        if let Some(stream) =
+            state.stream.filter(|_| state.latest.as_ref().is_none_or(|mark| mark.number < number))
+        {
+            let number = self.submitted();
+            // SAFETY: the stream stays until `close`, which takes this lock.
+            let event = unsafe { Event::record(self.device, stream.0, hipEventDisableTiming) }?;
+            state.latest = Some(Mark { event: Arc::new(event), number });
+        }
+        Ok(state.latest.clone())
+    }
+
+    /// Makes `stream`, which is this timeline's, wait for another's submission. The device must be current.
+    #[cold]
+    pub fn wait_for(&self, stream: hipStream_t, other: &Use) -> Result<()> {
+        let mut awaited = lock(&self.awaited);
+        let is_other = |timeline: &Weak<Self>| timeline.as_ptr() == Arc::as_ptr(&other.timeline);
+        if awaited.iter().any(|(timeline, number)| is_other(timeline) && *number >= other.number) {
+            return Ok(());
+        }
+        let Some(mark) = other.timeline.mark(other.number)? else { return Ok(()) };
+        // SAFETY: both handles are alive, and belong to one runtime.
+        unsafe { hip!(self.device.api(), hipStreamWaitEvent(stream, mark.event.as_raw(), 0)) }?;
+        awaited.retain(|(timeline, _)| timeline.strong_count() > 0 && !is_other(timeline));
+        awaited.push((Arc::downgrade(&other.timeline), mark.number));
+        Ok(())
+    }
+
+    /// Records the last event while the stream is still there. If that fails, it waits instead.
+    pub fn close(&self, stream: hipStream_t) {
+        let (api, last) = (self.device.api(), self.submitted());
+        if !self.has_completed(last) {
+            let _current = self.device.enter();
+            // SAFETY: the stream is alive, and the pointer is a place for the result.
+            let status = fetch(|status| unsafe { hip!(api, hipStreamIsCapturing(stream, status)) });
+            // What a caller captures does not run now, and is the caller's to order.
+            let is_captured = status.is_ok_and(|status| status != hipStreamCaptureStatusNone);
+            if !is_captured && self.mark(last).is_ok() {
+                lock(&self.state).stream = None;
+                return;
+            } else if !is_captured {
+                // SAFETY: as above. If this fails too, the device has stopped.
+                let _ = unsafe { hip!(api, hipStreamSynchronize(stream)) };
+            }
+            self.complete(last);
+        }
+        lock(&self.state).stream = None;
+    }
+}
+
+impl Use {
+    /// Blocks the thread until it has finished.
+    pub fn wait(&self) -> Result<()> {
+        if let Some(mark) = self.timeline.mark(self.number)? {
+            mark.event.synchronize()?;
+            self.timeline.complete(mark.number);
+        }
+        Ok(())
+    }
+
+    /// Whether it is known to have finished. Only a stream that is gone is asked: it can tell us no other way.
+    pub fn is_finished(&self) -> bool {
+        let state = lock(&self.timeline.state);
+        let last = state.latest.as_ref().filter(|_| state.stream.is_none());
+        self.timeline.has_completed(self.number)
+            || last.is_some_and(|mark| mark.event.is_done().unwrap_or(false))
+    }
+
+    pub fn is_known_finished(&self) -> bool {
+        self.timeline.has_completed(self.number)
+    }
+}

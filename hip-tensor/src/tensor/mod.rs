@@ -1,0 +1,266 @@
+//! Tensors and views: a buffer, an element type and a layout.
+
+mod create;
+mod display;
+mod transfer;
+mod views;
+
+use std::ffi::c_void;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+pub use transfer::Transfer;
+
+use crate::error::{error, require};
+use crate::layout::Footprint;
+use crate::runtime::Buffer;
+use crate::{DType, Descriptor, Device, Dyn, Element, Kind, Layout, Result};
+
+/// A packed tensor that owns its memory.
+pub type Tensor<T> = TensorBase<Owned, T>;
+/// A view for reading.
+pub type View<'a, T> = TensorBase<Borrowed<'a>, T>;
+/// A view for writing.
+pub type ViewMut<'a, T> = TensorBase<BorrowedMut<'a>, T>;
+/// A view with no lifetime, which keeps its buffer alive and can be cloned, read and written.
+///
+/// Borrows cannot show that an output and an input are disjoint here, so each operation checks it.
+pub type SharedView<T> = TensorBase<Shared, T>;
+
+/// Elements of type `T` on a device, held as `S` says: see [`Tensor`], [`View`], [`ViewMut`] and [`SharedView`].
+///
+/// With [`Dyn`] for `T` the element type is a run-time value, and every operation works the same. Making a view
+/// costs no device work; operations, which are methods of [`Stream`](crate::Stream), read and write any view in
+/// one pass.
+///
+/// An output cannot also be borrowed as an input:
+///
+/// ```compile_fail,E0502
+/// # let stream = hip_tensor::Device::best()?.stream()?;
+/// let mut x = stream.zeros::<f32>([2, 2])?;
+/// stream.copy(&x.transpose(0, 1)?, &mut x)?;
+/// # Ok::<(), hip_tensor::Error>(())
+/// ```
+///
+/// Nor can a view outlive its tensor:
+///
+/// ```compile_fail,E0505
+/// # let stream = hip_tensor::Device::best()?.stream()?;
+/// let x = stream.zeros::<f32>([2, 2])?;
+/// let flipped = x.flip([0])?;
+/// drop(x);
+/// stream.download(&flipped)?;
+/// # Ok::<(), hip_tensor::Error>(())
+/// ```
+pub struct TensorBase<S, T> {
+    storage: S,
+    dtype: DType,
+    /// It lies within the buffer, at addresses that are multiples of the element size.
+    layout: Layout,
+    kind: PhantomData<T>,
+}
+
+/// The [`Storage`] of a [`Tensor`].
+pub struct Owned(Arc<Buffer>);
+/// The [`Storage`] of a [`View`].
+#[derive(Clone, Copy)]
+pub struct Borrowed<'a>(&'a Arc<Buffer>);
+/// The [`Storage`] of a [`ViewMut`].
+pub struct BorrowedMut<'a>(&'a Arc<Buffer>);
+/// The [`Storage`] of a [`SharedView`].
+#[derive(Clone)]
+pub struct Shared(Arc<Buffer>);
+
+mod sealed {
+    pub trait Sealed {
+        fn borrowed(&self) -> super::Borrowed<'_>;
+    }
+}
+
+/// How a tensor or view holds its buffer.
+pub trait Storage: sealed::Sealed {}
+/// A [`Storage`] that may be written through.
+pub trait StorageMut: Storage {}
+
+macro_rules! storages {
+    ($($storage:ty),*) => {$(
+        impl Storage for $storage {}
+        impl sealed::Sealed for $storage {
+            #[inline]
+            fn borrowed(&self) -> Borrowed<'_> {
+                Borrowed(&self.0)
+            }
+        }
+    )*};
+}
+
+storages!(Owned, Borrowed<'_>, BorrowedMut<'_>, Shared);
+impl StorageMut for Owned {}
+impl StorageMut for BorrowedMut<'_> {}
+impl StorageMut for Shared {}
+
+impl<S: Storage, T: Kind> TensorBase<S, T> {
+    /// The element type.
+    #[inline]
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// Where its elements lie in the buffer.
+    #[inline]
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    /// The length of each dim.
+    #[inline]
+    pub fn shape(&self) -> &[usize] {
+        self.layout.shape()
+    }
+
+    /// The number of dims.
+    pub fn rank(&self) -> usize {
+        self.layout.rank()
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.layout.len()
+    }
+
+    /// Whether it has no elements.
+    pub fn is_empty(&self) -> bool {
+        self.layout.is_empty()
+    }
+
+    /// The device that holds it.
+    pub fn device(&self) -> Device {
+        self.buffer().device
+    }
+
+    /// All of it, for reading.
+    pub fn view(&self) -> View<'_, T> {
+        self.with_storage(self.storage.borrowed())
+    }
+
+    /// The same, with the element type as a run-time value.
+    pub fn into_dyn(self) -> TensorBase<S, Dyn> {
+        self.with_kind()
+    }
+
+    /// The same, typed. It is an error if `U` is not its element type.
+    pub fn into_typed<U: Element>(self) -> Result<TensorBase<S, U>> {
+        require!(
+            self.dtype == U::DTYPE,
+            DTypeMismatch,
+            "into_typed",
+            "the tensor holds {}, not {}",
+            self.dtype,
+            U::DTYPE
+        );
+        Ok(self.with_kind())
+    }
+
+    fn with_kind<U>(self) -> TensorBase<S, U> {
+        TensorBase { storage: self.storage, dtype: self.dtype, layout: self.layout, kind: PhantomData }
+    }
+
+    fn with_storage<R>(&self, storage: R) -> TensorBase<R, T> {
+        TensorBase { storage, dtype: self.dtype, layout: self.layout, kind: PhantomData }
+    }
+
+    #[inline]
+    fn buffer(&self) -> &Arc<Buffer> {
+        self.storage.borrowed().0
+    }
+
+    #[inline]
+    pub(crate) fn operand(&self) -> Operand<'_> {
+        Operand { buffer: self.buffer(), layout: &self.layout, dtype: self.dtype }
+    }
+}
+
+impl<S: StorageMut, T: Kind> TensorBase<S, T> {
+    /// All of it, for writing.
+    pub fn view_mut(&mut self) -> ViewMut<'_, T> {
+        self.with_storage(BorrowedMut(self.buffer()))
+    }
+}
+
+impl<T: Kind> Tensor<T> {
+    /// The same memory, as a view with no lifetime.
+    pub fn into_shared(self) -> SharedView<T> {
+        SharedView::over(self.storage.0, self.dtype, self.layout)
+    }
+}
+
+impl<T: Kind> SharedView<T> {
+    /// `layout` must lie within the buffer, and `dtype` agree with `T`.
+    pub(crate) fn over(buffer: Arc<Buffer>, dtype: DType, layout: Layout) -> Self {
+        Self { storage: Shared(buffer), dtype, layout, kind: PhantomData }
+    }
+}
+
+impl<S: Clone, T> Clone for TensorBase<S, T> {
+    fn clone(&self) -> Self {
+        Self { storage: self.storage.clone(), ..*self }
+    }
+}
+
+impl<T> Copy for View<'_, T> {}
+
+/// A tensor or view of any kind, as the engine sees it.
+#[derive(Clone, Copy)]
+pub(crate) struct Operand<'a> {
+    pub buffer: &'a Arc<Buffer>,
+    pub layout: &'a Layout,
+    pub dtype: DType,
+}
+
+impl<'a> Operand<'a> {
+    /// The address of the layout's offset.
+    #[inline]
+    pub fn address(&self) -> u64 {
+        self.buffer.address + (self.layout.offset() * self.dtype.size()) as u64
+    }
+
+    pub fn pointer(&self) -> *mut c_void {
+        std::ptr::with_exposed_provenance_mut(self.address() as usize)
+    }
+
+    pub fn descriptor(&self) -> Descriptor {
+        self.layout.descriptor(self.buffer.address, self.dtype.size())
+    }
+
+    pub fn footprint(&self) -> Footprint<'a> {
+        Footprint::new(self.buffer.address, self.layout, self.dtype.size())
+    }
+
+    /// Checks a layout that did not come from the buffer's own.
+    pub fn check(&self, operation: &'static str) -> Result<()> {
+        let (layout, size) = (self.layout, self.dtype.size());
+        let capacity = self.buffer.bytes / size;
+        require!(
+            layout.span().end <= capacity,
+            OutOfBounds,
+            operation,
+            "{layout:?} reaches position {}, in a buffer of {capacity} elements",
+            layout.span().end - 1
+        );
+        require!(
+            layout.is_empty() || self.buffer.address.is_multiple_of(size as u64),
+            Misaligned,
+            operation,
+            "the buffer, at {:#x}, is not aligned for {}",
+            self.buffer.address,
+            self.dtype
+        );
+        Ok(())
+    }
+}
+
+/// The bytes in `count` elements.
+pub(crate) fn byte_count(operation: &'static str, count: usize, dtype: DType) -> Result<usize> {
+    let bytes = count.checked_mul(dtype.size()).filter(|&bytes| isize::try_from(bytes).is_ok());
+    bytes.ok_or_else(|| error!(Overflow, operation, "{count} elements of {dtype} have too many bytes"))
+}

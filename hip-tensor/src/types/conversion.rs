@@ -1,0 +1,90 @@
+//! How a cast is described to the kernels.
+
+use bytemuck::Zeroable;
+use kernels_hip::*;
+
+use super::{DType, Scalar};
+
+/// The options of a cast: `y = convert(alpha * x)`.
+///
+/// ```
+/// # use hip_tensor::Cast;
+/// let quantise = Cast::scaled(127.0 / 6.0).saturate(true).nearest(true);
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Cast {
+    alpha: Scalar,
+    saturate: bool,
+    nearest: bool,
+}
+
+impl Default for Cast {
+    /// No product, and the rules of Rust's `as`.
+    fn default() -> Self {
+        Self::scaled(Scalar::ONE)
+    }
+}
+
+impl Cast {
+    /// Multiplies by `alpha` first: in f64 if either type is f64 or an integer of 32 or 64 bits, else in f32.
+    pub fn scaled(alpha: impl Into<Scalar>) -> Self {
+        Self { alpha: alpha.into(), saturate: false, nearest: false }
+    }
+
+    /// Whether integers clamp rather than wrap, and floats stop at their largest finite value.
+    #[must_use]
+    pub fn saturate(self, saturate: bool) -> Self {
+        Self { saturate, ..self }
+    }
+
+    /// Whether a float goes to the nearest integer (ties to even) rather than towards zero.
+    #[must_use]
+    pub fn nearest(self, nearest: bool) -> Self {
+        Self { nearest, ..self }
+    }
+
+    /// Whether casting `dtype` to itself copies its bits.
+    pub(crate) fn keeps_bits(&self, dtype: DType) -> bool {
+        self.alpha.is(1) && dtype != DType::Bool && !(self.saturate && dtype.is_float())
+    }
+
+    #[inline]
+    pub(crate) fn formula(&self, from: DType, to: DType) -> HtFormula {
+        let is_wide = |dtype: DType| dtype.size() >= 4 && dtype != DType::F32;
+        if !self.alpha.is(1) {
+            return self.product(from, to, is_wide(from) || is_wide(to));
+        }
+        let (Some(source), Some(target)) = (from.range(), to.range()) else {
+            let mut formula = self.product(from, to, is_wide(from));
+            formula.flags |= HT_ROUNDS_ONCE as u16;
+            return formula;
+        };
+        let limits = if self.saturate || to == DType::Bool { &target } else { &source };
+        let (low, high) = (*source.start().max(limits.start()), *source.end().min(limits.end()));
+        HtFormula {
+            constant: [low as u64, high as u64, 0],
+            operation: HT_CAST_INTEGER as u16,
+            // Read as unsigned, any value but 0 clamps to true.
+            from: if to == DType::Bool { HT_UNSIGNED } else { from.code() } as u16,
+            ..HtFormula::zeroed()
+        }
+    }
+
+    /// The formula that multiplies in f64, or else in f32.
+    #[inline]
+    pub(crate) fn product(&self, from: DType, to: DType, in_f64: bool) -> HtFormula {
+        let flag = |is_set: bool, flag: HtFlag| if is_set { flag as u16 } else { 0 };
+        HtFormula {
+            constant: [self.alpha.cast_to(if in_f64 { DType::F64 } else { DType::F32 }), 0, 0],
+            operation: if in_f64 { HT_CAST_DOUBLE } else { HT_CAST_SINGLE } as u16,
+            flags: flag(self.saturate, HT_SATURATE) | flag(self.nearest, HT_NEAREST),
+            from: from.code() as u16,
+            to: to.code() as u16,
+        }
+    }
+}
+
+/// Casts one real value, given and returned as bits, with the kernels' own code.
+pub(crate) fn convert(bits: u64, from: DType, to: DType) -> u64 {
+    cast_one(&Cast::default().formula(from, to), from.size() as u32, to.size() as u32, bits)
+}

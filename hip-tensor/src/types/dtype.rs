@@ -1,0 +1,117 @@
+use std::fmt;
+use std::ops::RangeInclusive;
+use std::str::FromStr;
+
+use kernels_hip::*;
+
+use crate::Error;
+use crate::error::error;
+
+macro_rules! dtypes {
+    ($($variant:ident $name:literal $size:literal $code:ident $doc:literal,)*) => {
+        /// An element type, as a value.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum DType {
+            $(#[doc = $doc] $variant,)*
+        }
+
+        impl DType {
+            /// Every type.
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            /// The name that it prints as and parses from: `f16`, `f8e4m3` and so on.
+            pub const fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name,)* }
+            }
+
+            /// The bytes in one element.
+            pub const fn size(self) -> usize {
+                match self { $(Self::$variant => $size,)* }
+            }
+
+            /// How the kernels read an element, or each part of a complex one.
+            pub(crate) const fn code(self) -> HtType {
+                match self { $(Self::$variant => $code,)* }
+            }
+        }
+    };
+}
+
+dtypes! {
+    Bool "bool" 1 HT_BOOL "One byte; any value but 0 is true.",
+    U8 "u8" 1 HT_UNSIGNED "[`u8`].",
+    I8 "i8" 1 HT_SIGNED "[`i8`].",
+    U16 "u16" 2 HT_UNSIGNED "[`u16`].",
+    I16 "i16" 2 HT_SIGNED "[`i16`].",
+    U32 "u32" 4 HT_UNSIGNED "[`u32`].",
+    I32 "i32" 4 HT_SIGNED "[`i32`].",
+    U64 "u64" 8 HT_UNSIGNED "[`u64`].",
+    I64 "i64" 8 HT_SIGNED "[`i64`].",
+    F8E4M3 "f8e4m3" 1 HT_E4M3 "[`F8E4M3`](crate::F8E4M3).",
+    F8E5M2 "f8e5m2" 1 HT_E5M2 "[`F8E5M2`](crate::F8E5M2).",
+    F8E4M3Fnuz "f8e4m3fnuz" 1 HT_E4M3FNUZ "[`F8E4M3Fnuz`](crate::F8E4M3Fnuz).",
+    F8E5M2Fnuz "f8e5m2fnuz" 1 HT_E5M2FNUZ "[`F8E5M2Fnuz`](crate::F8E5M2Fnuz).",
+    F16 "f16" 2 HT_IEEE "[`f16`](struct@crate::f16).",
+    BF16 "bf16" 2 HT_BF16 "[`bf16`](crate::bf16).",
+    F32 "f32" 4 HT_IEEE "[`f32`].",
+    F64 "f64" 8 HT_IEEE "[`f64`].",
+    C32 "c32" 4 HT_IEEE "A complex number: two `f16`.",
+    C64 "c64" 8 HT_IEEE "A complex number: two `f32`.",
+    C128 "c128" 16 HT_IEEE "A complex number: two `f64`.",
+}
+
+impl DType {
+    /// Whether it is a signed or unsigned integer.
+    pub const fn is_integer(self) -> bool {
+        matches!(self.code(), HT_SIGNED | HT_UNSIGNED)
+    }
+
+    /// Whether it is a real floating-point type.
+    pub const fn is_float(self) -> bool {
+        self.code() >= HT_IEEE && !self.is_complex()
+    }
+
+    /// Whether it is a pair of floats.
+    pub const fn is_complex(self) -> bool {
+        matches!(self, Self::C32 | Self::C64 | Self::C128)
+    }
+
+    /// The type of a complex type's parts; any other type is its own.
+    pub const fn real(self) -> Self {
+        match self {
+            Self::C32 => Self::F16,
+            Self::C64 => Self::F32,
+            Self::C128 => Self::F64,
+            real => real,
+        }
+    }
+
+    /// The values of an integer type, or of bool.
+    pub(crate) fn range(self) -> Option<RangeInclusive<i128>> {
+        let values = || 1 << (8 * self.size());
+        match self.code() {
+            HT_BOOL => Some(0..=1),
+            HT_UNSIGNED => Some(0..=values() - 1),
+            HT_SIGNED => Some(-values() / 2..=values() / 2 - 1),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for DType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl FromStr for DType {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        Self::ALL.iter().copied().find(|dtype| dtype.name() == name).ok_or_else(|| {
+            let names: Vec<_> = Self::ALL.iter().map(|dtype| dtype.name()).collect();
+            error!(InvalidArgument, "dtype", "`{name}` is not one of {}", names.join(", "))
+        })
+    }
+}
