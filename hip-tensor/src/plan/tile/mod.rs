@@ -4,6 +4,8 @@ mod banks;
 mod pack;
 mod search;
 mod staging;
+#[cfg(test)]
+mod tests;
 
 use kernels_hip::*;
 pub(super) use search::cheapest;

@@ -21,20 +21,24 @@ pub(super) fn candidates<'a>(problem: &'a Problem, tuning: &'a Tuning) -> impl I
     let mut boxes: Vec<Extents> = BIASES.iter().flat_map(|&bias| growth(problem, bias)).collect();
     boxes.sort_unstable();
     boxes.dedup();
-    boxes.into_iter().flat_map(move |steps| {
-        // The output's run may take in each further axis that continues a whole, packed one.
-        let continues = move |&axis: &usize| {
-            let packed_stride = problem.width(0) * steps[..axis].iter().product::<usize>();
-            let is_packed = |axis, stride| problem.axis(0, axis).stride == stride as isize;
-            axis == 0
-                || is_packed(0, problem.width(0))
-                    && steps[axis - 1] == problem.len(axis - 1)
-                    && is_packed(axis, packed_stride)
-        };
-        let tops = (0..problem.rank()).take_while(continues);
-        tops.flat_map(move |top| [false, true].map(|halo| Tiling::new(problem, tuning, steps, top, halo)))
-            .flatten()
-    })
+    boxes.into_iter().flat_map(move |steps| tilings(problem, tuning, steps))
+}
+
+/// The ways to write boxes of `steps`: with each possible top axis, and with a halo or without.
+pub(super) fn tilings<'a>(
+    problem: &'a Problem,
+    tuning: &'a Tuning,
+    steps: Extents,
+) -> impl Iterator<Item = Tiling<'a>> {
+    let is_packed = move |axis: usize| {
+        problem.axis(0, axis).stride as usize == problem.width(0) * steps[..axis].iter().product::<usize>()
+    };
+    let continues = move |&top: &usize| {
+        top == 0 || steps[top - 1] == problem.len(top - 1) && is_packed(top - 1) && is_packed(top)
+    };
+    let tops = (0..problem.rank()).take_while(continues);
+    tops.flat_map(move |top| [false, true].map(|halo| Tiling::new(problem, tuning, steps, top, halo)))
+        .flatten()
 }
 
 /// The boxes passed on the way up from one element, always doubling along the operand with the shortest runs.

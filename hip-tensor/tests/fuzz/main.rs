@@ -1,0 +1,86 @@
+//! Random operations on random views, against a reference that takes one element at a time.
+//!
+//! `HIP_TENSOR_FUZZ_CASES` sets the number of cases, and `HIP_TENSOR_FUZZ_SEED` the seed of the first.
+
+mod arithmetic;
+mod layouts;
+mod moves;
+#[path = "../reference/mod.rs"]
+mod reference;
+mod views;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use fastrand::Rng;
+use hip_tensor::{DType, Device, Op, Platform, Stream};
+use views::Operand;
+
+/// One case's source of randomness, and its stream.
+struct Case<'a> {
+    rng: Rng,
+    stream: &'a Stream,
+    /// About the most elements in an operand.
+    limit: usize,
+}
+
+impl Case<'_> {
+    fn dtype(&mut self, allowed: impl Fn(DType) -> bool) -> DType {
+        self.rng
+            .choice(DType::ALL.iter().copied().filter(|&dtype| allowed(dtype)).collect::<Vec<_>>())
+            .unwrap()
+    }
+
+    fn shape(&mut self, max_rank: usize) -> Vec<usize> {
+        views::shape(&mut self.rng, max_rank, self.limit)
+    }
+
+    fn input(&mut self, dtype: DType, shape: &[usize]) -> Operand {
+        Operand::new(&mut self.rng, self.stream, dtype, shape, true)
+    }
+
+    fn output(&mut self, dtype: DType, shape: &[usize]) -> Operand {
+        Operand::new(&mut self.rng, self.stream, dtype, shape, false)
+    }
+
+    /// Runs it, and returns what a failure should print.
+    fn run(&self, op: hip_tensor::Result<Op>) -> String {
+        let op = op.unwrap();
+        self.stream.run(&op).unwrap();
+        format!("{op:?}\n{}", self.stream.prepare(&op).unwrap())
+    }
+}
+
+fn for_each_seed(default_count: u64, mut check: impl FnMut(Rng)) {
+    let setting =
+        |name, default| std::env::var(name).map_or(default, |text: String| text.parse().expect(name));
+    let first = setting("HIP_TENSOR_FUZZ_SEED", 0);
+    for seed in first..first + setting("HIP_TENSOR_FUZZ_CASES", default_count) {
+        assert!(
+            catch_unwind(AssertUnwindSafe(|| check(Rng::with_seed(seed)))).is_ok(),
+            "the case with seed {seed} failed"
+        );
+    }
+}
+
+fn fuzz(checks: &[fn(&mut Case)]) {
+    let stream = Device::best().unwrap().stream().unwrap();
+    // A GPU takes the tile kernel only for larger outputs.
+    let (largest, count) =
+        if stream.device().info().platform == Platform::Cpu { (1 << 14, 3000) } else { (1 << 20, 600) };
+    for_each_seed(count, |mut rng| {
+        let (check, limit) = (*rng.choice(checks).unwrap(), largest >> rng.u32(0..8));
+        check(&mut Case { rng, stream: &stream, limit });
+    });
+}
+
+#[test]
+fn moves_agree_with_the_reference() {
+    use moves::*;
+    fuzz(&[copy, copy, copy, reshape, flat_roll, join, pad, repeat, meshgrid, index, batch]);
+}
+
+#[test]
+fn arithmetic_agrees_with_the_reference() {
+    use arithmetic::*;
+    fuzz(&[set, blend, blend, cast, cast, affine]);
+}

@@ -1,0 +1,188 @@
+use hip_tensor::{DType, Indexing, Op};
+
+use crate::Case;
+use crate::views::{Array, Operand};
+
+/// Checks that each element of `output` has become the element of `input` at the given position.
+fn expect_moved(case: &Case, output: &mut Operand, input: &Operand, positions: &[usize], what: &str) {
+    assert_eq!(positions.len(), output.positions.items.len());
+    positions.iter().enumerate().for_each(|(i, &position)| output.expect(i, input.element(position)));
+    assert!(output.agrees(case.stream, <[u8]>::eq), "{what}");
+}
+
+fn pair(case: &mut Case) -> (Operand, Operand) {
+    let (dtype, shape) = (case.dtype(|_| true), case.shape(8));
+    (case.input(dtype, &shape), case.output(dtype, &shape))
+}
+
+pub fn copy(case: &mut Case) {
+    let (x, mut y) = pair(case);
+    let what = case.run(Op::copy(&x.view, &mut y.view));
+    expect_moved(case, &mut y, &x, &x.positions.items, &what);
+}
+
+pub fn batch(case: &mut Case) {
+    let count = case.rng.usize(1..100);
+    case.limit = (case.limit * 4 / count).max(1);
+    let mut pairs: Vec<_> = (0..count).map(|_| pair(case)).collect();
+    let ops: Vec<Op> = pairs.iter_mut().map(|(x, y)| Op::copy(&x.view, &mut y.view).unwrap()).collect();
+    case.stream.run_batch(&ops).unwrap();
+    pairs.iter_mut().for_each(|(x, y)| expect_moved(case, y, x, &x.positions.items, "batch"));
+}
+
+/// A shape with as many elements.
+pub fn regrouped(rng: &mut fastrand::Rng, shape: &[usize]) -> Vec<usize> {
+    let mut other = vec![1; rng.usize(1..=5)];
+    let mut left: usize = shape.iter().product();
+    for factor in [2, 2, 2, 2, 2, 2, 3, 3, 5, 7] {
+        if left > 0 && left.is_multiple_of(factor) {
+            left /= factor;
+            *rng.choice(&mut other).unwrap() *= factor;
+        }
+    }
+    *rng.choice(&mut other).unwrap() *= left;
+    other
+}
+
+pub fn reshape(case: &mut Case) {
+    let (dtype, shape) = (case.dtype(|_| true), case.shape(8));
+    let other = regrouped(&mut case.rng, &shape);
+    let (x, mut y) = (case.input(dtype, &shape), case.output(dtype, &other));
+    let what = case.run(Op::copy_reshaped(&x.view, &mut y.view));
+    expect_moved(case, &mut y, &x, &x.positions.items, &what);
+}
+
+pub fn flat_roll(case: &mut Case) {
+    let (x, mut y) = pair(case);
+    let (shift, mut positions) = (case.rng.i64(..), x.positions.items.clone());
+    let steps = shift.rem_euclid(positions.len().max(1) as i64);
+    positions.rotate_right(steps as usize);
+    let what = case.run(Op::copy(&x.view.roll_flat(shift).unwrap(), &mut y.view));
+    expect_moved(case, &mut y, &x, &positions, &what);
+}
+
+/// `cat` and `stack`.
+pub fn join(case: &mut Case) {
+    let (dtype, mut shape, is_stack) = (case.dtype(|_| true), case.shape(7), case.rng.bool());
+    let dim = case.rng.usize(..=shape.len());
+    let lens: Vec<usize> =
+        (0..case.rng.usize(1..5)).map(|_| if is_stack { 1 } else { case.rng.usize(..9) }).collect();
+    shape.insert(dim, 0);
+    let mut with_len = |len| {
+        shape[dim] = len;
+        shape.clone()
+    };
+    let parts: Vec<Operand> = lens.iter().map(|&len| case.input(dtype, &with_len(len))).collect();
+    let mut y = case.output(dtype, &with_len(lens.iter().sum()));
+
+    let views = parts.iter().map(|part| {
+        if is_stack { part.view.view().squeeze(dim as isize).unwrap() } else { part.view.view() }
+    });
+    let views: Vec<_> = views.collect();
+    let what = case.run(if is_stack { Op::stack } else { Op::cat }(&views, dim as isize, &mut y.view));
+
+    let (numbers, mut start) = (Array { shape, items: (0..y.view.len()).collect() }, 0);
+    for (part, len) in parts.iter().zip(lens) {
+        for (&i, &position) in numbers.along(dim, len, |i| start + i).items.iter().zip(&part.positions.items)
+        {
+            y.expect(i, part.element(position));
+        }
+        start += len;
+    }
+    assert!(y.agrees(case.stream, <[u8]>::eq), "{what}");
+}
+
+pub fn pad(case: &mut Case) {
+    let (dtype, shape) = (case.dtype(|_| true), case.shape(5));
+    let widths: Vec<(usize, usize)> = shape
+        .iter()
+        .map(|_| (case.rng.usize(..5).saturating_sub(2), case.rng.usize(..5).saturating_sub(2)))
+        .collect();
+    let padded: Vec<usize> =
+        shape.iter().zip(&widths).map(|(len, (before, after))| before + len + after).collect();
+    let (x, mut y) = (case.input(dtype, &shape), case.output(dtype, &padded));
+    let what = case.run(Op::pad(&x.view, &widths, 1, &mut y.view));
+
+    let one = case.stream.download_bytes(&case.stream.full_dyn(dtype, [], 1).unwrap()).unwrap();
+    let sources = Array::from_fn(&padded, |index| {
+        let inner = |dim: usize| index[dim].wrapping_sub(widths[dim].0);
+        if (0..shape.len()).all(|dim| inner(dim) < shape[dim]) { x.positions.at(inner) } else { usize::MAX }
+    });
+    for (i, &position) in sources.items.iter().enumerate() {
+        y.expect(i, if position == usize::MAX { &one } else { x.element(position) });
+    }
+    assert!(y.agrees(case.stream, <[u8]>::eq), "{what}");
+}
+
+pub fn repeat(case: &mut Case) {
+    case.limit = case.limit / 16 + 1;
+    let (dtype, shape) = (case.dtype(|_| true), case.shape(8));
+    let added = case.rng.usize(..=(8 - shape.len()).min(1));
+    let counts: Vec<usize> =
+        (0..added + shape.len()).map(|_| case.rng.usize(1..=if shape.len() > 4 { 2 } else { 3 })).collect();
+    let tiled: Vec<usize> =
+        [1].iter().take(added).chain(&shape).zip(&counts).map(|(len, count)| len * count).collect();
+    let (x, mut y) = (case.input(dtype, &shape), case.output(dtype, &tiled));
+    let what = case.run(Op::repeat(&x.view, &counts, &mut y.view));
+    expect_moved(case, &mut y, &x, &x.positions.broadcast(&tiled).items, &what);
+}
+
+pub fn meshgrid(case: &mut Case) {
+    let (dtype, mut lens) = (case.dtype(|_| true), case.shape(7));
+    lens.push(case.rng.usize(1..4));
+    let input = |&len: &usize| {
+        let shape = regrouped(&mut case.rng, &[len]);
+        case.input(dtype, &shape)
+    };
+    let inputs: Vec<Operand> = lens.iter().map(input).collect();
+    let indexing = if case.rng.bool() { Indexing::Ij } else { Indexing::Xy };
+    let dim_of = |input: usize| {
+        if indexing == Indexing::Xy && lens.len() > 1 && input < 2 { 1 - input } else { input }
+    };
+    let shape: Vec<usize> = (0..lens.len()).map(|dim| lens[dim_of(dim)]).collect();
+    let mut outputs: Vec<Operand> = lens.iter().map(|_| case.output(dtype, &shape)).collect();
+
+    let views: Vec<_> = inputs.iter().map(|input| input.view.view()).collect();
+    let mut targets: Vec<_> = outputs.iter().map(|output| output.view.clone()).collect();
+    let what = case.run(Op::meshgrid(&views, indexing, &mut targets));
+    for (number, (x, y)) in inputs.iter().zip(&mut outputs).enumerate() {
+        expect_moved(
+            case,
+            y,
+            x,
+            &Array::from_fn(&shape, |index| x.positions.items[index[dim_of(number)]]).items,
+            &what,
+        );
+    }
+}
+
+/// `index_select` and `index_copy`.
+pub fn index(case: &mut Case) {
+    let (dtype, mut shape) = (case.dtype(|_| true), case.shape(7));
+    let dim = case.rng.usize(..=shape.len());
+    shape.insert(dim, case.rng.usize(1..9));
+    let mut chosen: Vec<usize> = (0..shape[dim]).collect();
+    case.rng.shuffle(&mut chosen);
+    chosen.truncate(case.rng.usize(..=shape[dim]));
+    let mut rows = shape.clone();
+    rows[dim] = chosen.len();
+
+    let index_type = case.dtype(|dtype| matches!(dtype, DType::U32 | DType::I32 | DType::I64));
+    let bytes: Vec<u8> = chosen
+        .iter()
+        .rev()
+        .flat_map(|&i| (i as u64).to_le_bytes().into_iter().take(index_type.size()))
+        .collect();
+    let reversed = case.stream.upload_bytes(&bytes, index_type, [chosen.len()]).unwrap();
+    let indices = reversed.flip([0]).unwrap();
+    if case.rng.bool() {
+        let (x, mut y) = (case.input(dtype, &shape), case.output(dtype, &rows));
+        let what = case.run(Op::index_select(&x.view, dim as isize, &indices, &mut y.view));
+        expect_moved(case, &mut y, &x, &x.positions.along(dim, chosen.len(), |i| chosen[i]).items, &what);
+    } else {
+        let (x, mut y) = (case.input(dtype, &rows), case.output(dtype, &shape));
+        let what = case.run(Op::index_copy(&x.view, dim as isize, &indices, &mut y.view));
+        y.positions = y.positions.along(dim, chosen.len(), |i| chosen[i]);
+        expect_moved(case, &mut y, &x, &x.positions.items, &what);
+    }
+}
