@@ -1,0 +1,54 @@
+//! The clock: what a call costs its caller, with calls issued back to back.
+
+use std::time::Instant;
+
+use anyhow::Result;
+use hip_tensor::{DType, Stream};
+
+use crate::buffers::{Buffers, Contents};
+use crate::case::{Action, Operand, Task};
+
+const ROUNDS: usize = 5;
+/// A round is cut to about this long, which only a slow device notices.
+const LONGEST_ROUND_US: f64 = 100_000.0;
+
+/// Enough calls that the one wait at the end of a round is lost among them.
+pub fn calls_per_round(bytes: usize, is_batch: bool) -> usize {
+    match (bytes > 32 << 20, is_batch) {
+        (true, _) => 40,
+        (false, true) => 200,
+        (false, false) => 2000,
+    }
+}
+
+/// Microseconds a call: the median of the rounds, each of up to `calls` calls and then one wait.
+pub fn microseconds(
+    stream: &Stream,
+    calls: usize,
+    mut call: impl FnMut() -> hip_tensor::Result<()>,
+) -> Result<f64> {
+    let mut round = |calls: usize| -> Result<f64> {
+        stream.synchronize()?;
+        let start = Instant::now();
+        for _ in 0..calls {
+            call()?;
+        }
+        stream.synchronize()?;
+        Ok(start.elapsed().as_secs_f64() * 1e6 / calls as f64)
+    };
+    // The first call makes the plan; the next ones show how many fit in a round.
+    round(1)?;
+    let calls = ((LONGEST_ROUND_US / round(3)?) as usize).clamp(1, calls);
+    let mut rounds = (0..ROUNDS).map(|_| round(calls)).collect::<Result<Vec<_>>>()?;
+    rounds.sort_by(f64::total_cmp);
+    Ok(rounds[ROUNDS / 2])
+}
+
+/// What the runtime's own copy takes for this much traffic: half of it read, and half written.
+pub fn memcpy_microseconds(stream: &Stream, bytes: usize) -> Result<f64> {
+    let half =
+        Operand { dtype: DType::U8, shape: vec![bytes / 2], view: Vec::new(), bytes: None, below: None };
+    let copy = Task { action: Action::Copy, inputs: vec![half.clone()], outputs: vec![half] };
+    let Buffers { inputs, outputs } = &mut Buffers::of(stream, [&copy].into_iter(), Contents::Repeated)?[0];
+    microseconds(stream, calls_per_round(bytes, false), || stream.memcpy(&inputs[0], &mut outputs[0]))
+}

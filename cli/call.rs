@@ -1,0 +1,109 @@
+//! A task bound to views of its buffers, so that calling it costs only what the library does.
+
+use hip_tensor::{Dyn, Kind, Layout, Op, Result, Stream, Tensor, View, ViewMut};
+
+use crate::buffers::Buffers;
+use crate::case::{Action, Operand, Task};
+
+pub struct Call<'a, T: Kind = Dyn> {
+    pub action: &'a Action,
+    /// The inputs that must have the outputs' type.
+    pub sources: Vec<View<'a, T>>,
+    /// The inputs after those, of any type: indices, and what a cast reads.
+    pub others: Vec<View<'a, Dyn>>,
+    pub outputs: Vec<ViewMut<'a, T>>,
+    /// Whether the first input and the first output differ in shape.
+    pub reshapes: bool,
+}
+
+impl<'a> Call<'a> {
+    /// One call for each task.
+    pub fn of(tasks: impl Iterator<Item = &'a Task>, buffers: &'a mut [Buffers]) -> Result<Vec<Self>> {
+        tasks.zip(buffers).map(|(task, buffers)| Self::new(task, buffers)).collect()
+    }
+
+    fn new(task: &'a Task, buffers: &'a mut Buffers) -> Result<Self> {
+        let mut sources = Vec::new();
+        for (operand, tensor) in task.inputs.iter().zip(&buffers.inputs) {
+            sources.push(tensor.with_layout(checked_layout(operand, tensor)?)?);
+        }
+        let mut outputs = Vec::new();
+        for (operand, tensor) in task.outputs.iter().zip(&mut buffers.outputs) {
+            let layout = checked_layout(operand, tensor)?;
+            outputs.push(tensor.view_mut().with_layout(layout)?);
+        }
+        let others = sources.split_off(match task.action {
+            Action::Cast(_) | Action::Affine(_) => 0,
+            Action::IndexSelect(_) | Action::IndexCopy(_) => 1,
+            _ => sources.len(),
+        });
+        let reshapes = sources.first().map(View::shape) != outputs.first().map(ViewMut::shape);
+        Ok(Self { action: &task.action, sources, others, outputs, reshapes })
+    }
+}
+
+/// Each step has to stay within the buffer, not only the last.
+fn checked_layout(operand: &Operand, tensor: &Tensor<Dyn>) -> Result<Layout> {
+    let mut steps = operand.view.iter();
+    let view = steps.try_fold(tensor.view(), |view, step| view.with_layout(step.apply(view.layout())?))?;
+    Ok(*view.layout())
+}
+
+impl<T: Kind> Call<'_, T> {
+    /// Calls the stream's method for the operation.
+    pub fn run(&mut self, stream: &Stream) -> Result<()> {
+        let Self { action, sources: x, others, outputs: y, reshapes } = self;
+        match **action {
+            Action::Copy if *reshapes => stream.copy_reshaped(&x[0], &mut y[0]),
+            Action::Copy => stream.copy(&x[0], &mut y[0]),
+            Action::Meshgrid(indexing) => stream.meshgrid_into(x, indexing, y),
+            Action::Cat(dim) => stream.cat_into(x, dim, &mut y[0]),
+            Action::Stack(dim) => stream.stack_into(x, dim, &mut y[0]),
+            Action::Pad(ref widths, value) => stream.pad_into(&x[0], widths, value, &mut y[0]),
+            Action::Repeat(ref counts) => stream.repeat_into(&x[0], counts, &mut y[0]),
+            Action::IndexSelect(dim) => stream.index_select_into(&x[0], dim, &others[0], &mut y[0]),
+            Action::IndexCopy(dim) => stream.index_copy(&x[0], dim, &others[0], &mut y[0]),
+            Action::Set(value) => stream.set(value, &mut y[0]),
+            Action::Scale(alpha) => stream.scale(alpha, &mut y[0]),
+            Action::Transform { alpha, beta, .. } => stream.transform(alpha, &x[0], beta, &mut y[0]),
+            Action::Binary { op, factors, .. } => stream.op_tensor(op, factors, &x[0], &x[1], &mut y[0]),
+            Action::BinaryInPlace(op, factors) => stream.op_tensor_in_place(op, factors, &x[0], &mut y[0]),
+            Action::Cast(cast) => stream.cast_with(cast, &others[0], &mut y[0]),
+            Action::Affine(cast) => {
+                stream.affine_cast(cast, &others[0], &others[1], others.get(2), &mut y[0])
+            }
+        }
+    }
+
+    /// The same operation as a value, to prepare or to put in a batch.
+    pub fn op(&mut self) -> Result<Op<'_>> {
+        let Self { action, sources: x, others, outputs: y, reshapes } = self;
+        match **action {
+            Action::Copy if *reshapes => Op::copy_reshaped(&x[0], &mut y[0]),
+            Action::Copy => Op::copy(&x[0], &mut y[0]),
+            Action::Meshgrid(indexing) => Op::meshgrid(x, indexing, y),
+            Action::Cat(dim) => Op::cat(x, dim, &mut y[0]),
+            Action::Stack(dim) => Op::stack(x, dim, &mut y[0]),
+            Action::Pad(ref widths, value) => Op::pad(&x[0], widths, value, &mut y[0]),
+            Action::Repeat(ref counts) => Op::repeat(&x[0], counts, &mut y[0]),
+            Action::IndexSelect(dim) => Op::index_select(&x[0], dim, &others[0], &mut y[0]),
+            Action::IndexCopy(dim) => Op::index_copy(&x[0], dim, &others[0], &mut y[0]),
+            Action::Set(value) => Op::set(value, &mut y[0]),
+            Action::Scale(alpha) => Op::scale(alpha, &mut y[0]),
+            Action::Transform { alpha, beta, .. } => Op::transform(alpha, &x[0], beta, &mut y[0]),
+            Action::Binary { op, factors, .. } => Op::op_tensor(op, factors, &x[0], &x[1], &mut y[0]),
+            Action::BinaryInPlace(op, factors) => Op::op_tensor_in_place(op, factors, &x[0], &mut y[0]),
+            Action::Cast(cast) => Op::cast(cast, &others[0], &mut y[0]),
+            Action::Affine(cast) => Op::affine_cast(cast, &others[0], &others[1], others.get(2), &mut y[0]),
+        }
+    }
+}
+
+/// Submits the calls together, building the list of operations anew as a user would.
+pub fn run_batch<T: Kind>(stream: &Stream, calls: &mut [Call<T>]) -> Result<()> {
+    let mut ops = Vec::with_capacity(calls.len());
+    for call in calls {
+        ops.push(call.op()?);
+    }
+    stream.run_batch(&ops)
+}

@@ -1,0 +1,229 @@
+//! A case as it is written, and the checks that make it a [`Case`].
+
+use anyhow::{Context, Result, bail, ensure};
+use hip_tensor::{BinaryOp, Cast, Factors, Indexing, Scalar};
+use serde::{Deserialize, Serialize};
+use serde_json::Number;
+
+use super::{Action, Case, Expect, Operand, Task};
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(deny_unknown_fields, expecting = "a case")]
+pub struct Line {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    pub op: OpName,
+    #[serde(default)]
+    pub inputs: Vec<Operand>,
+    #[serde(default)]
+    pub outputs: Vec<Operand>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub alpha: Vec<Number>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub beta: Option<Number>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dim: Option<isize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub indexing: Option<IndexingName>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub widths: Option<Vec<(usize, usize)>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub counts: Option<Vec<usize>>,
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub saturate: bool,
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub nearest: bool,
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub in_place: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cases: Option<Vec<Line>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expect: Option<String>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OpName {
+    #[default]
+    Copy,
+    Meshgrid,
+    Cat,
+    Stack,
+    Pad,
+    Repeat,
+    IndexSelect,
+    IndexCopy,
+    Set,
+    Scale,
+    Transform,
+    Add,
+    Mul,
+    Min,
+    Max,
+    Cast,
+    Affine,
+    Batch,
+}
+
+#[derive(Clone, Copy, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum IndexingName {
+    Ij,
+    Xy,
+}
+
+fn is_false(flag: &bool) -> bool {
+    !flag
+}
+
+impl TryFrom<Line> for Case {
+    type Error = anyhow::Error;
+
+    fn try_from(mut line: Line) -> Result<Self> {
+        let id = required(&mut line.id, "id")?;
+        let expect = line.expect.take().map(expectation).transpose()?;
+        let is_batch = line.op == OpName::Batch;
+        let tasks = if is_batch { line.into_batch()? } else { vec![line.into_task()?] };
+        Ok(Self { id, tasks, is_batch, expect })
+    }
+}
+
+/// Each field is taken out as it is used, so one that the operation would ignore is left over, and refused.
+impl Line {
+    fn into_batch(mut self) -> Result<Vec<Task>> {
+        let members = required(&mut self.cases, "cases")?.into_iter().enumerate();
+        self.require_nothing_left()?;
+        members
+            .map(|(number, member)| member.into_task().with_context(|| format!("cases[{number}]")))
+            .collect()
+    }
+
+    fn into_task(mut self) -> Result<Task> {
+        let action = self.take_action()?;
+        let (inputs, outputs) = (std::mem::take(&mut self.inputs), std::mem::take(&mut self.outputs));
+        self.require_nothing_left()?;
+        let task = Task { action, inputs, outputs };
+        self.require_operand_counts(&task)?;
+        task.operands().try_for_each(Operand::validate)?;
+        Ok(task)
+    }
+
+    fn take_action(&mut self) -> Result<Action> {
+        Ok(match self.op {
+            OpName::Copy => Action::Copy,
+            OpName::Meshgrid => Action::Meshgrid(match required(&mut self.indexing, "indexing")? {
+                IndexingName::Ij => Indexing::Ij,
+                IndexingName::Xy => Indexing::Xy,
+            }),
+            OpName::Cat => Action::Cat(required(&mut self.dim, "dim")?),
+            OpName::Stack => Action::Stack(required(&mut self.dim, "dim")?),
+            OpName::Pad => Action::Pad(required(&mut self.widths, "widths")?, self.take_alpha()),
+            OpName::Repeat => Action::Repeat(required(&mut self.counts, "counts")?),
+            OpName::IndexSelect => Action::IndexSelect(required(&mut self.dim, "dim")?),
+            OpName::IndexCopy => Action::IndexCopy(required(&mut self.dim, "dim")?),
+            OpName::Set => Action::Set(self.take_alpha()),
+            OpName::Scale => Action::Scale(self.take_alpha()),
+            OpName::Transform => {
+                let (beta, reads_output) = self.take_beta();
+                Action::Transform { alpha: self.take_alpha(), beta, reads_output }
+            }
+            OpName::Add => self.take_binary(BinaryOp::Add),
+            OpName::Mul => self.take_binary(BinaryOp::Mul),
+            OpName::Min => self.take_binary(BinaryOp::Min),
+            OpName::Max => self.take_binary(BinaryOp::Max),
+            OpName::Cast => Action::Cast(self.take_cast()),
+            OpName::Affine => Action::Affine(self.take_cast()),
+            OpName::Batch => bail!("a batch cannot hold a batch"),
+        })
+    }
+
+    fn take_binary(&mut self, op: BinaryOp) -> Action {
+        let (beta, reads_output) = self.take_beta();
+        let factors = Factors::new(self.take_alpha(), self.take_alpha(), beta);
+        match std::mem::take(&mut self.in_place) {
+            true => Action::BinaryInPlace(op, factors),
+            false => Action::Binary { op, factors, reads_output },
+        }
+    }
+
+    fn take_cast(&mut self) -> Cast {
+        Cast::scaled(self.take_alpha())
+            .saturate(std::mem::take(&mut self.saturate))
+            .nearest(std::mem::take(&mut self.nearest))
+    }
+
+    fn take_alpha(&mut self) -> Scalar {
+        if self.alpha.is_empty() { 1.into() } else { scalar(&self.alpha.remove(0)) }
+    }
+
+    /// The factor, and whether it is other than 0.
+    fn take_beta(&mut self) -> (Scalar, bool) {
+        self.beta.take().map_or((0.into(), false), |beta| (scalar(&beta), beta.as_f64() != Some(0.0)))
+    }
+
+    /// A factor that has its default value does no harm.
+    fn require_nothing_left(&self) -> Result<()> {
+        let fields = [
+            ("id", self.id.is_some()),
+            ("inputs", !self.inputs.is_empty()),
+            ("outputs", !self.outputs.is_empty()),
+            ("alpha", self.alpha.iter().any(|alpha| alpha.as_f64() != Some(1.0))),
+            ("beta", self.beta.iter().any(|beta| beta.as_f64() != Some(0.0))),
+            ("dim", self.dim.is_some()),
+            ("indexing", self.indexing.is_some()),
+            ("widths", self.widths.is_some()),
+            ("counts", self.counts.is_some()),
+            ("saturate", self.saturate),
+            ("nearest", self.nearest),
+            ("in_place", self.in_place),
+            ("cases", self.cases.is_some()),
+            ("expect", self.expect.is_some()),
+        ];
+        match fields.iter().find(|(_, is_left)| *is_left) {
+            Some((field, _)) => bail!("this `{}` has no use for what `{field}` holds", self.op.name()),
+            None => Ok(()),
+        }
+    }
+
+    /// Where the library takes a list, it is the judge of the length.
+    fn require_operand_counts(&self, task: &Task) -> Result<()> {
+        let (name, inputs, outputs) = (self.op.name(), task.inputs.len(), task.outputs.len());
+        let (takes, is_right) = match task.action {
+            Action::Meshgrid(_) => return Ok(()),
+            Action::Cat(_) | Action::Stack(_) => ("any inputs", true),
+            Action::Set(_) | Action::Scale(_) => ("no input", inputs == 0),
+            Action::Binary { .. } | Action::IndexSelect(_) | Action::IndexCopy(_) => {
+                ("2 inputs", inputs == 2)
+            }
+            Action::Affine(_) => ("2 or 3 inputs", inputs == 2 || inputs == 3),
+            _ => ("1 input", inputs == 1),
+        };
+        ensure!(is_right && outputs == 1, "`{name}` takes {takes} and 1 output, not {inputs} and {outputs}");
+        Ok(())
+    }
+}
+
+impl OpName {
+    pub fn name(self) -> String {
+        serde_json::json!(self).as_str().unwrap_or_default().into()
+    }
+}
+
+fn required<T>(field: &mut Option<T>, name: &str) -> Result<T> {
+    field.take().with_context(|| format!("missing field `{name}`"))
+}
+
+fn expectation(text: String) -> Result<Expect> {
+    if text == "error" {
+        return Ok(Expect::Refusal);
+    }
+    let is_digest = text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    ensure!(is_digest, "`expect` is `{text}`, which is neither a SHA-256 in hex nor \"error\"");
+    Ok(Expect::Digest(text.to_ascii_lowercase()))
+}
+
+/// An integer stays exact.
+fn scalar(number: &Number) -> Scalar {
+    let integer = number.as_i64().map(Scalar::from).or(number.as_u64().map(Scalar::from));
+    integer.unwrap_or_else(|| number.as_f64().unwrap_or(f64::NAN).into())
+}

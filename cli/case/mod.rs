@@ -1,0 +1,58 @@
+//! Cases, as plain data. `docs/cases.md` defines the format.
+
+mod line;
+mod operand;
+mod pattern;
+mod reader;
+mod traffic;
+
+use hip_tensor::{BinaryOp, Cast, Factors, Indexing, Scalar};
+pub use operand::Operand;
+pub use reader::{QUICK_SUITES, read_cases, suite_names};
+
+/// One operation, or a batch of them, with the result that it should have.
+pub struct Case {
+    pub id: String,
+    pub tasks: Vec<Task>,
+    pub is_batch: bool,
+    pub expect: Option<Expect>,
+}
+
+#[derive(PartialEq)]
+pub enum Expect {
+    Digest(String),
+    Refusal,
+}
+
+/// One operation. It has as many operands as its action takes.
+pub struct Task {
+    pub action: Action,
+    pub inputs: Vec<Operand>,
+    pub outputs: Vec<Operand>,
+}
+
+/// An operation's arguments other than its tensors, as the library takes them.
+pub enum Action {
+    Copy,
+    Meshgrid(Indexing),
+    Cat(isize),
+    Stack(isize),
+    Pad(Vec<(usize, usize)>, Scalar),
+    Repeat(Vec<usize>),
+    IndexSelect(isize),
+    IndexCopy(isize),
+    Set(Scalar),
+    Scale(Scalar),
+    Transform { alpha: Scalar, beta: Scalar, reads_output: bool },
+    Binary { op: BinaryOp, factors: Factors, reads_output: bool },
+    BinaryInPlace(BinaryOp, Factors),
+    Cast(Cast),
+    Affine(Cast),
+}
+
+impl Task {
+    /// The inputs, then the outputs: the order that numbers their patterns.
+    pub fn operands(&self) -> impl Iterator<Item = &Operand> {
+        self.inputs.iter().chain(&self.outputs)
+    }
+}

@@ -1,0 +1,61 @@
+//! What `check` and `bench` share: which cases to run, and on which device.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use hip_tensor::{Device, KernelOrigin};
+
+use crate::case::{self, Case};
+use crate::note;
+
+#[derive(clap::Args)]
+pub struct Selection {
+    /// Case files, or the names of built-in suites
+    #[arg(value_name = "FILE", long_help = format!("Case files, or built-in suites: {}", case::suite_names()))]
+    files: Vec<PathBuf>,
+    /// cpu, amd or nvidia, with an optional :N [default: the best]
+    #[arg(long)]
+    device: Option<String>,
+    /// Keep the cases whose ids contain this
+    #[arg(long, value_name = "TEXT")]
+    only: Option<String>,
+}
+
+impl Selection {
+    /// The cases of the files named, or else of the `default` suites.
+    pub fn cases(&self, default: &[&str]) -> Result<Vec<Case>> {
+        let default: Vec<PathBuf> = default.iter().map(PathBuf::from).collect();
+        let mut cases = Vec::new();
+        for file in if self.files.is_empty() { &default } else { &self.files } {
+            cases.extend(case::read_cases(file)?);
+        }
+        self.narrow(cases, |case| &case.id)
+    }
+
+    /// Applies `--only`. Running nothing must not look like passing.
+    pub fn narrow<C>(&self, mut cases: Vec<C>, id: impl Fn(&C) -> &str) -> Result<Vec<C>> {
+        let only = self.only.as_deref().unwrap_or_default();
+        cases.retain(|case| id(case).contains(only));
+        match (&cases[..], only) {
+            ([], "") => bail!("there are no cases"),
+            ([], only) => bail!("no case has `{only}` in its id"),
+            _ => Ok(cases),
+        }
+    }
+
+    /// Opens the device, and names it on standard error.
+    pub fn open(&self) -> Result<Device> {
+        let device = self.device.as_deref().map_or_else(Device::best, str::parse)?;
+        note(format_args!("device: {device}; kernels: {}", kernel_origin(device)));
+        Ok(device)
+    }
+}
+
+pub fn kernel_origin(device: Device) -> &'static str {
+    match device.kernel_origin() {
+        KernelOrigin::Embedded => "embedded in this build",
+        KernelOrigin::Cached => "cached by an earlier run",
+        KernelOrigin::Compiled => "compiled just now",
+        _ => "of another origin",
+    }
+}
