@@ -42,7 +42,7 @@ impl Buffers {
     }
 }
 
-pub fn require_room<'a>(device: Device, operands: impl Iterator<Item = &'a Operand>) -> Result<()> {
+fn require_room<'a>(device: Device, operands: impl Iterator<Item = &'a Operand>) -> Result<()> {
     let mut needed = 0u128;
     for operand in operands {
         needed += Layout::packed(&operand.shape)?.len() as u128 * operand.dtype.size() as u128;

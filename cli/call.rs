@@ -1,6 +1,6 @@
 //! A task bound to views of its buffers, so that calling it costs only what the library does.
 
-use hip_tensor::{Dyn, Kind, Layout, Op, Result, Stream, Tensor, View, ViewMut};
+use hip_tensor::{Dyn, Element, Kind, Layout, Op, Result, Stream, Tensor, View, ViewMut};
 
 use crate::buffers::Buffers;
 use crate::case::{Action, Operand, Task};
@@ -39,6 +39,14 @@ impl<'a> Call<'a> {
         });
         let reshapes = sources.first().map(View::shape) != outputs.first().map(ViewMut::shape);
         Ok(Self { action: &task.action, sources, others, outputs, reshapes })
+    }
+
+    /// The same call, with the outputs' type known to the compiler.
+    pub fn into_typed<T: Element>(self) -> Result<Call<'a, T>> {
+        let Self { action, sources, others, outputs, reshapes } = self;
+        let sources = sources.into_iter().map(View::into_typed).collect::<Result<_>>()?;
+        let outputs = outputs.into_iter().map(ViewMut::into_typed).collect::<Result<_>>()?;
+        Ok(Call { action, sources, others, outputs, reshapes })
     }
 }
 
@@ -99,8 +107,14 @@ impl<T: Kind> Call<'_, T> {
     }
 }
 
+/// Runs a case: its one call, or its batch.
+#[inline]
+pub fn run_case(stream: &Stream, calls: &mut [Call], is_batch: bool) -> Result<()> {
+    if is_batch { run_batch(stream, calls) } else { calls[0].run(stream) }
+}
+
 /// Submits the calls together, building the list of operations anew as a user would.
-pub fn run_batch<T: Kind>(stream: &Stream, calls: &mut [Call<T>]) -> Result<()> {
+pub fn run_batch(stream: &Stream, calls: &mut [Call]) -> Result<()> {
     let mut ops = Vec::with_capacity(calls.len());
     for call in calls {
         ops.push(call.op()?);

@@ -7,19 +7,12 @@ use hip_tensor::{ErrorKind, Stream};
 use serde::Serialize;
 
 use crate::buffers::{self, Buffers, Contents};
-use crate::call::{Call, run_batch};
+use crate::call::{Call, run_case};
 use crate::case::{Case, Expect, QUICK_SUITES};
-use crate::selection::Selection;
+use crate::common::CommonOptions;
+use crate::progress::Progress;
+use crate::report::Report;
 use crate::{note, print};
-
-#[derive(clap::Args)]
-pub struct Options {
-    #[command(flatten)]
-    selection: Selection,
-    /// Print one JSON line a case, and nothing else
-    #[arg(long)]
-    json: bool,
-}
 
 #[derive(Serialize)]
 struct Row<'a> {
@@ -30,32 +23,48 @@ struct Row<'a> {
     error: Option<String>,
 }
 
-pub fn run(options: &Options) -> Result<ExitCode> {
-    let cases = options.selection.cases(QUICK_SUITES)?;
-    let stream = options.selection.open()?.stream()?;
-    let say = |line: &str| if options.json { Ok(note(line)) } else { print(line) };
+pub fn run(options: &CommonOptions) -> Result<ExitCode> {
+    let cases = options.cases(QUICK_SUITES)?;
+    let report = Report::open(options)?;
+    let stream = options.open()?.stream()?;
+    let progress = Progress::quiet(cases.len());
     let mut failures = Vec::new();
     for case in &cases {
+        progress.start(&case.id);
         let outcome = digest(&stream, case);
         if options.json {
             let error = outcome.as_ref().err().map(ToString::to_string);
-            print(serde_json::to_string(&Row { id: &case.id, sha256: outcome.as_ref().ok(), error })?)?;
+            progress.print_json(&Row { id: &case.id, sha256: outcome.as_ref().ok(), error })?;
         }
         if let Some(fault) = fault(case.expect.as_ref(), &outcome) {
-            let failure = format!("FAILED {}: {fault}", case.id);
-            say(&failure)?;
-            failures.push(failure);
+            failures.push(format!("- FAILED `{}`: {fault}\n", case.id));
         }
     }
-    say(&format!("{} of {} cases passed", cases.len() - failures.len(), cases.len()))?;
+    drop(progress);
+
+    let summary = summary(&cases, &failures);
+    report.append(stream.device(), &summary)?;
+    match options.json {
+        true => note(summary),
+        false => print(summary)?,
+    }
     Ok(ExitCode::from(u8::from(!failures.is_empty())))
+}
+
+fn summary(cases: &[Case], failures: &[String]) -> String {
+    let list = if failures.is_empty() { String::new() } else { failures.concat() + "\n" };
+    let caveat = match cases.iter().filter(|case| case.expect.is_none()).count() {
+        0 => String::new(),
+        count => format!(" ({count} had no `expect`, and only had to run)"),
+    };
+    format!("{list}{} of {} cases passed{caveat}", cases.len() - failures.len(), cases.len())
 }
 
 fn digest(stream: &Stream, case: &Case) -> Result<String> {
     buffers::release_cache(stream.device())?;
     let mut buffers = Buffers::of(stream, case.tasks.iter(), Contents::Exact)?;
     let mut calls = Call::of(case.tasks.iter(), &mut buffers)?;
-    if case.is_batch { run_batch(stream, &mut calls) } else { calls[0].run(stream) }?;
+    run_case(stream, &mut calls, case.is_batch)?;
     // An index out of range belongs to this case, even if there is nothing to download.
     stream.synchronize()?;
     buffers::digest(stream, &buffers)

@@ -5,8 +5,10 @@ mod buffers;
 mod call;
 mod case;
 mod check;
+mod common;
 mod info;
-mod selection;
+mod progress;
+mod report;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -22,7 +24,7 @@ enum Command {
     /// List the runtimes, the devices and the GPU targets of this build
     Info(info::Options),
     /// Run cases and compare their results with NumPy's (by default, the quick suites)
-    Check(check::Options),
+    Check(common::CommonOptions),
     /// Time cases against the runtime's own memcpy (by default, the workloads)
     Bench(bench::Options),
 }

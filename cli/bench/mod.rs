@@ -1,75 +1,104 @@
 //! `hip-tensor bench`: times each case against the runtime's own copy of as many bytes.
 
+mod chart;
+mod doors;
+mod measure;
+mod overheads;
+mod peers;
+mod table;
 mod timing;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
-use hip_tensor::Stream;
-use serde::Serialize;
+use anyhow::{Context, Result};
 
-use self::timing::{calls_per_round, memcpy_microseconds, microseconds};
-use crate::buffers::{self, Buffers, Contents};
-use crate::call::{Call, run_batch};
-use crate::case::Case;
-use crate::print;
-use crate::selection::Selection;
+use self::doors::Door;
+use self::measure::{Outcome, measure};
+use self::peers::Peers;
+use crate::case::{Case, random_lines};
+use crate::common::CommonOptions;
+use crate::progress::Progress;
+use crate::report::{Report, cannot_write};
+use crate::{note, print};
 
 #[derive(clap::Args)]
 pub struct Options {
     #[command(flatten)]
-    selection: Selection,
-    /// Print one JSON line a case, and nothing else
-    #[arg(long)]
-    json: bool,
+    common: CommonOptions,
+    /// The form of the API to call
+    #[arg(long, value_enum, default_value_t = Door::Dyn)]
+    door: Door,
     /// Show the plan of each case
     #[arg(long)]
     plans: bool,
-}
-
-#[derive(Serialize)]
-struct Row<'a> {
-    id: &'a str,
-    bytes: usize,
-    us: f64,
-    memcpy: f64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    plan: Option<String>,
+    /// Time this many random large cases, instead of files
+    #[arg(long, value_name = "N", conflicts_with = "files")]
+    random: Option<usize>,
+    /// The seed of the random cases
+    #[arg(long, value_name = "S", requires = "random", default_value_t = 0)]
+    seed: u64,
+    /// Write the random cases as a case file, instead of timing them
+    #[arg(long, requires = "random", conflicts_with_all = ["peers", "chart", "report"])]
+    print_cases: bool,
+    /// Show other libraries' results, from peers.py, beside ours; may be repeated
+    #[arg(long, value_name = "FILE")]
+    peers: Vec<PathBuf>,
+    /// Draw the speeds as an SVG chart
+    #[arg(long, value_name = "FILE.svg")]
+    chart: Option<PathBuf>,
+    /// Time start-up, an empty launch and pinned transfers, instead of cases
+    #[arg(long, conflicts_with_all = ["files", "only", "door", "plans", "random", "peers", "chart"])]
+    overheads: bool,
 }
 
 pub fn run(options: &Options) -> Result<ExitCode> {
-    let cases = options.selection.cases(&["workloads"])?;
-    let stream = options.selection.open()?.stream()?;
-    let mut code = ExitCode::SUCCESS;
-    for case in &cases {
-        match measure(&stream, case, options.plans) {
-            Ok(row) if options.json => print(serde_json::to_string(&row)?)?,
-            Ok(Row { id, us, memcpy, plan, .. }) => {
-                print(format_args!("{id:40} {us:10.2} us {:6.3} {}", memcpy / us, plan.unwrap_or_default()))?;
-            }
-            Err(error) => {
-                code = ExitCode::FAILURE;
-                print(serde_json::json!({"id": case.id, "error": error.to_string()}))?;
-            }
-        }
+    let common = &options.common;
+    if options.overheads {
+        return overheads::run(common);
     }
-    Ok(code)
+    let Some(count) = options.random else {
+        return time(options, &common.cases(&["workloads"])?);
+    };
+    let lines = random_lines(options.seed).take(count).collect();
+    let lines = common.narrow(lines, |line| line.id.as_deref().unwrap_or_default())?;
+    if !options.print_cases {
+        return time(options, &lines.into_iter().map(Case::try_from).collect::<Result<Vec<_>>>()?);
+    }
+    for line in lines {
+        print(serde_json::to_string(&line)?)?;
+    }
+    Ok(ExitCode::SUCCESS)
 }
 
-fn measure<'a>(stream: &Stream, case: &'a Case, with_plan: bool) -> Result<Row<'a>> {
-    buffers::release_cache(stream.device())?;
-    let mut buffers = Buffers::of(stream, case.tasks.iter(), Contents::Repeated)?;
-    let mut calls = Call::of(case.tasks.iter(), &mut buffers)?;
-    let bytes = case.bytes()?;
-    let count = calls_per_round(bytes, case.is_batch);
-    let us = match &mut calls[..] {
-        [call] if !case.is_batch => microseconds(stream, count, || call.run(stream))?,
-        calls => microseconds(stream, count, || run_batch(stream, calls))?,
-    };
-    let plan = match calls.first_mut() {
-        Some(call) if with_plan => Some(stream.prepare(&call.op()?)?.to_string()),
-        _ => None,
-    };
-    drop(buffers);
-    Ok(Row { id: &case.id, bytes, us, memcpy: memcpy_microseconds(stream, bytes)?, plan })
+fn time(options: &Options, cases: &[Case]) -> Result<ExitCode> {
+    let common = &options.common;
+    let peers = Peers::read(&options.peers)?;
+    let report = Report::open(common)?;
+    let stream = common.open()?.stream()?;
+    if cfg!(debug_assertions) {
+        note("this is a debug build; time one made with --release");
+    }
+
+    let progress = if common.json { Progress::quiet(cases.len()) } else { Progress::logged(cases.len()) };
+    let mut rows = Vec::new();
+    for case in cases {
+        progress.start(&case.id);
+        let row = measure(&stream, case, options, &peers);
+        if common.json {
+            progress.print_json(&row)?;
+        }
+        rows.push(row);
+    }
+    drop(progress);
+
+    let results = table::results(&rows);
+    report.append(stream.device(), &results)?;
+    if !common.json {
+        print(results)?;
+    }
+    if let Some(path) = &options.chart {
+        chart::draw(path, &stream.device().info().name, &rows).with_context(|| cannot_write(path))?;
+    }
+    Ok(ExitCode::from(u8::from(rows.iter().any(|row| matches!(row.outcome, Outcome::Failed { .. })))))
 }

@@ -1,5 +1,7 @@
 //! A case as it is written, and the checks that make it a [`Case`].
 
+use std::mem;
+
 use anyhow::{Context, Result, bail, ensure};
 use hip_tensor::{BinaryOp, Cast, Factors, Indexing, Scalar};
 use serde::{Deserialize, Serialize};
@@ -7,7 +9,7 @@ use serde_json::Number;
 
 use super::{Action, Case, Expect, Operand, Task};
 
-#[derive(Default, Deserialize, Serialize)]
+#[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(deny_unknown_fields, expecting = "a case")]
 pub struct Line {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -100,7 +102,7 @@ impl Line {
 
     fn into_task(mut self) -> Result<Task> {
         let action = self.take_action()?;
-        let (inputs, outputs) = (std::mem::take(&mut self.inputs), std::mem::take(&mut self.outputs));
+        let (inputs, outputs) = (mem::take(&mut self.inputs), mem::take(&mut self.outputs));
         self.require_nothing_left()?;
         let task = Task { action, inputs, outputs };
         self.require_operand_counts(&task)?;
@@ -140,7 +142,7 @@ impl Line {
     fn take_binary(&mut self, op: BinaryOp) -> Action {
         let (beta, reads_output) = self.take_beta();
         let factors = Factors::new(self.take_alpha(), self.take_alpha(), beta);
-        match std::mem::take(&mut self.in_place) {
+        match mem::take(&mut self.in_place) {
             true => Action::BinaryInPlace(op, factors),
             false => Action::Binary { op, factors, reads_output },
         }
@@ -148,8 +150,8 @@ impl Line {
 
     fn take_cast(&mut self) -> Cast {
         Cast::scaled(self.take_alpha())
-            .saturate(std::mem::take(&mut self.saturate))
-            .nearest(std::mem::take(&mut self.nearest))
+            .saturate(mem::take(&mut self.saturate))
+            .nearest(mem::take(&mut self.nearest))
     }
 
     fn take_alpha(&mut self) -> Scalar {

@@ -3,12 +3,14 @@
 mod line;
 mod operand;
 mod pattern;
+mod random;
 mod reader;
 mod traffic;
 
 use hip_tensor::{BinaryOp, Cast, Factors, Indexing, Scalar};
 pub use operand::Operand;
-pub use reader::{QUICK_SUITES, read_cases, suite_names};
+pub use random::random_lines;
+pub use reader::{QUICK_SUITES, read_cases, read_lines, suite_names};
 
 /// One operation, or a batch of them, with the result that it should have.
 pub struct Case {

@@ -37,6 +37,11 @@ pub enum Step {
 }
 
 impl Operand {
+    /// A whole buffer of the pattern.
+    pub fn packed(dtype: DType, shape: &[usize]) -> Self {
+        Self { dtype, shape: shape.to_vec(), view: Vec::new(), bytes: None, below: None }
+    }
+
     /// The size of the buffer, saturating.
     pub fn buffer_bytes(&self) -> usize {
         self.shape.iter().fold(self.dtype.size(), |bytes, &len| bytes.saturating_mul(len))

@@ -15,11 +15,21 @@ macro_rules! suites {
     };
 }
 
-const SUITES: &[(&str, &[u8])] =
-    suites!("moves", "arithmetic", "refusals", "small", "middle", "workloads", "ttc57", "huge");
+const SUITES: &[(&str, &[u8])] = suites!(
+    "moves",
+    "arithmetic",
+    "refusals",
+    "composed",
+    "small",
+    "middle",
+    "workloads",
+    "composed-workloads",
+    "ttc57",
+    "huge"
+);
 
 /// The suites that take seconds on any device.
-pub const QUICK_SUITES: &[&str] = &["moves", "arithmetic", "refusals", "small"];
+pub const QUICK_SUITES: &[&str] = &["moves", "arithmetic", "refusals", "composed", "small"];
 
 pub fn suite_names() -> String {
     SUITES.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ")

@@ -1,4 +1,4 @@
-//! What `check` and `bench` share: which cases to run, and on which device.
+//! The options that `check` and `bench` share: which cases to run, on which device, and where results go.
 
 use std::path::PathBuf;
 
@@ -9,7 +9,7 @@ use crate::case::{self, Case};
 use crate::note;
 
 #[derive(clap::Args)]
-pub struct Selection {
+pub struct CommonOptions {
     /// Case files, or the names of built-in suites
     #[arg(value_name = "FILE", long_help = format!("Case files, or built-in suites: {}", case::suite_names()))]
     files: Vec<PathBuf>,
@@ -19,9 +19,15 @@ pub struct Selection {
     /// Keep the cases whose ids contain this
     #[arg(long, value_name = "TEXT")]
     only: Option<String>,
+    /// Print one JSON line a case, and nothing else
+    #[arg(long)]
+    pub json: bool,
+    /// Append a Markdown report of the machine and the results to this file
+    #[arg(long, value_name = "FILE")]
+    pub report: Option<PathBuf>,
 }
 
-impl Selection {
+impl CommonOptions {
     /// The cases of the files named, or else of the `default` suites.
     pub fn cases(&self, default: &[&str]) -> Result<Vec<Case>> {
         let default: Vec<PathBuf> = default.iter().map(PathBuf::from).collect();
