@@ -1,0 +1,137 @@
+//! Each operation once, on the best device: `cargo run --release --example tour`.
+
+use hip_tensor::{
+    BinaryOp, Cast, Device, F8E4M3, Factors, Indexing, Input, Op, Output, Result, Stream, bf16, f16,
+};
+
+/// Runs the tour.
+pub fn main() -> Result<()> {
+    let device = Device::best()?;
+    println!("Running on {device}");
+    let stream = device.stream()?;
+    views(&stream)?;
+    composing(&stream)?;
+    indexing(&stream)?;
+    arithmetic(&stream)?;
+    casts(&stream)?;
+    many_calls(&stream)
+}
+
+fn show(title: &str, tensor: &impl std::fmt::Display) {
+    println!("\n{title}\n{tensor}");
+}
+
+/// Views cost no device work. An operation reads and writes any chain of them in one pass.
+fn views(stream: &Stream) -> Result<()> {
+    let x = stream.upload(&[1, 2, 3, 4, 5, 6], [2, 3])?;
+    show("x", &x);
+    show("transpose", &stream.contiguous(&x.transpose(0, 1)?)?);
+    show("permute", &stream.contiguous(&x.unsqueeze(0)?.permute([2, 0, 1])?)?);
+    show("flip", &stream.contiguous(&x.flip([1])?)?);
+    show("roll", &stream.contiguous(&x.roll([1], [1])?)?);
+    show("slice", &stream.contiguous(&x.slice_step(1, .., 2)?)?);
+    show("broadcast", &stream.contiguous(&x.select(0, 0)?.broadcast([2, 3])?)?);
+    show("reshaping copy of the transpose", &stream.reshaped(&x.transpose(0, 1)?, [6])?);
+
+    let mut canvas = stream.zeros::<i32>([3, 4])?;
+    stream.copy(&x.flip([1])?.transpose(0, 1)?, &mut canvas.view_mut().slice(1, ..2)?)?;
+    show("copy: a quarter turn, into a window", &canvas);
+    let (left, right) = (canvas.layout().slice(1, ..2)?, canvas.layout().slice(1, 2..)?);
+    stream.copy_within(&mut canvas, &left, &right)?;
+    show("copy_within: the left half to the right", &canvas);
+    Ok(())
+}
+
+fn composing(stream: &Stream) -> Result<()> {
+    let (a, b) = (stream.upload(&[1, 2, 3], [3])?, stream.upload(&[7, 8], [2])?);
+    let grids = stream.meshgrid(&[a.view(), b.view()], Indexing::Xy)?;
+    show("meshgrid: x", &grids[0]);
+    show("meshgrid: y", &grids[1]);
+    show("cat", &stream.cat(&[a.view(), b.view()], 0)?);
+    show("stack", &stream.stack(&[a.view(), a.flip([0])?], 0)?);
+    show("pad", &stream.pad(&a, [(1, 2)], 0)?);
+    show("repeat", &stream.repeat(&b, [2, 2])?);
+    Ok(())
+}
+
+fn indexing(stream: &Stream) -> Result<()> {
+    let table = stream.upload(&[10, 11, 20, 21, 30, 31], [3, 2])?;
+    let rows = stream.index_select(&table, 0, &stream.upload(&[2u32, 0], [2])?)?;
+    show("index_select: an embedding look-up", &rows);
+
+    let mut cache = stream.zeros::<i32>([4, 2])?;
+    stream.index_copy(&rows, 0, &stream.upload(&[1i64, 3], [2])?, &mut cache)?;
+    show("index_copy: a paged cache update", &cache);
+    Ok(())
+}
+
+/// Inputs broadcast to the output.
+fn arithmetic(stream: &Stream) -> Result<()> {
+    let row = stream.upload(&[1.0f32, -2.0, 3.0], [3])?;
+    let column = stream.upload(&[2.0f32, -1.0], [2, 1])?;
+    let mut y = stream.zeros::<f32>([2, 3])?;
+
+    stream.set(4, &mut y)?;
+    show("set: y = 4", &y);
+    stream.scale(0.5, &mut y)?;
+    show("scale: y = 0.5 y", &y);
+    stream.transform(10, &row, 1, &mut y)?;
+    show("transform: y = 10 row + y", &y);
+    stream.add(&row, &column, &mut y)?;
+    show("add", &y);
+    stream.mul(&row, &column, &mut y)?;
+    show("mul", &y);
+    stream.min(&row, &column, &mut y)?;
+    show("min", &y);
+    stream.max(&row, &column, &mut y)?;
+    show("max", &y);
+    stream.op_tensor(BinaryOp::Add, Factors::new(1, -1, 0.5), &row, &column, &mut y)?;
+    show("op_tensor: y = row - column + 0.5 y", &y);
+    stream.op_tensor_in_place(BinaryOp::Max, Factors::default(), &stream.zeros([])?, &mut y)?;
+    show("op_tensor_in_place: y = max(y, 0)", &y);
+    Ok(())
+}
+
+fn casts(stream: &Stream) -> Result<()> {
+    let x = stream.upload(&[0.26f32, -1.7, 1000.0], [3])?;
+    show("cast to bf16", &stream.to::<bf16>(&x)?);
+    show("cast to fp8", &stream.to::<F8E4M3>(&x)?);
+    let mut quantised = stream.zeros::<i8>([3])?;
+    stream.cast_with(Cast::scaled(10).nearest(true), &x, &mut quantised)?;
+    show("cast: 10 x, to the nearest i8", &quantised);
+
+    let pixels = stream.upload(&[0u8, 64, 128, 255, 192, 32], [2, 3])?;
+    let scale = stream.full::<f32>([3, 1], 1.0 / 128.0)?;
+    let bias = stream.upload(&[-1.0f32, -0.5, 0.0], [3, 1])?;
+    let planes = stream.affine_to::<f16>(&pixels.transpose(0, 1)?, &scale, Some(&bias.view()))?;
+    show("affine cast: two RGB pixels to normalised planes", &planes);
+    Ok(())
+}
+
+/// Three ways to pay less for small operations.
+fn many_calls(stream: &Stream) -> Result<()> {
+    let key = stream.upload(&[7, 8], [2])?;
+    let mut cache = stream.zeros::<i32>([4, 2])?;
+
+    let mut rows = cache.view_mut().slice(0, ..2)?.split(0, 1)?;
+    let fills = rows.iter_mut().zip([1, 2]).map(|(row, value)| Op::set(value, row));
+    stream.run_batch(&fills.collect::<Result<Vec<_>>>()?)?;
+    show("batch: two fills in one launch", &cache);
+
+    let append = stream.prepare(&Op::copy(&key, &mut cache.view_mut().select(0, 0)?)?)?;
+    for row in 2..4 {
+        stream.run_prepared(&append, &[Input::new(&key)], &[Output::at(&mut cache, 2 * row)])?;
+    }
+    show("prepared: one plan, at two offsets", &cache);
+
+    match stream.capture(|recorder| recorder.scale(10, &mut cache)) {
+        Ok(graph) => {
+            stream.replay(&graph)?;
+            stream.replay(&graph)?;
+            show("graph: a scaling, replayed twice", &cache);
+        }
+        Err(error) if error.kind() == hip_tensor::ErrorKind::Capture => println!("\nno graphs here: {error}"),
+        Err(error) => return Err(error),
+    }
+    Ok(())
+}
