@@ -76,5 +76,6 @@ fn parse_lines<L: DeserializeOwned, T>(
 
 /// The parser is given one line at a time, so its own line number would mislead.
 fn within_line(error: serde_json::Error) -> anyhow::Error {
-    anyhow!(error.to_string().replace(" at line 1 column ", " at column "))
+    let cause = error.to_string().replace(" at line 1 column ", " at column ");
+    if error.is_data() { anyhow!(cause) } else { anyhow!("the line is not one JSON object: {cause}") }
 }
