@@ -121,3 +121,37 @@ pub fn run_batch(stream: &Stream, calls: &mut [Call]) -> Result<()> {
     }
     stream.run_batch(&ops)
 }
+
+#[cfg(test)]
+mod tests {
+    use hip_tensor::{Device, Platform};
+
+    use super::*;
+    use crate::case::{Case, random_lines, read_cases};
+
+    /// They are too large to run here, but memory that is never touched costs the CPU device nothing.
+    #[test]
+    fn the_library_can_plan_every_large_case() -> anyhow::Result<()> {
+        let stream = Device::open(Platform::Cpu, 0)?.stream()?;
+        let mut cases = random_lines(1).take(300).map(Case::try_from).collect::<anyhow::Result<Vec<_>>>()?;
+        for suite in ["middle", "workloads", "composed-workloads", "ttc57"] {
+            cases.extend(read_cases(suite.as_ref())?);
+        }
+        let untouched = |operands: &[Operand]| -> Result<Vec<_>> {
+            // SAFETY: nothing is run, so nothing is read.
+            operands
+                .iter()
+                .map(|operand| unsafe { stream.uninitialized(operand.dtype, &operand.shape) })
+                .collect()
+        };
+        for Case { id, tasks, .. } in &cases {
+            let task = &tasks[0];
+            let mut buffers =
+                Buffers { inputs: untouched(&task.inputs)?, outputs: untouched(&task.outputs)? };
+            let plan = Call::new(task, &mut buffers).and_then(|mut call| stream.prepare(&call.op()?));
+            assert!(plan.is_ok(), "{id}: {plan:?}");
+            stream.device().trim()?;
+        }
+        Ok(())
+    }
+}

@@ -130,6 +130,18 @@ mod tests {
     use std::collections::HashMap;
 
     use super::*;
+    use crate::case::{read_cases, read_lines};
+
+    #[test]
+    fn bytes_agree_with_those_that_the_peers_were_timed_by() -> anyhow::Result<()> {
+        for suite in ["small", "middle", "workloads", "ttc57"] {
+            let results = format!("tests/cases/peers-h100/{suite}.jsonl");
+            let theirs = read_lines(results.as_ref(), |row: serde_json::Value| Ok(row["bytes"].clone()))?;
+            let ours = read_cases(suite.as_ref())?.iter().map(Case::bytes).collect::<Result<Vec<_>>>()?;
+            assert_eq!(theirs, ours, "{suite}");
+        }
+        Ok(())
+    }
 
     #[test]
     fn sectors_agree_with_a_count_of_each_element() -> Result<()> {
