@@ -1,13 +1,17 @@
 //! Each operation once, on the best device: `cargo run --release --example tour`.
 
+use std::fmt::Display;
+use std::io::{self, Write};
+
 use hip_tensor::{
-    BinaryOp, Cast, Device, F8E4M3, Factors, Indexing, Input, Op, Output, Result, Stream, bf16, f16,
+    BinaryOp, Cast, Device, ErrorKind, F8E4M3, Factors, Indexing, Input, Op, Output, Result, Stream, bf16,
+    f16,
 };
 
 /// Runs the tour.
 pub fn main() -> Result<()> {
     let device = Device::best()?;
-    println!("Running on {device}");
+    say(format_args!("Running on {device}"));
     let stream = device.stream()?;
     views(&stream)?;
     composing(&stream)?;
@@ -17,8 +21,13 @@ pub fn main() -> Result<()> {
     many_calls(&stream)
 }
 
-fn show(title: &str, tensor: &impl std::fmt::Display) {
-    println!("\n{title}\n{tensor}");
+/// Unlike `println!`, it does not panic when piped into `head`.
+fn say(line: impl Display) {
+    let _ = writeln!(io::stdout(), "{line}");
+}
+
+fn show(title: &str, result: &impl Display) {
+    say(format_args!("\n{title}\n{result}"));
 }
 
 /// Views cost no device work. An operation reads and writes any chain of them in one pass.
@@ -130,7 +139,7 @@ fn many_calls(stream: &Stream) -> Result<()> {
             stream.replay(&graph)?;
             show("graph: a scaling, replayed twice", &cache);
         }
-        Err(error) if error.kind() == hip_tensor::ErrorKind::Capture => println!("\nno graphs here: {error}"),
+        Err(error) if error.kind() == ErrorKind::Capture => show("this runtime has no graphs", &error),
         Err(error) => return Err(error),
     }
     Ok(())
