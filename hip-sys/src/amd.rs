@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use crate::loader::{Search, path_in, python_package, versions_in};
+use crate::loader::{Directories, Search, path_in, python_package, versions_in};
 use crate::{Api, Library, LoadError};
 
 const LIBRARY: &str = "the HIP runtime";
@@ -19,8 +19,9 @@ const FILE_NAMES: &[&str] = if cfg!(windows) {
 /// The file that `HIP_TENSOR_HIP_LIBRARY` names is the only one tried, if that is set. Otherwise the order
 /// is:
 /// 1. a copy that the process has already loaded, so that pointers and streams can be shared with its user;
-/// 2. the system's library path, newest version first;
-/// 3. `ROCM_PATH`, `ROCM_HOME`, `HIP_PATH`, `/opt/rocm`, then the active conda and pip environments.
+/// 2. `ROCM_PATH`, `ROCM_HOME` and `HIP_PATH`;
+/// 3. the newest major version on the system's library path, in `/opt/rocm`, or in the active conda or pip
+///    environment.
 pub fn library() -> Result<&'static Library, &'static LoadError> {
     static LOADED: OnceLock<Result<Library, LoadError>> = OnceLock::new();
     let search = || {
@@ -47,15 +48,15 @@ unsafe fn load(search: Search) -> Result<Library, LoadError> {
 }
 
 /// Where ROCm's libraries are installed, off the system's path.
-pub(crate) fn directories() -> Vec<PathBuf> {
-    let mut roots: Vec<PathBuf> =
-        ["ROCM_PATH", "ROCM_HOME", "HIP_PATH"].into_iter().filter_map(path_in).collect();
+pub(crate) fn directories() -> Directories {
+    let chosen = ["ROCM_PATH", "ROCM_HOME", "HIP_PATH"].into_iter().filter_map(path_in).collect();
+    let mut usual = Vec::new();
     if cfg!(unix) {
-        roots.extend(["/opt/rocm", "/opt/rocm/core", "/opt/rocm/hip"].map(PathBuf::from));
-        roots.extend(versions_in("/opt/rocm", "core-"));
-        roots.extend(versions_in("/opt", "rocm-"));
+        usual.extend(["/opt/rocm", "/opt/rocm/core", "/opt/rocm/hip"].map(PathBuf::from));
+        usual.extend(versions_in("/opt/rocm", "core-"));
+        usual.extend(versions_in("/opt", "rocm-"));
     }
-    roots.extend(path_in("CONDA_PREFIX"));
-    roots.extend(python_package("_rocm_sdk_core"));
-    roots.iter().map(|root| root.join(if cfg!(windows) { "bin" } else { "lib" })).collect()
+    usual.extend(path_in("CONDA_PREFIX"));
+    usual.extend(python_package("_rocm_sdk_core"));
+    Directories::under(chosen, usual, if cfg!(windows) { &["bin"] } else { &["lib"] })
 }

@@ -57,6 +57,25 @@ pub(crate) unsafe fn function<F: Copy>(resolve: Resolve, name: impl AsRef<[u8]>)
     Ok(unsafe { std::mem::transmute_copy(&address) })
 }
 
+/// Folders to search, besides the system's path.
+#[derive(Default)]
+pub(crate) struct Directories {
+    /// Those that the user chose, through a variable such as `ROCM_PATH`.
+    pub chosen: Vec<PathBuf>,
+    /// Those that installers use.
+    pub usual: Vec<PathBuf>,
+}
+
+impl Directories {
+    /// The `folders` of each installation.
+    pub fn under(chosen: Vec<PathBuf>, usual: Vec<PathBuf>, folders: &[&str]) -> Self {
+        let [chosen, usual] = [chosen, usual].map(|roots| {
+            roots.iter().flat_map(|root| folders.iter().map(|folder| root.join(folder))).collect()
+        });
+        Self { chosen, usual }
+    }
+}
+
 /// The places where a library may be, best first.
 pub(crate) struct Search {
     library: &'static str,
@@ -69,14 +88,21 @@ impl Search {
         Self { library, candidates: candidates.into_iter().collect() }
     }
 
-    /// Tries a copy that the process has loaded, then `names` on the system's path, then in each directory.
+    /// Tries a copy that the process has loaded, then the chosen directories, then each of `names` in turn on
+    /// the system's path and in the usual directories.
     ///
     /// The loaded copy comes first because each copy of a runtime knows only its own pointers and streams.
-    pub fn standard(library: &'static str, names: &[&str], directories: &[PathBuf]) -> Self {
-        let on_system_path = names.iter().map(PathBuf::from);
-        let in_directories =
-            directories.iter().flat_map(|directory| names.iter().map(|name| directory.join(name)));
-        Self::among(library, os::loaded(names).into_iter().chain(on_system_path).chain(in_directories))
+    /// With `names` newest first, a distribution's old package does not hide a newer install.
+    pub fn standard(library: &'static str, names: &[&str], directories: &Directories) -> Self {
+        let mut candidates = os::loaded(names);
+        for directory in &directories.chosen {
+            candidates.extend(names.iter().map(|name| directory.join(name)));
+        }
+        for name in names {
+            candidates.push(name.into());
+            candidates.extend(directories.usual.iter().map(|directory| directory.join(name)));
+        }
+        Self { library, candidates }
     }
 
     /// Tries only the file that `variable` names, if it is set.

@@ -6,7 +6,7 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use std::{fs, ptr};
 
 use crate::api::Function;
-use crate::loader::{Resolve, Search, function, path_in, python_package, versions_in};
+use crate::loader::{Directories, Resolve, Search, function, path_in, python_package, versions_in};
 use crate::{LoadError, amd, bindings::*};
 
 /// A compiler library, loaded for the rest of the process.
@@ -59,15 +59,16 @@ fn hiprtc_candidates(runtime: &crate::Library) -> Vec<PathBuf> {
         candidates.extend((major < 7).then(|| runtime.path.clone()));
     }
     candidates.push(PathBuf::from(&name));
-    candidates.extend(amd::directories().iter().map(|directory| directory.join(&name)));
+    let Directories { chosen, usual } = amd::directories();
+    candidates.extend(chosen.iter().chain(&usual).map(|directory| directory.join(&name)));
     candidates
 }
 
 /// NVIDIA's compiler. It gives a cubin, so the target must be a real one: `sm_90`, not `compute_90`.
 ///
 /// The file that `HIP_TENSOR_RTC_LIBRARY` names is the only one tried, if that is set. Otherwise the order is
-/// a copy that the process has already loaded, the system's library path, `CUDA_PATH`, `CUDA_HOME`,
-/// `/usr/local/cuda`, `/opt/cuda`, then the active conda and pip environments.
+/// a copy that the process has already loaded, `CUDA_PATH`, `CUDA_HOME`, then the newest major version on the
+/// system's library path, in `/usr/local/cuda` or `/opt/cuda`, or in the active conda or pip environment.
 pub fn nvrtc() -> Result<&'static Compiler, &'static LoadError> {
     const FILE_NAMES: &[&str] = if cfg!(windows) {
         &["nvrtc64_130_0.dll", "nvrtc64_120_0.dll", "nvrtc64_112_0.dll"]
@@ -86,16 +87,16 @@ pub fn nvrtc() -> Result<&'static Compiler, &'static LoadError> {
     LOADED.get_or_init(load).as_ref()
 }
 
-fn cuda_directories() -> Vec<PathBuf> {
-    let mut roots: Vec<PathBuf> = ["CUDA_PATH", "CUDA_HOME"].into_iter().filter_map(path_in).collect();
+fn cuda_directories() -> Directories {
+    let chosen = ["CUDA_PATH", "CUDA_HOME"].into_iter().filter_map(path_in).collect();
+    let mut usual = Vec::new();
     if cfg!(unix) {
-        roots.extend(["/usr/local/cuda", "/opt/cuda"].map(PathBuf::from));
-        roots.extend(versions_in("/usr/local", "cuda-"));
+        usual.extend(["/usr/local/cuda", "/opt/cuda"].map(PathBuf::from));
+        usual.extend(versions_in("/usr/local", "cuda-"));
     }
-    roots.extend(path_in("CONDA_PREFIX"));
-    roots.extend(["nvidia/cu13", "nvidia/cuda_nvrtc"].into_iter().flat_map(python_package));
-    let folders = if cfg!(windows) { ["bin", "bin/x64"] } else { ["lib64", "lib"] };
-    roots.iter().flat_map(|root| folders.map(|folder| root.join(folder))).collect()
+    usual.extend(path_in("CONDA_PREFIX"));
+    usual.extend(["nvidia/cu13", "nvidia/cuda_nvrtc"].into_iter().flat_map(python_package));
+    Directories::under(chosen, usual, if cfg!(windows) { &["bin", "bin/x64"] } else { &["lib64", "lib"] })
 }
 
 impl Compiler {

@@ -18,7 +18,7 @@ use std::mem::MaybeUninit;
 use std::sync::OnceLock;
 
 use crate::api::{emulated_runtime_version, no_last_error};
-use crate::loader::{Resolve, Search, function};
+use crate::loader::{Directories, Resolve, Search, function};
 use crate::{Api, Library, LoadError, PropertiesLayout, Status, bindings::*};
 use driver::Driver;
 
@@ -30,7 +30,7 @@ static DRIVER: OnceLock<Driver> = OnceLock::new();
 pub fn library() -> Result<&'static Library, &'static LoadError> {
     static LOADED: OnceLock<Result<Library, LoadError>> = OnceLock::new();
     let load = || {
-        let search = Search::standard("the CUDA driver", FILE_NAMES, &[]);
+        let search = Search::standard("the CUDA driver", FILE_NAMES, &Directories::default());
         // SAFETY: a file under this name is taken to be the CUDA driver, and is never closed.
         let ((driver, api), path) =
             unsafe { search.load(|resolve| Ok((Driver::load(resolve)?, table(resolve)?))) }?;
