@@ -7,9 +7,10 @@ use std::process::Command;
 use crate::options::{compile_options, is_nvidia};
 use crate::variable;
 
-/// Compiles only if the compiler knows the target. Code object 5 was not final before clang 16.
-const PROBE: &str = "#if defined(HT_CODE_OBJECT_5) && __clang_major__ < 16\n\
-    #error too old for code object 5\n#endif\n\
+/// Compiles only if the compiler knows the target. Clang 15 accepts code object 5 and RDNA 3, but its support
+/// for both was unfinished.
+const PROBE: &str = "#if (defined(HT_CODE_OBJECT_5) || defined(__GFX11__)) && __clang_major__ < 16\n\
+    #error this needs clang 16 or ROCm 5.5\n#endif\n\
     extern \"C\" __attribute__((global)) void probe() {}\n";
 
 #[derive(Clone, Copy)]
