@@ -6,6 +6,7 @@
 namespace ht {
 
 struct DirectChunk {
+    const HtOperands& operands;
     const HtDirectPlan& plan;
     OutputChunk output;
     // The start of the chunk's row in each input.
@@ -17,7 +18,7 @@ struct DirectChunk {
 
     HT_INLINE u64 address(int input, u32 index) const {
         const HtDirectAxis& axis = plan.axis[0];
-        return row[input] + wrap(index, axis.shift[input], plan.row_length) * axis.stride[1 + input];
+        return pick(row, input) + wrap(index, axis.shift[input], plan.row_length) * axis.stride[1 + input];
     }
 
     template <int WIDTH, int COUNT>
@@ -26,10 +27,24 @@ struct DirectChunk {
         const u32 access = plan.access[1 + input];
         if (access == HT_VECTOR && output.count >= COUNT) return Result::load(address(input, first));
         if (access == HT_SPLAT) {
-            const auto element = global<Stored<WIDTH>>(row[input]);
+            const auto element = global<Stored<WIDTH>>(pick(row, input));
             return Result::from([&](int) { return element; });
         }
-        return Result::load_each(output.count, [&](int k) { return address(input, first + k * plan.spread); });
+        if constexpr (Result::SHIFTS) {
+            if (access == HT_SHIFTED) {
+                const HtDirectAxis& axis = plan.axis[0];
+                const bool is_backwards = axis.stride[1 + input] < 0;
+                const u64 lowest = address(input, first) - (is_backwards ? Result::BYTES - WIDTH : 0);
+                const i64 place = i64(lowest - operands.address[1 + input]);
+                const bool is_one_stretch = wrap(first, axis.shift[input], plan.row_length) + COUNT <= plan.row_length;
+                if (is_one_stretch && place - Result::ACCESS >= plan.span[input].begin &&
+                    place + Result::BYTES + Result::ACCESS <= plan.span[input].end) {
+                    const auto lanes = Result::load_shifted(lowest, [](u64 at) { return global<Stored<Result::ACCESS>>(at); });
+                    return is_backwards ? lanes.reversed() : lanes;
+                }
+            }
+        }
+        return Result::load_each(output.count, [&](u32 k) { return address(input, first + k * plan.spread); });
     }
 };
 
@@ -43,7 +58,8 @@ HT_INLINE DirectChunk locate_chunk(const HtOperands& operands, const HtDirectPla
     const u32 left = plan.row_length - first;
     const int count = int(plan.is_spread ? divide(left - 1, row.count) + 1 : left);
 
-    DirectChunk chunk{plan,
+    DirectChunk chunk{operands,
+                      plan,
                       {operands.address[0] + first * row.stride[0], row.stride[0] * plan.spread, count,
                        plan.access[0] == HT_VECTOR && count >= COUNT},
                       {},
@@ -87,6 +103,7 @@ HT_INLINE void run_direct(const Block& block, const HtOperands& operands, const 
         const u32 number = block.index * block.threads + thread;
         if (number >= plan.chunks) return;
         DirectChunk chunk = locate_chunk<Formula::INPUTS, COUNT>(operands, plan, number);
+        if (plan.has_gaps) chunk.output.prefetch_each(COUNT);
         await_earlier_kernels();
         if (Formula::IS_MOVE && formula.operation >= HT_SELECT && !follow_index(operands, formula, chunk)) {
             if (formula.flags & HT_ZERO_STRAYS) chunk.output.store(Lanes<Formula::OUT, COUNT>());

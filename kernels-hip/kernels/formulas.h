@@ -15,8 +15,9 @@ struct Move {
     template <int COUNT, class Chunk>
     HT_INLINE static Lanes<WIDTH, COUNT> apply(const HtFormula& formula, const Chunk& chunk) {
         if (chunk.inputs() > 0) return chunk.template read<WIDTH, COUNT>(0);
+        // Merged with the read above, this load would make that one generic, and slow.
         Lanes<WIDTH, COUNT> value;
-        HT_EACH_OF(k, WIDTH * COUNT / 8) value.template put<8>(k, formula.constant[k]);
+        HT_EACH_OF(k, WIDTH * COUNT / 8) value.template put<8>(k, opaque(formula.constant[k]));
         return value;
     }
 };
@@ -152,13 +153,13 @@ private:
                                                         const Lanes<FROM, COUNT>& x, const Chunk& chunk) {
         auto y = from_any<float>(x, formula.from);
         HT_EACH_OF(k, COUNT) y.at[k] *= as_float(u32(formula.constant[0]));
-        if (chunk.inputs() > 1) {
-            const auto scale = chunk.template read<4, COUNT>(1);
-            HT_EACH_OF(k, COUNT) y.at[k] *= as_float(scale.get(k));
-        }
-        if (chunk.inputs() > 2) {
-            const auto bias = chunk.template read<4, COUNT>(2);
-            HT_EACH_OF(k, COUNT) y.at[k] += as_float(bias.get(k));
+        HT_NO_UNROLL for (u32 input = 1; input < chunk.inputs(); ++input) {
+            const auto term = chunk.template read<4, COUNT>(input);
+            if (input == 1) {
+                HT_EACH_OF(k, COUNT) y.at[k] *= as_float(term.get(k));
+            } else {
+                HT_EACH_OF(k, COUNT) y.at[k] += as_float(term.get(k));
+            }
         }
         return y;
     }

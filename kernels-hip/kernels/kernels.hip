@@ -5,26 +5,27 @@
 // This one calls the kernels above.
 #include "many.hip"
 
-#define HT_FAMILIES(formula, ...)                                                    \
-    HT_KERNEL(direct_##formula, HtDirect, ht::direct_kernel<ht::__VA_ARGS__>)        \
-    HT_KERNEL(tile_##formula, HtTile, ht::tile_kernel<ht::__VA_ARGS__>)              \
-    HT_KERNEL(many_##formula, HtMany, ht::many_kernel<ht::__VA_ARGS__>)
+#define HT_FAMILIES(formula, LEAN, ...)                                             \
+    HT_KERNEL(direct_##formula, LEAN, HtDirect, ht::direct_kernel<ht::__VA_ARGS__>) \
+    HT_KERNEL(tile_##formula, false, HtTile, ht::tile_kernel<ht::__VA_ARGS__>)      \
+    HT_KERNEL(many_##formula, false, HtMany, ht::many_kernel<ht::__VA_ARGS__>)
 
-#define HT_WIDTH(width)                              \
-    HT_FAMILIES(move_##width, Move<width>)           \
-    HT_FAMILIES(blend_##width, Blend<width>)         \
-    HT_FAMILIES(cast_##width##_1, Cast<width, 1>)    \
-    HT_FAMILIES(cast_##width##_2, Cast<width, 2>)    \
-    HT_FAMILIES(cast_##width##_4, Cast<width, 4>)    \
-    HT_FAMILIES(cast_##width##_8, Cast<width, 8>)
+// A 16-bit blend with a broadcast input has the fewest bytes in flight, so it needs every thread.
+#define HT_WIDTH(width)                                    \
+    HT_FAMILIES(move_##width, false, Move<width>)          \
+    HT_FAMILIES(blend_##width, width == 2, Blend<width>)   \
+    HT_FAMILIES(cast_##width##_1, false, Cast<width, 1>)   \
+    HT_FAMILIES(cast_##width##_2, false, Cast<width, 2>)   \
+    HT_FAMILIES(cast_##width##_4, false, Cast<width, 4>)   \
+    HT_FAMILIES(cast_##width##_8, false, Cast<width, 8>)
 
-#define HT_ALL_KERNELS              \
-    HT_WIDTH(1)                     \
-    HT_WIDTH(2)                     \
-    HT_WIDTH(4)                     \
-    HT_WIDTH(8)                     \
-    HT_FAMILIES(move_16, Move<16>)  \
-    HT_KERNEL(general, HtGeneral, ht::general_kernel)
+#define HT_ALL_KERNELS                    \
+    HT_WIDTH(1)                           \
+    HT_WIDTH(2)                           \
+    HT_WIDTH(4)                           \
+    HT_WIDTH(8)                           \
+    HT_FAMILIES(move_16, false, Move<16>) \
+    HT_KERNEL(general, false, HtGeneral, ht::general_kernel)
 
 #if !HT_CPU
 HT_ALL_KERNELS

@@ -24,6 +24,9 @@ using Held = typename Width<BYTES>::Held;
 template <int BYTES>
 using Signed = typename Width<BYTES>::Signed;
 
+template <int A, int B>
+constexpr int LEAST = A < B ? A : B;
+
 template <class T>
 HT_INLINE constexpr T least(T a, T b) {
     return a < b ? a : b;
@@ -32,6 +35,12 @@ HT_INLINE constexpr T least(T a, T b) {
 template <class T>
 HT_INLINE constexpr T greatest(T a, T b) {
     return a > b ? a : b;
+}
+
+// `items[input]`, without the scratch memory that a run-time index would need.
+HT_INLINE u64 pick(const u64 (&items)[HT_INPUTS], int input) {
+    const u64 first = items[0], second = items[1], third = items[2];
+    return input == 0 ? first : input == 1 ? second : third;
 }
 
 HT_INLINE u32 divide(u32 n, const HtDivisor& divisor) {
@@ -54,7 +63,7 @@ HT_INLINE u32 wrap(u32 index, u32 shift, u32 length) {
 template <int WIDTH, int COUNT>
 struct Lanes {
     static constexpr int BYTES = WIDTH * COUNT;
-    static constexpr int ACCESS = BYTES < HT_CHUNK_BYTES ? BYTES : HT_CHUNK_BYTES;
+    static constexpr int ACCESS = LEAST<BYTES, HT_CHUNK_BYTES>;
 
     u32 word[(BYTES + 3) / 4] = {};
 
@@ -100,10 +109,43 @@ struct Lanes {
         return lanes;
     }
 
-    // Loads the first `count` elements, each from its own address.
+    // Whether `load_shifted` exists and pays.
+    static constexpr bool SHIFTS = WIDTH <= HT_SHIFTED_WIDTH && BYTES >= 4;
+
+    // Loads from any address, through `fetch`, which gives the ACCESS bytes at an aligned one. It reads
+    // up to ACCESS bytes on either side.
+    template <class Address, class Fetch>
+    HT_INLINE static Lanes load_shifted(Address address, Fetch fetch) {
+        constexpr int WORDS = (BYTES + ACCESS) / 4;
+        const u32 excess = u32(address) % ACCESS;
+        Lanes<4, WORDS> wide;
+        HT_EACH_OF(k, BYTES / ACCESS + 1) wide.template put<ACCESS>(k, fetch(address - excess + k * ACCESS));
+        HT_UNROLL for (int step = ACCESS / 8; step > 0; step /= 2) {
+            HT_EACH_OF(k, WORDS - step) {
+                // Choosing between the two places instead would put the array in scratch memory.
+                const u32 near = wide.word[k], far = wide.word[k + step];
+                wide.word[k] = excess & 4 * step ? far : near;
+            }
+        }
+        Lanes lanes;
+        HT_EACH_OF(k, BYTES / 4) lanes.word[k] = u32((u64(wide.word[k + 1]) << 32 | wide.word[k]) >> excess % 4 * 8);
+        return lanes;
+    }
+
+    HT_INLINE Lanes reversed() const {
+        Lanes lanes;
+        HT_EACH_OF(k, BYTES / 4) {
+            const u32 last = word[BYTES / 4 - 1 - k], halves = last << 16 | last >> 16;
+            lanes.word[k] = WIDTH == 2 ? halves : (halves & 0x00ff00ff) << 8 | (halves >> 8 & 0x00ff00ff);
+        }
+        return lanes;
+    }
+
+    // Loads the first `count` elements, each from its own address. The rest repeat the last, which
+    // saves a branch for each.
     template <class Address>
     HT_INLINE static Lanes load_each(int count, Address address) {
-        return from([&](int k) { return k < count ? global<Stored<WIDTH>>(address(k)) : Stored<WIDTH>{}; });
+        return from([&](int k) { return global<Stored<WIDTH>>(address(least<u32>(k, count - 1))); });
     }
 };
 
@@ -118,7 +160,12 @@ struct OutputChunk {
     template <int WIDTH, int COUNT>
     HT_INLINE Lanes<WIDTH, COUNT> load() const {
         if (is_vector) return Lanes<WIDTH, COUNT>::load(address);
-        return Lanes<WIDTH, COUNT>::load_each(count, [&](int k) { return address + k * stride; });
+        return Lanes<WIDTH, COUNT>::load_each(count, [&](u32 k) { return address + k * stride; });
+    }
+
+    // For an output with gaps.
+    HT_INLINE void prefetch_each(int lanes) const {
+        HT_NO_UNROLL for (int k = 0; k < least(count, lanes); ++k) prefetch(address + k * stride);
     }
 
     template <int WIDTH, int COUNT>
@@ -127,19 +174,17 @@ struct OutputChunk {
             global<Stored<WIDTH * COUNT>>(address) = lanes.template get<WIDTH * COUNT>(0);
             return;
         }
+        u64 next = address;
         HT_EACH_OF(k, COUNT) {
-            if (k < count) global<Stored<WIDTH>>(address + k * stride) = Stored<WIDTH>(lanes.get(k));
+            if (k < count) global<Stored<WIDTH>>(next) = Stored<WIDTH>(lanes.get(k));
+            next += stride;
         }
     }
 };
 
 // The elements in a chunk: one store's worth, unless that would make the reads too long.
 template <class Formula, int LIMIT = HT_CHUNK_BYTES>
-constexpr int LANES = [] {
-    const int stored = HT_CHUNK_BYTES / Formula::OUT, read = HT_READ_BYTES / Formula::IN;
-    const int lanes = stored < read ? stored : read;
-    return lanes < LIMIT ? lanes : LIMIT;
-}();
+constexpr int LANES = LEAST<LEAST<HT_CHUNK_BYTES / Formula::OUT, HT_READ_BYTES / Formula::IN>, LIMIT>;
 
 }  // namespace ht
 

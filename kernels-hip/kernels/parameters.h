@@ -20,6 +20,8 @@
 #define HT_READ_BYTES 32
 /// The most elements that a thread gathers from a tile at a time.
 #define HT_TILE_LANES 8
+/// The widest elements that are worth reading as a misaligned vector rather than one by one.
+#define HT_SHIFTED_WIDTH 2
 /// The address bits that the swizzle of a tile changes.
 #define HT_SWIZZLE_MASK 0x70
 /// What is left of 4 KB of arguments after the header of `HtMany`.
@@ -95,7 +97,15 @@ typedef enum HtAccess {
     HT_EACH,
     HT_VECTOR,
     HT_SPLAT,
+    /// Packed, forwards or backwards, but not aligned.
+    HT_SHIFTED,
 } HtAccess;
+
+/// The bytes of an input that may be read, relative to its address.
+typedef struct HtSpan {
+    long long begin;
+    long long end;
+} HtSpan;
 
 typedef struct HtDirectAxis {
     long long stride[HT_OPERANDS];
@@ -116,9 +126,13 @@ typedef struct HtDirectPlan {
     /// Chunks are numbered along the first axes after the row, this many in all, before the row.
     HtDivisor before_row;
     /// Whether `spread` is the number of chunks in a row, and not 1.
-    unsigned is_spread;
+    unsigned short is_spread;
+    /// Whether the output leaves parts of many sectors unwritten.
+    unsigned short has_gaps;
     /// An `HtAccess` for each operand.
     unsigned char access[HT_OPERANDS];
+    /// Of the inputs that can be `HT_SHIFTED`.
+    HtSpan span[2];
     HtDirectAxis axis[HT_MAX_RANK];
 } HtDirectPlan;
 
@@ -148,9 +162,7 @@ typedef struct HtTileAxis {
 
 /// How one input is staged. Places are offsets into shared memory.
 typedef struct HtTileInput {
-    /// The bytes that may be read, relative to the operand's address.
-    long long span_begin;
-    long long span_end;
+    HtSpan span;
     /// The axes along which one run of the input lies.
     HtAxisList run_axes;
     /// The axes that number the runs.
@@ -170,7 +182,9 @@ typedef struct HtTileInput {
     int top_pitch;
     /// The pitch of axis 0.
     int lead_pitch;
-    unsigned element_bytes;
+    unsigned short element_bytes;
+    /// Whether each run of the output is one stretch of this input, which needs no gathering.
+    unsigned short is_packed;
 } HtTileInput;
 
 /// A run of the output is its whole inner axes times a stretch of the next, its top axis.
@@ -181,7 +195,9 @@ typedef struct HtTilePlan {
     HtAxisList inner_axes;
     /// The axes that number the output's runs.
     HtAxisList row_axes;
-    unsigned top_axis;
+    unsigned short top_axis;
+    /// The most runs that any operand has.
+    unsigned short most_runs;
     /// The elements in the inner axes.
     HtDivisor inner;
     /// Whether a box also stages the indices of the top axis just before its own, and so can write

@@ -52,13 +52,18 @@ struct alignas(16) u32x4 {
 template <class To, class From>
 HT_INLINE To bit_cast(const From& from) {
     static_assert(sizeof(To) == sizeof(From));
-    To to;
 #if HT_NVIDIA
-    memcpy(&to, &from, sizeof to);
+    // nvcc turns a memcpy from shared memory into single bytes, but allows this.
+    union {
+        From from;
+        To to;
+    } both = {from};
+    return both.to;
 #else
+    To to;
     __builtin_memcpy(&to, &from, sizeof to);
-#endif
     return to;
+#endif
 }
 
 #if HT_NVIDIA
@@ -68,6 +73,15 @@ HT_INLINE double nearest_whole(double x) { return rint(x); }
 HT_INLINE float nearest_whole(float x) { return __builtin_rintf(x); }
 HT_INLINE double nearest_whole(double x) { return __builtin_rint(x); }
 #endif
+
+// Hides where a value came from, so that AMD's compiler cannot merge that with what is done next.
+template <class T>
+HT_INLINE T opaque(T value) {
+#if HT_AMD
+    asm("" : "+v"(value));
+#endif
+    return value;
+}
 
 // The object at a device address.
 template <class T>
@@ -86,8 +100,7 @@ HT_INLINE T& global(u64 address) {
 HT_INLINE float native_from_f16(u32 bits) { return bit_cast<_Float16>(u16(bits)); }
 HT_INLINE u32 native_to_f16(float x) {
     // Otherwise clang 19 to 22 fuse a product into the conversion, and lose the sign of -0.
-    asm("" : "+v"(x));
-    return bit_cast<u16>(_Float16(x));
+    return bit_cast<u16>(_Float16(opaque(x)));
 }
 #elif HT_NVIDIA
 #define HT_NATIVE_F16 1
@@ -153,6 +166,9 @@ struct Block {
 #endif
     }
 
+    // Whether `for_each(count, ...)` gives this thread anything to do.
+    HT_INLINE bool takes_part(u32 count) const { return thread < count; }
+
     template <class Visit>
     HT_INLINE void for_each_thread(Visit visit) const {
 #if HT_CPU
@@ -216,6 +232,16 @@ struct Block {
 HT_INLINE void await_earlier_kernels() {
 #if HT_NVIDIA && __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;" ::: "memory");
+    // Any earlier, and many kernels would crowd in at once and spread unevenly over the card.
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+// Starts to fetch a sector that is about to be written in part. On an H100 such a write otherwise costs
+// several times as much.
+HT_INLINE void prefetch([[maybe_unused]] u64 address) {
+#if HT_NVIDIA
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 #endif
 }
 
@@ -230,9 +256,6 @@ HT_INLINE Block enter_block(u32 threads) {
 }
 #elif HT_NVIDIA
 HT_INLINE Block enter_block(u32 threads) {
-#if __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.launch_dependents;");
-#endif
     return {blockIdx.x, threads, shared_memory, threadIdx.x};
 }
 #endif
@@ -240,17 +263,19 @@ HT_INLINE Block enter_block(u32 threads) {
 }  // namespace ht
 
 // Defines the kernel `name`, which runs `body(block, arguments)`. The arguments are read where the
-// launch put them: a copy that is indexed at run time would go to scratch memory.
+// launch put them: a copy that is indexed at run time would go to scratch memory. A LEAN
+// kernel is held to the registers that let it fill a multiprocessor.
 #if HT_AMD
-#define HT_KERNEL(name, Arguments, ...)                                                              \
+#define HT_KERNEL(name, LEAN, Arguments, ...)                                                            \
     extern "C" __attribute__((global, amdgpu_flat_work_group_size(1, HT_MAX_THREADS))) void name(    \
         Arguments) {                                                                                 \
         const Arguments& arguments = ht::arguments<Arguments>();                                     \
         __VA_ARGS__(ht::enter_block(arguments.threads), arguments);                                  \
     }
 #elif HT_NVIDIA
-#define HT_KERNEL(name, Arguments, ...)                                                              \
-    extern "C" __global__ __launch_bounds__(HT_MAX_THREADS) void name(                               \
+#define HT_FULL_BLOCKS (__CUDA_ARCH__ % 100 == 0 && __CUDA_ARCH__ <= 1000 ? 2048 / HT_MAX_THREADS : 0)
+#define HT_KERNEL(name, LEAN, Arguments, ...)                                                            \
+    extern "C" __global__ __launch_bounds__(HT_MAX_THREADS, LEAN ? HT_FULL_BLOCKS : 0) void name(                               \
         const __grid_constant__ Arguments arguments) {                                               \
         __VA_ARGS__(ht::enter_block(arguments.threads), arguments);                                  \
     }

@@ -10,7 +10,7 @@ namespace ht {
 // Where one box lies. The same for all threads of a block.
 struct Box {
     // The address of its first staged element, in each operand.
-    u64 address[HT_OPERANDS];
+    u64 output, inputs[HT_INPUTS];
     // Its extent along each axis, 16 bits each; an array would need scratch memory.
     u64 low_extents, high_extents;
     // The first index of the top axis that is this box's to write, relative to the first staged one.
@@ -22,7 +22,7 @@ struct Box {
 
     // The place in shared memory of the first staged element.
     HT_INLINE u32 origin(const HtTilePlan& plan, int input) const {
-        return plan.input[input].origin + u32(address[1 + input] % HT_CHUNK_BYTES);
+        return plan.input[input].origin + u32(pick(inputs, input) % HT_CHUNK_BYTES);
     }
 };
 
@@ -38,6 +38,16 @@ HT_INLINE void for_inputs(const HtTilePlan& plan, Visit visit) {
     }
 }
 
+// The same as a real loop, for long visits: unrolled, they would be a sixth of the code object.
+template <int INPUTS, class Visit>
+HT_INLINE void loop_over_inputs(const HtTilePlan& plan, Visit visit) {
+    if constexpr (INPUTS == 1) {
+        for_inputs<INPUTS>(plan, visit);
+    } else {
+        HT_NO_UNROLL for (u32 input = 0; input < plan.inputs; ++input) visit(input);
+    }
+}
+
 // Spreads the rows of a tile over the banks. Works on two 16-bit places at once, too.
 HT_INLINE u32 swizzle(u32 places, const HtTileInput& staged) {
     return places ^ (places >> staged.swizzle & HT_SWIZZLE_MASK * 0x10001);
@@ -46,7 +56,8 @@ HT_INLINE u32 swizzle(u32 places, const HtTileInput& staged) {
 template <int INPUTS>
 HT_INLINE Box locate_box(const HtOperands& operands, const HtTilePlan& plan, u32 number) {
     Box box{};
-    HT_EACH_OF(operand, 1 + INPUTS) box.address[operand] = operands.address[operand];
+    box.output = operands.address[0];
+    HT_EACH_OF(input, INPUTS) box.inputs[input] = operands.address[1 + input];
     for_axes(plan.grid_axes, [&](u32 a) {
         const HtTileAxis& axis = plan.axis[a];
         const u32 position = take_digit(number, axis.boxes);
@@ -60,10 +71,10 @@ HT_INLINE Box locate_box(const HtOperands& operands, const HtTilePlan& plan, u32
         box.low_extents |= a < 4 ? extent : 0;
         box.high_extents |= a < 4 ? 0 : extent;
         if (a == plan.top_axis) box.own_start = own_start - i32(start);
-        box.address[0] += start * axis.stride[0];
+        box.output += start * axis.stride[0];
         for_inputs<INPUTS>(plan, [&](int input) {
             const u32 stored = axis.wraps ? 0 : wrap(start, axis.shift[input], axis.length);
-            box.address[1 + input] += stored * axis.stride[1 + input];
+            box.inputs[input] += stored * axis.stride[1 + input];
         });
     });
     return box;
@@ -77,10 +88,10 @@ HT_INLINE i32 tile_offset(const HtTileAxis& axis, int input, u32 index) {
 HT_INLINE void list_input_runs(const Block& block, const HtOperands& operands, const HtTilePlan& plan,
                                const Box& box, int input) {
     const HtTileInput& staged = plan.input[input];
-    const u64 span_begin = operands.address[1 + input] + staged.span_begin;
-    const u64 span_end = operands.address[1 + input] + staged.span_end;
+    const u64 span_begin = operands.address[1 + input] + staged.span.begin;
+    const u64 span_end = operands.address[1 + input] + staged.span.end;
     block.for_each(staged.runs, [&](u32 run) {
-        u64 address = box.address[1 + input];
+        u64 address = pick(box.inputs, input);
         u32 place = box.origin(plan, input), rest = run, bytes = staged.element_bytes;
         bool exists = true;
         for_axes(staged.run_axes, [&](u32 a) {
@@ -106,7 +117,7 @@ HT_INLINE void list_input_runs(const Block& block, const HtOperands& operands, c
             if (chunks_end > span_end) chunks_end = greatest(chunks_end - HT_CHUNK_BYTES, chunks_begin);
             await_earlier_kernels();
             HT_NO_UNROLL for (u64 byte = address; byte < end; ++byte) {
-                if (byte == chunks_begin) byte = chunks_end;
+                if (byte >= chunks_begin && byte < chunks_end) byte = chunks_end;
                 if (byte < end) block.shared<u8>(swizzle(u32(byte) + to_place, staged)) = global<u8>(byte);
             }
         }
@@ -127,7 +138,7 @@ HT_INLINE void stage_input(const Block& block, const HtTileInput& staged) {
 template <int INPUTS, int WIDTH>
 HT_INLINE void list_output_runs(const Block& block, const HtTilePlan& plan, const Box& box) {
     block.for_each(plan.runs, [&](u32 run) {
-        u64 address = box.address[0];
+        u64 address = box.output;
         u32 place[INPUTS] = {}, rest = run;
         bool exists = true;
         for_axes(plan.row_axes, [&](u32 a) {
@@ -144,6 +155,10 @@ HT_INLINE void list_output_runs(const Block& block, const HtTilePlan& plan, cons
         const i32 first = plan.spread ? 0 : sector_start(greatest(box.own_start, 0) * inner);
         i32 end = (box.own_start + i32(plan.axis[plan.top_axis].step)) * inner;
         end = least(plan.halo ? sector_start(end) : end, i32(box.extent(plan.top_axis)) * inner);
+        if (exists && !plan.spread && end > greatest(first, 0)) {
+            if (first < 0) prefetch(address);
+            if (sector_start(end) != end) prefetch(address + (end - 1) * WIDTH);
+        }
         block.shared<u32x4>(plan.run_table + run * sizeof(HtOutputRun)) =
             bit_cast<u32x4>(HtOutputRun{address, first, exists ? end : 0});
         for_inputs<INPUTS>(plan, [&](int input) {
@@ -159,6 +174,7 @@ template <int COUNT>
 HT_INLINE void list_gathers(const Block& block, const HtTilePlan& plan, int input) {
     constexpr u32 WORDS = (COUNT + 1) / 2;
     const HtTileInput& staged = plan.input[input];
+    if (staged.is_packed) return;
     block.for_each((plan.inner.value - plan.plain_phases) * WORDS, [&](u32 word) {
         const u32 spread = greatest(plan.spread, 1u);
         u32 low = plan.plain_phases + word / WORDS + word % WORDS * 2 * spread, high = low + spread;
@@ -188,6 +204,13 @@ struct TileChunk {
         const u32 lead = least(phase, plan.plain_phases);
         const u32 start = block.shared<u16>(staged.start_table + run * sizeof(u16)) + top * staged.top_pitch +
                           lead * staged.lead_pitch;
+        if constexpr (Lanes<WIDTH, COUNT>::SHIFTS) {
+            if (staged.is_packed) {
+                return Lanes<WIDTH, COUNT>::load_shifted(start + (phase - lead) * WIDTH, [&](u32 place) {
+                    return block.shared<Stored<Lanes<WIDTH, COUNT>::ACCESS>>(swizzle(place, staged));
+                });
+            }
+        }
         Lanes<2, 2 * WORDS> places;
         places.template put<4 * WORDS>(
             0, block.shared<Stored<4 * WORDS>>(staged.gather_table + (phase - lead) * 4 * WORDS));
@@ -215,6 +238,7 @@ HT_INLINE void write_output(const Block& block, const HtFormula& formula, const 
             first = column;
             const int count = int(divide(run.end - column - 1, plan.chunks_per_run) + 1);
             output = {run.address + first * stride, stride * plan.spread, count, false};
+            output.prefetch_each(COUNT);
         } else {
             const i32 aligned = run.first + column * COUNT;
             first = greatest(aligned, 0);
@@ -233,14 +257,14 @@ HT_INLINE void run_tile(const Block& block, const HtOperands& operands, const Ht
     // A move's second input holds indices, which only the direct kernel follows.
     constexpr int INPUTS = Formula::IS_MOVE ? 1 : Formula::INPUTS;
     constexpr int COUNT = LANES<Formula, HT_TILE_LANES>;
-    const Box box = locate_box<INPUTS>(operands, plan, block.index);
+    const Box box = block.takes_part(plan.most_runs) ? locate_box<INPUTS>(operands, plan, block.index) : Box{};
 
-    for_inputs<INPUTS>(plan, [&](int input) { list_input_runs(block, operands, plan, box, input); });
+    loop_over_inputs<INPUTS>(plan, [&](int input) { list_input_runs(block, operands, plan, box, input); });
     block.barrier();
     await_earlier_kernels();
-    for_inputs<INPUTS>(plan, [&](int input) { stage_input(block, plan.input[input]); });
+    loop_over_inputs<INPUTS>(plan, [&](int input) { stage_input(block, plan.input[input]); });
     list_output_runs<INPUTS, Formula::OUT>(block, plan, box);
-    for_inputs<INPUTS>(plan, [&](int input) { list_gathers<COUNT>(block, plan, input); });
+    loop_over_inputs<INPUTS>(plan, [&](int input) { list_gathers<COUNT>(block, plan, input); });
     block.finish_staging();
     write_output<Formula, COUNT>(block, formula, plan);
 }

@@ -8,6 +8,7 @@ pub const HT_CHUNK_BYTES: u32 = 16;
 pub const HT_SECTOR_BYTES: u32 = 32;
 pub const HT_READ_BYTES: u32 = 32;
 pub const HT_TILE_LANES: u32 = 8;
+pub const HT_SHIFTED_WIDTH: u32 = 2;
 pub const HT_SWIZZLE_MASK: u32 = 112;
 pub const HT_MANY_WORDS: u32 = 500;
 #[doc = " Any view of a buffer. Lengths, strides and shifts count elements."]
@@ -104,8 +105,17 @@ pub struct HtDivisor {
 pub const HT_EACH: HtAccess = 0;
 pub const HT_VECTOR: HtAccess = 1;
 pub const HT_SPLAT: HtAccess = 2;
+#[doc = " Packed, forwards or backwards, but not aligned."]
+pub const HT_SHIFTED: HtAccess = 3;
 #[doc = " How a thread of the direct kernel reaches its elements of an operand."]
 pub type HtAccess = ::core::ffi::c_uint;
+#[doc = " The bytes of an input that may be read, relative to its address."]
+#[repr(C)]
+#[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
+pub struct HtSpan {
+    pub begin: ::core::ffi::c_longlong,
+    pub end: ::core::ffi::c_longlong,
+}
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtDirectAxis {
@@ -128,9 +138,13 @@ pub struct HtDirectPlan {
     #[doc = " Chunks are numbered along the first axes after the row, this many in all, before the row."]
     pub before_row: HtDivisor,
     #[doc = " Whether `spread` is the number of chunks in a row, and not 1."]
-    pub is_spread: ::core::ffi::c_uint,
+    pub is_spread: ::core::ffi::c_ushort,
+    #[doc = " Whether the output leaves parts of many sectors unwritten."]
+    pub has_gaps: ::core::ffi::c_ushort,
     #[doc = " An `HtAccess` for each operand."]
     pub access: [::core::ffi::c_uchar; 4usize],
+    #[doc = " Of the inputs that can be `HT_SHIFTED`."]
+    pub span: [HtSpan; 2usize],
     pub axis: [HtDirectAxis; 8usize],
 }
 #[doc = " Axis numbers plus one, four bits each, the first in the lowest bits."]
@@ -161,9 +175,7 @@ pub struct HtTileAxis {
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtTileInput {
-    #[doc = " The bytes that may be read, relative to the operand's address."]
-    pub span_begin: ::core::ffi::c_longlong,
-    pub span_end: ::core::ffi::c_longlong,
+    pub span: HtSpan,
     #[doc = " The axes along which one run of the input lies."]
     pub run_axes: HtAxisList,
     #[doc = " The axes that number the runs."]
@@ -183,7 +195,9 @@ pub struct HtTileInput {
     pub top_pitch: ::core::ffi::c_int,
     #[doc = " The pitch of axis 0."]
     pub lead_pitch: ::core::ffi::c_int,
-    pub element_bytes: ::core::ffi::c_uint,
+    pub element_bytes: ::core::ffi::c_ushort,
+    #[doc = " Whether each run of the output is one stretch of this input, which needs no gathering."]
+    pub is_packed: ::core::ffi::c_ushort,
 }
 #[doc = " A run of the output is its whole inner axes times a stretch of the next, its top axis."]
 #[repr(C)]
@@ -195,7 +209,9 @@ pub struct HtTilePlan {
     pub inner_axes: HtAxisList,
     #[doc = " The axes that number the output's runs."]
     pub row_axes: HtAxisList,
-    pub top_axis: ::core::ffi::c_uint,
+    pub top_axis: ::core::ffi::c_ushort,
+    #[doc = " The most runs that any operand has."]
+    pub most_runs: ::core::ffi::c_ushort,
     #[doc = " The elements in the inner axes."]
     pub inner: HtDivisor,
     #[doc = " Whether a box also stages the indices of the top axis just before its own, and so can write\n from one sector boundary to the next."]

@@ -3,7 +3,7 @@
 use bytemuck::Zeroable;
 use kernels_hip::*;
 
-use super::cost::{Estimate, Extents, Runs};
+use super::cost::{Estimate, Extents, Runs, SECTOR};
 use super::problem::Problem;
 use super::{Method, Piece, Shape, Tuning, divisor};
 use crate::MAX_RANK;
@@ -44,7 +44,30 @@ impl<'a> Rows<'a> {
             >= (self.lanes * width).min(HT_CHUNK_BYTES as usize);
         let wraps_between_chunks = row.shift == 0 || (row.shift | row.len) % self.lanes == 0;
         let is_packed = self.lanes == 1 || row.stride == width as isize && row.len >= self.lanes;
-        if !self.is_spread && is_packed && is_aligned && wraps_between_chunks { HT_VECTOR } else { HT_EACH }
+        if self.is_spread {
+            HT_EACH
+        } else if is_packed && is_aligned && wraps_between_chunks {
+            HT_VECTOR
+        } else if side > 0 && row.stride.unsigned_abs() == width && problem.can_shift(side, self.lanes) {
+            HT_SHIFTED
+        } else {
+            HT_EACH
+        }
+    }
+
+    /// Whether the output's stretches are short, and end within sectors.
+    fn has_gaps(&self) -> bool {
+        let problem = self.problem;
+        let mut stretch = problem.width(0);
+        let mut dims = (0..problem.rank()).map(|axis| problem.axis(0, axis)).peekable();
+        while let Some(dim) = dims.next_if(|dim| dim.stride as usize == stretch) {
+            stretch *= dim.len;
+        }
+        let alignment = problem.sides[0].alignment_with(dims.map(|dim| dim.stride).chain([stretch as isize]));
+        !problem.is_indexed
+            && problem.output_bytes() > self.tuning.small_bytes
+            && stretch < 16 * SECTOR
+            && alignment < SECTOR
     }
 
     fn chunks_per_row(&self) -> usize {
@@ -69,7 +92,11 @@ impl<'a> Rows<'a> {
         let mut instructions = 50 + 15 * problem.rank();
         for side in 0..problem.sides.len() {
             estimate.add_runs(side, &Runs::of(problem, side, &extents), blocks);
-            instructions += if self.access(side) == HT_EACH { 9 * self.lanes } else { 5 };
+            instructions += match self.access(side) {
+                HT_EACH => 9 * self.lanes,
+                HT_SHIFTED => 40,
+                _ => 5,
+            };
         }
         estimate.add_instructions(self.chunks() as f32 * instructions as f32);
         estimate.total()
@@ -85,6 +112,7 @@ impl<'a> Rows<'a> {
             spread: if self.is_spread { self.chunks_per_row() as u32 } else { 1 },
             before_row: divisor((0..self.row_axis).map(|axis| problem.len(axis)).product()),
             is_spread: self.is_spread.into(),
+            has_gaps: self.has_gaps().into(),
             ..Zeroable::zeroed()
         };
         let order =
@@ -96,6 +124,9 @@ impl<'a> Rows<'a> {
         }
         for side in 0..problem.sides.len() {
             plan.access[side] = self.access(side) as u8;
+        }
+        for (span, side) in plan.span.iter_mut().zip(problem.inputs()) {
+            *span = problem.packed_span(side);
         }
         let threads = self.tuning.direct_threads;
         Piece {

@@ -64,7 +64,8 @@ impl Lowering<'_> {
             Some(self.problem([self.side(0, output), self.side(1, input)]))
         };
         if shift == 0 {
-            return Some(vec![paired(output_dims, input_dims)?]);
+            let unrolled = input_dims.iter().map(|&dim| Dim { shift: 0, ..dim }).collect();
+            return Some(rolled(paired(output_dims, unrolled)?, &input_dims));
         }
 
         // A flat roll is two stretches of the sequence, each moved along whichever side is one line.
@@ -180,6 +181,32 @@ fn narrowed(mut side: Side, d: usize, range: Range<usize>) -> Side {
     }
     side.dims[d].len = range.len();
     side
+}
+
+/// Rolls the input of `problem`, whose dims were made by splitting `whole_dims`.
+///
+/// Adding a shift to an index that is split in two carries from the inner part for some indices and not for
+/// others, so the problem is cut there.
+fn rolled(problem: Problem, whole_dims: &[Dim]) -> Vec<Problem> {
+    let lens: Vec<usize> = problem.sides[1].dims.iter().map(|dim| dim.len).collect();
+    let (mut whole_dims, mut rest) = (whole_dims.iter().rev(), Dim::UNIT);
+    let mut parts = vec![(problem, 0)];
+    for (d, len) in lens.into_iter().enumerate().rev() {
+        if rest.len == 1 {
+            rest = whole_dims.next().copied().unwrap_or(rest);
+        }
+        let digit = rest.shift % len;
+        (rest.len, rest.shift) = (rest.len / len, rest.shift / len);
+        let add = |(mut part, carry): (Problem, usize)| {
+            part.sides[1].dims[d].shift = (digit + carry) % len;
+            match rest.len {
+                1 => vec![(part, 0)],
+                _ => part.restricted(d, 0..len).into_iter().zip((digit + carry) / len..).collect(),
+            }
+        };
+        parts = parts.into_iter().flat_map(add).collect();
+    }
+    parts.into_iter().map(|(part, _)| part).collect()
 }
 
 /// The elements `range` of the row-major sequence of the dims from `d` on, as whole boxes.

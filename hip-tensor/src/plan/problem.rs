@@ -4,7 +4,7 @@ use std::array;
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use kernels_hip::{Compute, HT_CHUNK_BYTES, HT_INPUTS, HT_OPERANDS};
+use kernels_hip::*;
 
 use super::Shape;
 use crate::MAX_RANK;
@@ -96,6 +96,17 @@ impl Problem {
 
     pub fn operands(&self) -> Vec<(usize, isize)> {
         self.sides.iter().map(|side| (side.slot, side.offset)).collect()
+    }
+
+    /// The bytes that may be read of a side.
+    pub fn packed_span(&self, side: usize) -> HtSpan {
+        let span = self.sides[side].span(self.width(side));
+        HtSpan { begin: span.start as i64, end: span.end as i64 }
+    }
+
+    /// Whether the kernels can read `lanes` misaligned elements of a side as one: `SHIFTS` in lanes.h.
+    pub fn can_shift(&self, side: usize, lanes: usize) -> bool {
+        self.width(side) <= HT_SHIFTED_WIDTH as usize && lanes * self.width(side) >= 4
     }
 
     /// The strides of all sides and the shifts of the inputs, as the kernels take them.

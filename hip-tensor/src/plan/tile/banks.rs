@@ -15,7 +15,11 @@ const SAMPLES: usize = 4;
 const MAX_BANKS: usize = 64;
 
 impl Tiling<'_> {
-    pub(super) fn best_swizzle(&self, input: usize, origin: usize) -> u32 {
+    /// The best shift, and the passes over the banks that a read by all the lanes then takes.
+    pub(super) fn swizzle(&self, input: usize, origin: usize) -> (u32, f32) {
+        if self.inputs[input].is_packed {
+            return (*SHIFTS.end(), 1.0);
+        }
         let width = self.problem.width(1 + input);
         let samples: [[usize; LANES]; SAMPLES] =
             std::array::from_fn(|sample| self.gathered_places(input, origin, sample));
@@ -39,7 +43,8 @@ impl Tiling<'_> {
                 .map(|group| passes(shift, group))
                 .sum::<u32>()
         };
-        SHIFTS.rev().min_by_key(total).unwrap_or(*SHIFTS.end())
+        let (passes, shift) = SHIFTS.map(|shift| (total(&shift), shift)).min().unwrap_or_default();
+        (shift, passes as f32 / SAMPLES as f32)
     }
 
     /// The place that each of some neighbouring threads reads at one moment, rolls and edges aside.

@@ -163,6 +163,10 @@ impl<'a> Tiling<'a> {
         self.steps[self.top + 1..].iter().product()
     }
 
+    fn most_runs(&self) -> usize {
+        self.inputs.iter().fold(self.runs(), |most, staging| most.max(staging.runs.count))
+    }
+
     fn chunks_per_run(&self) -> usize {
         let (elements, width) = (self.inner() * self.steps[self.top], self.problem.width(0));
         if self.is_spread() {

@@ -51,20 +51,16 @@ impl Tiling<'_> {
         self.shared_memory().bytes
     }
 
-    /// Boxes that share sectors of the output, and then of the inputs, are neighbours in the grid.
-    fn grid_axes(&self) -> Axes {
-        (0..self.problem.rank()).collect()
-    }
-
     pub fn piece(&self) -> Piece {
         let problem = self.problem;
         let memory = self.shared_memory();
         let mut plan = HtTilePlan {
             inputs: self.inputs.len() as u32,
-            grid_axes: axis_list(&self.grid_axes()),
+            grid_axes: axis_list(&(0..problem.rank()).collect::<Axes>()),
             inner_axes: axis_list(&(0..self.top).collect::<Axes>()),
             row_axes: axis_list(&self.row_axes()),
-            top_axis: self.top as u32,
+            top_axis: self.top as u16,
+            most_runs: self.most_runs() as u16,
             inner: divisor(self.inner()),
             halo: (self.halo > 0).into(),
             plain_phases: self.plain_phases() as u32,
@@ -111,23 +107,22 @@ impl Tiling<'_> {
 
     fn packed_input(&self, input: usize, places: Places) -> HtTileInput {
         let (staging, width) = (&self.inputs[input], self.problem.width(1 + input));
-        let span = self.problem.sides[1 + input].span(width);
         let origin = places.tile + staging.origin;
         HtTileInput {
-            span_begin: span.start as i64,
-            span_end: span.end as i64,
+            span: self.problem.packed_span(1 + input),
             run_axes: axis_list(&staging.runs.run_axes),
             row_axes: axis_list(&staging.runs.row_axes),
             runs: staging.runs.count as u32,
             chunks_per_run: divisor(staging.chunks_per_run),
             origin: origin as u32,
-            swizzle: self.best_swizzle(input, origin),
+            swizzle: self.swizzle(input, origin).0,
             run_table: places.run_table as u32,
             start_table: places.start_table as u32,
             gather_table: places.gather_table as u32,
             top_pitch: staging.pitches[self.top] as i32,
             lead_pitch: staging.pitches[0] as i32,
-            element_bytes: width as u32,
+            element_bytes: width as u16,
+            is_packed: staging.is_packed.into(),
         }
     }
 }

@@ -17,6 +17,8 @@ pub(super) struct Staging {
     /// How far into the tile the box's first element lies, to leave room for negative pitches.
     pub origin: usize,
     pub bytes: usize,
+    /// Whether each run of the output is one stretch here, which is read without gathering.
+    pub is_packed: bool,
 }
 
 impl Staging {
@@ -40,7 +42,17 @@ impl Staging {
         }
         let origin = below.next_multiple_of(CHUNK);
         let chunks_per_run = (runs.bytes + overhang).div_ceil(CHUNK);
-        Self { runs, chunks_per_run, pitches, origin, bytes: bytes + origin - below + CHUNK - 1 }
+        let width = tiling.problem.width(side);
+        let continues = |axis: usize| {
+            pitches[axis] as usize == width * tiling.steps[..axis].iter().product::<usize>()
+                && !tiling.wraps(axis)
+        };
+        let is_packed = tiling.problem.can_shift(side, tiling.lanes)
+            && !tiling.is_spread()
+            && (0..=tiling.top).all(continues);
+        // The box's own misalignment, and what a packed read takes beyond its elements.
+        let slack = CHUNK - 1 + if is_packed { 2 * CHUNK } else { 0 };
+        Self { runs, chunks_per_run, pitches, origin, bytes: bytes + origin - below + slack, is_packed }
     }
 }
 
