@@ -85,7 +85,9 @@ impl Door {
                 let dtype = call.outputs[0].dtype();
                 match (self, call.action) {
                     (Self::Typed, _) => with_element!(dtype, typed(stream, count, call)),
-                    (_, Action::Affine(_)) => with_element!(dtype, allocating_affine(stream, count, &call)),
+                    (_, Action::Affine(cast)) => {
+                        with_element!(dtype, allocating_affine(stream, count, cast, &call))
+                    }
                     _ => allocating(stream, count, &call),
                 }
             }
@@ -112,9 +114,6 @@ fn obstacle_to_allocating(task: &Task) -> Option<&'static str> {
         | Action::Transform { .. }
         | Action::Binary { .. }
         | Action::BinaryInPlace(..) => Some("the operation has no allocating form"),
-        Action::Affine(cast) if cast != Cast::default() => {
-            Some("the allocating affine cast takes no options")
-        }
         _ if task.outputs.iter().any(|output| !output.view.is_empty()) => {
             Some("the case writes a view, and a new tensor is packed")
         }
@@ -149,9 +148,9 @@ fn allocating(stream: &Stream, count: usize, call: &Call) -> Result<f64> {
     }
 }
 
-fn allocating_affine<T: Element>(stream: &Stream, count: usize, call: &Call) -> Result<f64> {
+fn allocating_affine<T: Element>(stream: &Stream, count: usize, cast: Cast, call: &Call) -> Result<f64> {
     let x = call.others[0].broadcast(call.outputs[0].shape())?;
     let factors = call.others[1..].iter().map(|factor| factor.into_typed());
     let factors: Vec<View<f32>> = factors.collect::<Result<_, _>>()?;
-    microseconds(stream, count, || stream.affine_to::<T>(&x, &factors[0], factors.get(1)).map(drop))
+    microseconds(stream, count, || stream.affine_to::<T>(cast, &x, &factors[0], factors.get(1)).map(drop))
 }

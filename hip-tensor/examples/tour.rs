@@ -112,7 +112,8 @@ fn casts(stream: &Stream) -> Result<()> {
     let pixels = stream.upload(&[0u8, 64, 128, 255, 192, 32], [2, 3])?;
     let scale = stream.full::<f32>([3, 1], 1.0 / 128.0)?;
     let bias = stream.upload(&[-1.0f32, -0.5, 0.0], [3, 1])?;
-    let planes = stream.affine_to::<f16>(&pixels.transpose(0, 1)?, &scale, Some(&bias.view()))?;
+    let planes =
+        stream.affine_to::<f16>(Cast::default(), &pixels.transpose(0, 1)?, &scale, Some(&bias.view()))?;
     show("affine cast: two RGB pixels to normalised planes", &planes);
     Ok(())
 }

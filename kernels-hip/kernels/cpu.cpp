@@ -37,6 +37,13 @@ struct OneValue {
 
     u32 inputs() const { return 1; }
 
+    bool has_splat_factors() const { return false; }
+
+    template <int WIDTH>
+    u32 read_splat(int) const {
+        return 0;
+    }
+
     template <int WIDTH, int COUNT>
     Lanes<WIDTH, COUNT> read(int) const {
         return Lanes<WIDTH, COUNT>::from([&](int) { return bits; });

@@ -16,6 +16,13 @@ struct DirectChunk {
 
     HT_INLINE u32 inputs() const { return plan.inputs; }
 
+    HT_INLINE bool has_splat_factors() const { return plan.has_splat_factors; }
+
+    template <int WIDTH>
+    HT_INLINE Stored<WIDTH> read_splat(int input) const {
+        return global<Stored<WIDTH>>(pick(row, input));
+    }
+
     HT_INLINE u64 address(int input, u32 index) const {
         const HtDirectAxis& axis = plan.axis[0];
         return pick(row, input) + wrap(index, axis.shift[input], plan.row_length) * axis.stride[1 + input];
@@ -26,10 +33,7 @@ struct DirectChunk {
         using Result = Lanes<WIDTH, COUNT>;
         const u32 access = plan.access[1 + input];
         if (access == HT_VECTOR && output.count >= COUNT) return Result::load(address(input, first));
-        if (access == HT_SPLAT) {
-            const auto element = global<Stored<WIDTH>>(pick(row, input));
-            return Result::from([&](int) { return element; });
-        }
+        if (access == HT_SPLAT) return Result::splat(read_splat<WIDTH>(input));
         if constexpr (Result::SHIFTS) {
             if (access == HT_SHIFTED) {
                 const HtDirectAxis& axis = plan.axis[0];
@@ -48,22 +52,21 @@ struct DirectChunk {
     }
 };
 
-template <int INPUTS, int COUNT>
+template <int INPUTS, int WIDTH, int COUNT>
 HT_INLINE DirectChunk locate_chunk(const HtOperands& operands, const HtDirectPlan& plan, u32 number) {
     const HtDirectAxis& row = plan.axis[0];
-    const u32 before_row = take_digit(number, plan.before_row);
-    const u32 column = take_digit(number, row.count);
-    number = number * plan.before_row.value + before_row;
-    const u32 first = plan.is_spread ? column : column * COUNT;
-    const u32 left = plan.row_length - first;
-    const int count = int(plan.is_spread ? divide(left - 1, row.count) + 1 : left);
-
-    DirectChunk chunk{operands,
-                      plan,
-                      {operands.address[0] + first * row.stride[0], row.stride[0] * plan.spread, count,
-                       plan.access[0] == HT_VECTOR && count >= COUNT},
-                      {},
-                      first};
+    DirectChunk chunk{operands, plan, {}, {}, 0};
+    if (plan.access[0] == HT_VECTOR) {
+        chunk.first = take_digit(number, row.count) * COUNT;
+        const int left = int(plan.row_length - chunk.first);
+        chunk.output = {operands.address[0] + u64(chunk.first) * WIDTH, WIDTH, left, left >= COUNT};
+    } else {
+        const u32 before_row = take_digit(number, plan.before_row);
+        chunk.first = take_digit(number, row.count);
+        number = number * plan.before_row.value + before_row;
+        const int count = int(divide(plan.row_length - chunk.first - 1, row.count) + 1);
+        chunk.output = {operands.address[0] + chunk.first * row.stride[0], row.stride[0] * plan.spread, count, false};
+    }
     HT_EACH_OF(input, INPUTS) chunk.row[input] = operands.address[1 + input];
     HT_NO_UNROLL for (u32 a = 1; a < plan.rank; ++a) {
         const HtDirectAxis& axis = plan.axis[a];
@@ -102,7 +105,7 @@ HT_INLINE void run_direct(const Block& block, const HtOperands& operands, const 
     block.for_each_thread([&](u32 thread) {
         const u32 number = block.index * block.threads + thread;
         if (number >= plan.chunks) return;
-        DirectChunk chunk = locate_chunk<Formula::INPUTS, COUNT>(operands, plan, number);
+        DirectChunk chunk = locate_chunk<Formula::INPUTS, Formula::OUT, COUNT>(operands, plan, number);
         if (plan.has_gaps) chunk.output.prefetch_each(COUNT);
         await_earlier_kernels();
         if (Formula::IS_MOVE && formula.operation >= HT_SELECT && !follow_index(operands, formula, chunk)) {

@@ -11,11 +11,17 @@ template <int WIDTH>
 struct Move {
     static constexpr int IN = WIDTH, OUT = WIDTH, INPUTS = 2;
     static constexpr bool IS_MOVE = true;
+    // The formula in a launch of many operations.
+    using Member = Move;
 
     template <int COUNT, class Chunk>
     HT_INLINE static Lanes<WIDTH, COUNT> apply(const HtFormula& formula, const Chunk& chunk) {
-        if (chunk.inputs() > 0) return chunk.template read<WIDTH, COUNT>(0);
-        // Merged with the read above, this load would make that one generic, and slow.
+        return chunk.inputs() > 0 ? chunk.template read<WIDTH, COUNT>(0) : fill<COUNT>(formula);
+    }
+
+    template <int COUNT>
+    HT_INLINE static Lanes<WIDTH, COUNT> fill(const HtFormula& formula) {
+        // Merged with a read of shared memory, this load would make that one generic, and slow.
         Lanes<WIDTH, COUNT> value;
         HT_EACH_OF(k, WIDTH * COUNT / 8) value.template put<8>(k, opaque(formula.constant[k]));
         return value;
@@ -27,6 +33,7 @@ template <int WIDTH>
 struct Blend {
     static constexpr int IN = WIDTH, OUT = WIDTH, INPUTS = 2;
     static constexpr bool IS_MOVE = false;
+    using Member = Blend;
 
     template <int COUNT, class Chunk>
     HT_INLINE static Lanes<WIDTH, COUNT> apply(const HtFormula& formula, const Chunk& chunk) {
@@ -107,10 +114,12 @@ private:
 };
 
 // `convert(alpha * x)`, or with more inputs `convert(x * scale + bias)`.
-template <int FROM, int TO>
+template <int FROM, int TO, int MOST_INPUTS = 3>
 struct Cast {
-    static constexpr int IN = FROM, OUT = TO, INPUTS = 3;
+    static constexpr int IN = FROM, OUT = TO, INPUTS = MOST_INPUTS;
     static constexpr bool IS_MOVE = false;
+    // Affine casts are launched alone, which keeps the code object small.
+    using Member = Cast<FROM, TO, 1>;
 
     template <int COUNT, class Chunk>
     HT_INLINE static Lanes<TO, COUNT> apply(const HtFormula& formula, const Chunk& chunk) {
@@ -151,9 +160,20 @@ private:
     template <int COUNT, class Chunk>
     HT_INLINE static Reals<float, COUNT> single_product(const HtFormula& formula,
                                                         const Lanes<FROM, COUNT>& x, const Chunk& chunk) {
+        const u32 inputs = INPUTS > 1 ? chunk.inputs() : 1;
+        // Scales by channel are the common case. Adding -0 changes nothing.
+        const bool are_splats = inputs > 1 && chunk.has_splat_factors();
+        const float scale = are_splats ? as_float(chunk.template read_splat<4>(1)) : 1;
+        const float bias = are_splats && inputs > 2 ? as_float(chunk.template read_splat<4>(2)) : -0.0f;
+
         auto y = from_any<float>(x, formula.from);
-        HT_EACH_OF(k, COUNT) y.at[k] *= as_float(u32(formula.constant[0]));
-        HT_NO_UNROLL for (u32 input = 1; input < chunk.inputs(); ++input) {
+        const float alpha = as_float(u32(formula.constant[0]));
+        if (alpha != 1) HT_EACH_OF(k, COUNT) y.at[k] *= alpha;
+        if (are_splats) {
+            HT_EACH_OF(k, COUNT) y.at[k] = y.at[k] * scale + bias;
+            return y;
+        }
+        HT_NO_UNROLL for (u32 input = 1; input < inputs; ++input) {
             const auto term = chunk.template read<4, COUNT>(input);
             if (input == 1) {
                 HT_EACH_OF(k, COUNT) y.at[k] *= as_float(term.get(k));

@@ -100,33 +100,49 @@ struct Lanes {
         return lanes;
     }
 
-    // Loads from an address that is a multiple of ACCESS.
-    HT_INLINE static Lanes load(u64 address) {
+    HT_INLINE static Lanes splat(Stored<WIDTH> element) {
         Lanes lanes;
-        HT_EACH_OF(k, BYTES / ACCESS) {
-            lanes.template put<ACCESS>(k, global<Stored<ACCESS>>(address + k * ACCESS));
+        if constexpr (WIDTH < 4 && BYTES >= 4) {
+            HT_EACH_OF(k, BYTES / 4) lanes.word[k] = element * (WIDTH == 1 ? 0x01010101u : 0x00010001u);
+        } else {
+            HT_EACH_OF(k, COUNT) lanes.put(k, element);
         }
         return lanes;
+    }
+
+    // Loads from a multiple of ACCESS, through `fetch`, which gives the ACCESS bytes at such an address.
+    template <class Address, class Fetch>
+    HT_INLINE static Lanes load(Address address, Fetch fetch) {
+        Lanes lanes;
+        HT_EACH_OF(k, BYTES / ACCESS) lanes.template put<ACCESS>(k, fetch(address + k * ACCESS));
+        return lanes;
+    }
+
+    HT_INLINE static Lanes load(u64 address) {
+        return load(address, [](u64 at) { return global<Stored<ACCESS>>(at); });
+    }
+
+    template <int WORDS>
+    HT_INLINE void drop_words_if(bool wanted) {
+        HT_EACH_OF(k, BYTES / 4 - WORDS) {
+            // Choosing between the two places instead would put the array in scratch memory.
+            const u32 near = word[k], far = word[k + WORDS];
+            word[k] = wanted ? far : near;
+        }
     }
 
     // Whether `load_shifted` exists and pays.
     static constexpr bool SHIFTS = WIDTH <= HT_SHIFTED_WIDTH && BYTES >= 4;
 
-    // Loads from any address, through `fetch`, which gives the ACCESS bytes at an aligned one. It reads
-    // up to ACCESS bytes on either side.
+    // Loads from any address. It reads up to ACCESS bytes on either side.
     template <class Address, class Fetch>
     HT_INLINE static Lanes load_shifted(Address address, Fetch fetch) {
         constexpr int WORDS = (BYTES + ACCESS) / 4;
         const u32 excess = u32(address) % ACCESS;
         Lanes<4, WORDS> wide;
         HT_EACH_OF(k, BYTES / ACCESS + 1) wide.template put<ACCESS>(k, fetch(address - excess + k * ACCESS));
-        HT_UNROLL for (int step = ACCESS / 8; step > 0; step /= 2) {
-            HT_EACH_OF(k, WORDS - step) {
-                // Choosing between the two places instead would put the array in scratch memory.
-                const u32 near = wide.word[k], far = wide.word[k + step];
-                wide.word[k] = excess & 4 * step ? far : near;
-            }
-        }
+        if constexpr (ACCESS > 8) wide.template drop_words_if<2>(excess & 8);
+        if constexpr (ACCESS > 4) wide.template drop_words_if<1>(excess & 4);
         Lanes lanes;
         HT_EACH_OF(k, BYTES / 4) lanes.word[k] = u32((u64(wide.word[k + 1]) << 32 | wide.word[k]) >> excess % 4 * 8);
         return lanes;

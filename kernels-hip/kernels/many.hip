@@ -25,7 +25,7 @@ HT_INLINE void many_kernel(Block block, const HtMany& many) {
             return;
         }
     }
-    run_direct<Formula>(block, member.operands, *formula, *reinterpret_cast<const HtDirectPlan*>(formula + 1));
+    run_direct<typename Formula::Member>(block, member.operands, *formula, *reinterpret_cast<const HtDirectPlan*>(formula + 1));
 }
 
 }  // namespace ht

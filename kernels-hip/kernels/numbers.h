@@ -195,19 +195,22 @@ template <int WIDTH, class Real, int COUNT>
 HT_INLINE Lanes<WIDTH, COUNT> to_integer(Reals<Real, COUNT> x, u32 type, bool nearest) {
     using Result = Lanes<WIDTH, COUNT>;
     if (WIDTH == 1 && type == HT_BOOL) return Result::from([&](int k) { return x.at[k] != 0; });
-    if (nearest) HT_EACH_OF(k, COUNT) x.at[k] = nearest_whole(x.at[k]);
     const Held<WIDTH> half_range = Held<WIDTH>(1) << (8 * WIDTH - 1);
     const Real low = type == HT_SIGNED ? -Real(half_range) : 0, above = low + 2 * Real(half_range);
-    return Result::from([&](int k) -> Held<WIDTH> {
-        const Real y = x.at[k] == x.at[k] ? greatest(x.at[k], low) : 0;
-        if constexpr (WIDTH < 4) {
-            return i32(least(y, above - 1));
-        } else if (type == HT_SIGNED) {
-            return y < above ? Signed<WIDTH>(y) : half_range - 1;
-        } else {
-            return y < above ? Held<WIDTH>(y) : 2 * half_range - 1;
-        }
-    });
+    HT_EACH_OF(k, COUNT) x.at[k] = x.at[k] == x.at[k] ? greater_number(x.at[k], low) : 0;
+    if constexpr (WIDTH < 4) {
+        HT_EACH_OF(k, COUNT) x.at[k] = lesser_number(x.at[k], above - 1);
+        if (!nearest) return Result::from([&](int k) { return i32(x.at[k]); });
+        // Adding a number whose last place is 1 rounds, and leaves the integer in the low bits.
+        const Real rounder = sizeof(Real) == 4 ? Real(0x1.8p23) : Real(0x1.8p52);
+        return Result::from([&](int k) { return bit_cast<Held<sizeof(Real)>>(x.at[k] + rounder); });
+    } else {
+        if (nearest) HT_EACH_OF(k, COUNT) x.at[k] = nearest_whole(x.at[k]);
+        return Result::from([&](int k) -> Held<WIDTH> {
+            if (type == HT_SIGNED) return x.at[k] < above ? Signed<WIDTH>(x.at[k]) : half_range - 1;
+            return x.at[k] < above ? Held<WIDTH>(x.at[k]) : 2 * half_range - 1;
+        });
+    }
 }
 
 // Rounding to odd keeps enough that a later rounding, to a shorter mantissa, is as good as the first.

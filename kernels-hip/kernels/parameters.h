@@ -76,13 +76,13 @@ typedef struct HtFormula {
     /// stride and shift. Blends: both alphas and beta. Integer casts: the bounds. Other casts: alpha.
     unsigned long long constant[3];
     /// An `HtOperation`.
-    unsigned short operation;
+    unsigned operation;
     /// A set of `HtFlag`.
-    unsigned short flags;
+    unsigned flags;
     /// The `HtType` of input 0, or of the indices.
-    unsigned short from;
+    unsigned from;
     /// The `HtType` of the output.
-    unsigned short to;
+    unsigned to;
 } HtFormula;
 
 /// Divides numbers below 2^31: `n / value == n * magic >> shift`.
@@ -92,12 +92,15 @@ typedef struct HtDivisor {
     unsigned shift;
 } HtDivisor;
 
-/// How a thread of the direct kernel reaches its elements of an operand.
+/// How a thread reaches its elements of an operand.
 typedef enum HtAccess {
+    /// One at a time.
     HT_EACH,
+    /// They are packed and aligned.
     HT_VECTOR,
+    /// They are all one element.
     HT_SPLAT,
-    /// Packed, forwards or backwards, but not aligned.
+    /// They are packed but not aligned; in the direct kernel, forwards or backwards.
     HT_SHIFTED,
 } HtAccess;
 
@@ -121,16 +124,16 @@ typedef struct HtDirectPlan {
     unsigned chunks;
     /// The length of axis 0, the row along which the elements of a chunk lie.
     unsigned row_length;
-    /// The distance along axis 0 between the elements of a chunk.
+    /// The distance along axis 0 between the elements of a chunk: 1, or the chunks in a row.
     unsigned spread;
     /// Chunks are numbered along the first axes after the row, this many in all, before the row.
     HtDivisor before_row;
-    /// Whether `spread` is the number of chunks in a row, and not 1.
-    unsigned short is_spread;
     /// Whether the output leaves parts of many sectors unwritten.
-    unsigned short has_gaps;
+    unsigned has_gaps;
+    /// Whether every input after the first is `HT_SPLAT`.
+    unsigned has_splat_factors;
     /// An `HtAccess` for each operand.
-    unsigned char access[HT_OPERANDS];
+    unsigned access[HT_OPERANDS];
     /// Of the inputs that can be `HT_SHIFTED`.
     HtSpan span[2];
     HtDirectAxis axis[HT_MAX_RANK];
@@ -182,9 +185,11 @@ typedef struct HtTileInput {
     int top_pitch;
     /// The pitch of axis 0.
     int lead_pitch;
-    unsigned short element_bytes;
-    /// Whether each run of the output is one stretch of this input, which needs no gathering.
-    unsigned short is_packed;
+    unsigned element_bytes;
+    /// An `HtAccess`. Vectors that turn out to be misaligned are gathered like `HT_EACH`.
+    unsigned access;
+    /// Whether this input and all after it are `HT_SPLAT`.
+    unsigned splats_from_here;
 } HtTileInput;
 
 /// A run of the output is its whole inner axes times a stretch of the next, its top axis.
@@ -211,6 +216,9 @@ typedef struct HtTilePlan {
     unsigned spread;
     /// The place of an `HtOutputRun` for each run of the output.
     unsigned run_table;
+    /// For a pad: the phases that come from the input. The rest get the fill value. 0 and 0 otherwise.
+    unsigned kept_begin;
+    unsigned kept_end;
     HtTileInput input[HT_INPUTS];
     HtTileAxis axis[HT_MAX_RANK];
 } HtTilePlan;

@@ -74,6 +74,21 @@ HT_INLINE float nearest_whole(float x) { return __builtin_rintf(x); }
 HT_INLINE double nearest_whole(double x) { return __builtin_rint(x); }
 #endif
 
+// For numbers that are not NaN. nvcc makes one instruction of these, and two of a comparison.
+template <class Real>
+HT_INLINE Real lesser_number(Real a, Real b) {
+#if HT_NVIDIA
+    return fmin(a, b);
+#else
+    return a < b ? a : b;
+#endif
+}
+
+template <class Real>
+HT_INLINE Real greater_number(Real a, Real b) {
+    return -lesser_number(-a, -b);
+}
+
 // Hides where a value came from, so that AMD's compiler cannot merge that with what is done next.
 template <class T>
 HT_INLINE T opaque(T value) {

@@ -108,8 +108,10 @@ HT_INLINE void list_input_runs(const Block& block, const HtOperands& operands, c
         });
 
         // An aligned chunk may reach outside the buffer; such ends are copied a byte at a time.
-        const u64 end = address + bytes;
+        // A pad's runs themselves start and end outside.
         const u32 to_place = place - u32(address);
+        const u64 end = least(address + bytes, span_end);
+        address = greatest(address, span_begin);
         u64 chunks_begin = address & ~u64(HT_CHUNK_BYTES - 1);
         u64 chunks_end = (end + HT_CHUNK_BYTES - 1) & ~u64(HT_CHUNK_BYTES - 1);
         if (exists && (chunks_begin < span_begin || chunks_end > span_end)) {
@@ -174,7 +176,7 @@ template <int COUNT>
 HT_INLINE void list_gathers(const Block& block, const HtTilePlan& plan, int input) {
     constexpr u32 WORDS = (COUNT + 1) / 2;
     const HtTileInput& staged = plan.input[input];
-    if (staged.is_packed) return;
+    if (staged.access == HT_SPLAT || staged.access == HT_SHIFTED) return;
     block.for_each((plan.inner.value - plan.plain_phases) * WORDS, [&](u32 word) {
         const u32 spread = greatest(plan.spread, 1u);
         u32 low = plan.plain_phases + word / WORDS + word % WORDS * 2 * spread, high = low + spread;
@@ -192,25 +194,43 @@ struct TileChunk {
     const HtTilePlan& plan;
     OutputChunk output;
     u32 run;
-    // Its first element, as an index of the top axis and a phase within the inner axes.
-    u32 top, phase;
+    // Its first element within the run; and the same as an index of the top axis and a phase within
+    // the inner axes.
+    u32 first, top, phase;
 
     HT_INLINE u32 inputs() const { return plan.inputs; }
 
+    HT_INLINE bool has_splat_factors() const { return plan.input[1].splats_from_here; }
+
+    HT_INLINE u32 start_of_run(const HtTileInput& staged) const {
+        return block.shared<u16>(staged.start_table + run * sizeof(u16));
+    }
+
+    template <int WIDTH>
+    HT_INLINE Stored<WIDTH> read_splat(int input) const {
+        return block.shared<Stored<WIDTH>>(swizzle(start_of_run(plan.input[input]), plan.input[input]));
+    }
+
     template <int WIDTH, int COUNT>
     HT_INLINE Lanes<WIDTH, COUNT> read(int input) const {
-        constexpr int WORDS = (COUNT + 1) / 2;
+        using Result = Lanes<WIDTH, COUNT>;
         const HtTileInput& staged = plan.input[input];
-        const u32 lead = least(phase, plan.plain_phases);
-        const u32 start = block.shared<u16>(staged.start_table + run * sizeof(u16)) + top * staged.top_pitch +
-                          lead * staged.lead_pitch;
-        if constexpr (Lanes<WIDTH, COUNT>::SHIFTS) {
-            if (staged.is_packed) {
-                return Lanes<WIDTH, COUNT>::load_shifted(start + (phase - lead) * WIDTH, [&](u32 place) {
-                    return block.shared<Stored<Lanes<WIDTH, COUNT>::ACCESS>>(swizzle(place, staged));
-                });
-            }
+        const u32 run_start = start_of_run(staged);
+        if (staged.access != HT_EACH) {
+            if (staged.access == HT_SPLAT) return Result::splat(read_splat<WIDTH>(input));
+            const u32 start = run_start + first * WIDTH;
+            const auto fetch = [&](u32 place) { return block.shared<Stored<Result::ACCESS>>(swizzle(place, staged)); };
+            if (start % Result::ACCESS == 0) return Result::load(start, fetch);
+            if constexpr (Result::SHIFTS) return Result::load_shifted(start, fetch);
         }
+        return gather<WIDTH, COUNT>(staged, run_start);
+    }
+
+    template <int WIDTH, int COUNT>
+    HT_INLINE Lanes<WIDTH, COUNT> gather(const HtTileInput& staged, u32 run_start) const {
+        constexpr int WORDS = (COUNT + 1) / 2;
+        const u32 lead = least(phase, plan.plain_phases);
+        const u32 start = run_start + top * staged.top_pitch + lead * staged.lead_pitch;
         Lanes<2, 2 * WORDS> places;
         places.template put<4 * WORDS>(
             0, block.shared<Stored<4 * WORDS>>(staged.gather_table + (phase - lead) * 4 * WORDS));
@@ -224,6 +244,16 @@ struct TileChunk {
         return Lanes<WIDTH, COUNT>::from([&](int k) { return block.shared<Stored<WIDTH>>(places.get(k)); });
     }
 };
+
+// A pad copies rows that are as long as the output's, and then covers what lay beyond their ends. Such
+// rows are at least as long as a chunk.
+template <int WIDTH, int COUNT>
+HT_INLINE Lanes<WIDTH, COUNT> with_borders(const Lanes<WIDTH, COUNT>& copied, const Lanes<WIDTH, COUNT>& fill,
+                                           const HtTilePlan& plan, u32 phase) {
+    const u32 row = plan.inner.value, kept = plan.kept_end - plan.kept_begin;
+    const u32 past_begin = wrap(phase, row - plan.kept_begin, row);
+    return copied.from([&](int k) { return wrap(past_begin, k, row) < kept ? copied.get(k) : fill.get(k); });
+}
 
 template <class Formula, int COUNT>
 HT_INLINE void write_output(const Block& block, const HtFormula& formula, const HtTilePlan& plan) {
@@ -246,8 +276,13 @@ HT_INLINE void write_output(const Block& block, const HtFormula& formula, const 
             if (count <= 0) return;
             output = {run.address + first * Formula::OUT, Formula::OUT, count, count == COUNT};
         }
-        const u32 phase = take_digit(first, plan.inner);
-        output.store(Formula::template apply<COUNT>(formula, TileChunk{block, plan, output, number, first, phase}));
+        u32 top = first;
+        const u32 phase = take_digit(top, plan.inner);
+        auto result = Formula::template apply<COUNT>(formula, TileChunk{block, plan, output, number, first, top, phase});
+        if constexpr (Formula::IS_MOVE) {
+            if (plan.kept_end) result = with_borders(result, Formula::template fill<COUNT>(formula), plan, phase);
+        }
+        output.store(result);
     });
 }
 

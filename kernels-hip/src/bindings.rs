@@ -86,13 +86,13 @@ pub struct HtFormula {
     #[doc = " By operation. Fill: 16 bytes of the value. Select and scatter: the indexed dim's length,\n stride and shift. Blends: both alphas and beta. Integer casts: the bounds. Other casts: alpha."]
     pub constant: [::core::ffi::c_ulonglong; 3usize],
     #[doc = " An `HtOperation`."]
-    pub operation: ::core::ffi::c_ushort,
+    pub operation: ::core::ffi::c_uint,
     #[doc = " A set of `HtFlag`."]
-    pub flags: ::core::ffi::c_ushort,
+    pub flags: ::core::ffi::c_uint,
     #[doc = " The `HtType` of input 0, or of the indices."]
-    pub from: ::core::ffi::c_ushort,
+    pub from: ::core::ffi::c_uint,
     #[doc = " The `HtType` of the output."]
-    pub to: ::core::ffi::c_ushort,
+    pub to: ::core::ffi::c_uint,
 }
 #[doc = " Divides numbers below 2^31: `n / value == n * magic >> shift`."]
 #[repr(C)]
@@ -102,12 +102,15 @@ pub struct HtDivisor {
     pub magic: ::core::ffi::c_uint,
     pub shift: ::core::ffi::c_uint,
 }
+#[doc = " One at a time."]
 pub const HT_EACH: HtAccess = 0;
+#[doc = " They are packed and aligned."]
 pub const HT_VECTOR: HtAccess = 1;
+#[doc = " They are all one element."]
 pub const HT_SPLAT: HtAccess = 2;
-#[doc = " Packed, forwards or backwards, but not aligned."]
+#[doc = " They are packed but not aligned; in the direct kernel, forwards or backwards."]
 pub const HT_SHIFTED: HtAccess = 3;
-#[doc = " How a thread of the direct kernel reaches its elements of an operand."]
+#[doc = " How a thread reaches its elements of an operand."]
 pub type HtAccess = ::core::ffi::c_uint;
 #[doc = " The bytes of an input that may be read, relative to its address."]
 #[repr(C)]
@@ -133,16 +136,16 @@ pub struct HtDirectPlan {
     pub chunks: ::core::ffi::c_uint,
     #[doc = " The length of axis 0, the row along which the elements of a chunk lie."]
     pub row_length: ::core::ffi::c_uint,
-    #[doc = " The distance along axis 0 between the elements of a chunk."]
+    #[doc = " The distance along axis 0 between the elements of a chunk: 1, or the chunks in a row."]
     pub spread: ::core::ffi::c_uint,
     #[doc = " Chunks are numbered along the first axes after the row, this many in all, before the row."]
     pub before_row: HtDivisor,
-    #[doc = " Whether `spread` is the number of chunks in a row, and not 1."]
-    pub is_spread: ::core::ffi::c_ushort,
     #[doc = " Whether the output leaves parts of many sectors unwritten."]
-    pub has_gaps: ::core::ffi::c_ushort,
+    pub has_gaps: ::core::ffi::c_uint,
+    #[doc = " Whether every input after the first is `HT_SPLAT`."]
+    pub has_splat_factors: ::core::ffi::c_uint,
     #[doc = " An `HtAccess` for each operand."]
-    pub access: [::core::ffi::c_uchar; 4usize],
+    pub access: [::core::ffi::c_uint; 4usize],
     #[doc = " Of the inputs that can be `HT_SHIFTED`."]
     pub span: [HtSpan; 2usize],
     pub axis: [HtDirectAxis; 8usize],
@@ -195,9 +198,11 @@ pub struct HtTileInput {
     pub top_pitch: ::core::ffi::c_int,
     #[doc = " The pitch of axis 0."]
     pub lead_pitch: ::core::ffi::c_int,
-    pub element_bytes: ::core::ffi::c_ushort,
-    #[doc = " Whether each run of the output is one stretch of this input, which needs no gathering."]
-    pub is_packed: ::core::ffi::c_ushort,
+    pub element_bytes: ::core::ffi::c_uint,
+    #[doc = " An `HtAccess`. Vectors that turn out to be misaligned are gathered like `HT_EACH`."]
+    pub access: ::core::ffi::c_uint,
+    #[doc = " Whether this input and all after it are `HT_SPLAT`."]
+    pub splats_from_here: ::core::ffi::c_uint,
 }
 #[doc = " A run of the output is its whole inner axes times a stretch of the next, its top axis."]
 #[repr(C)]
@@ -224,6 +229,9 @@ pub struct HtTilePlan {
     pub spread: ::core::ffi::c_uint,
     #[doc = " The place of an `HtOutputRun` for each run of the output."]
     pub run_table: ::core::ffi::c_uint,
+    #[doc = " For a pad: the phases that come from the input. The rest get the fill value. 0 and 0 otherwise."]
+    pub kept_begin: ::core::ffi::c_uint,
+    pub kept_end: ::core::ffi::c_uint,
     pub input: [HtTileInput; 3usize],
     pub axis: [HtTileAxis; 8usize],
 }

@@ -49,6 +49,7 @@ pub(super) unsafe fn launch(members: &mut [Member], device: Device, stream: hipS
 #[inline]
 fn plan_bytes<'a>(member: &Member<'a>) -> Option<&'a [u8]> {
     match (&member.piece.method, member.piece.compute) {
+        (Method::Direct(plan), Compute::Cast(..)) if plan.inputs > 1 => None,
         (Method::Direct(plan), _) => Some(
             &bytes_of(plan)
                 [..offset_of!(HtDirectPlan, axis) + plan.rank as usize * size_of::<HtDirectAxis>()],

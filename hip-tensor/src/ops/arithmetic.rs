@@ -132,10 +132,10 @@ impl<'a> Op<'a> {
         };
         let formula = HtFormula {
             constant: [bits(factors.alpha0)?, bits(factors.alpha1)?, bits(factors.beta)?],
-            operation: operation as u16,
-            flags: flags as u16,
-            from: dtype.code() as u16,
-            to: dtype.code() as u16,
+            operation,
+            flags,
+            from: dtype.code(),
+            to: dtype.code(),
         };
         Self::elementwise(name, Compute::Blend(dtype.size() as u8), formula, output, inputs)
     }

@@ -154,12 +154,13 @@ impl Stream {
     /// [`Stream::affine_cast`], into a new tensor with the shape of `x`.
     pub fn affine_to<U: Element>(
         &self,
+        options: Cast,
         x: &TensorBase<impl Storage, impl Kind>,
         scale: &TensorBase<impl Storage, f32>,
         bias: Option<&View<f32>>,
     ) -> Result<Tensor<U>> {
         self.produce("affine_cast", U::DTYPE, x.shape(), |output| {
-            self.affine_cast(Cast::default(), x, scale, bias, output)
+            self.affine_cast(options, x, scale, bias, output)
         })
     }
 }

@@ -50,9 +50,9 @@ impl<'a> Op<'a> {
         let stride = dim.stride.wrapping_mul(indexed.dtype.size() as isize);
         self.formula = HtFormula {
             constant: [dim.len as u64, stride as u64, dim.shift as u64],
-            operation: operation as u16,
-            flags: if indices.dtype == DType::I64 { HT_WIDE_INDICES as u16 } else { 0 },
-            from: indices.dtype.code() as u16,
+            operation,
+            flags: if indices.dtype == DType::I64 { HT_WIDE_INDICES } else { 0 },
+            from: indices.dtype.code(),
             to: 0,
         };
         self.operands.push(indices);
@@ -109,7 +109,7 @@ impl Stream {
         let (shape, _) = rows_shape("index_select", source.operand(), dim, indices.operand())?;
         self.produce("index_select", source.dtype(), &shape, |output| {
             let mut op = Op::index_select(source, dim, indices, output)?;
-            op.formula.flags |= HT_ZERO_STRAYS as u16;
+            op.formula.flags |= HT_ZERO_STRAYS;
             self.run(&op)
         })
     }

@@ -3,7 +3,7 @@
 use bytemuck::Zeroable;
 use kernels_hip::*;
 
-use super::cost::{Estimate, Extents, Runs, SECTOR};
+use super::cost::{Extents, LINE, Runs, SECTOR, Work};
 use super::problem::Problem;
 use super::{Method, Piece, Shape, Tuning, divisor};
 use crate::MAX_RANK;
@@ -43,7 +43,8 @@ impl<'a> Rows<'a> {
         let is_aligned = problem.sides[side].alignment_with(outer_strides)
             >= (self.lanes * width).min(HT_CHUNK_BYTES as usize);
         let wraps_between_chunks = row.shift == 0 || (row.shift | row.len) % self.lanes == 0;
-        let is_packed = self.lanes == 1 || row.stride == width as isize && row.len >= self.lanes;
+        let is_packed =
+            row.len >= self.lanes && (row.stride == width as isize || self.lanes == 1 && side > 0);
         if self.is_spread {
             HT_EACH
         } else if is_packed && is_aligned && wraps_between_chunks {
@@ -78,28 +79,43 @@ impl<'a> Rows<'a> {
         self.problem.elements() / self.problem.len(self.row_axis) * self.chunks_per_row()
     }
 
-    pub fn cost(&self) -> f32 {
-        let problem = self.problem;
-        let mut estimate = Estimate::new(problem, self.tuning);
-        // The elements that a block touches at once.
-        let mut extents: Extents = [1; MAX_RANK];
-        let mut left = self.tuning.direct_threads as usize * if self.is_spread { 1 } else { self.lanes };
-        for (axis, extent) in extents.iter_mut().enumerate().take(problem.rank()) {
-            *extent = problem.len(axis).min(left);
+    /// The box that `threads` neighbouring threads touch at once.
+    fn reach(&self, threads: usize) -> Extents {
+        let mut extents = [1; MAX_RANK];
+        let mut left = threads * if self.is_spread { 1 } else { self.lanes };
+        for (axis, extent) in extents.iter_mut().enumerate().take(self.problem.rank()) {
+            *extent = self.problem.len(axis).min(left);
             left = left.div_ceil(*extent);
         }
-        let blocks = problem.elements() as f32 / extents.iter().product::<usize>() as f32;
-        let mut instructions = 50 + 15 * problem.rank();
+        extents
+    }
+
+    pub fn cost(&self) -> f32 {
+        const WAVE: usize = 32;
+        let (problem, tuning, threads) = (self.problem, self.tuning, self.tuning.direct_threads);
+        let (block, wave) = (self.reach(threads as usize), self.reach(WAVE));
+        let mut work =
+            Work { blocks: self.chunks().div_ceil(threads as usize) as f32, threads, ..Work::default() };
+        let mut instructions = 24 + 22 * problem.rank();
         for side in 0..problem.sides.len() {
-            estimate.add_runs(side, &Runs::of(problem, side, &extents), blocks);
-            instructions += match self.access(side) {
-                HT_EACH => 9 * self.lanes,
-                HT_SHIFTED => 40,
-                _ => 5,
-            };
+            work.add_runs(problem, tuning, side, &block, &Runs::of(problem, side, &block), false);
+            // Unlike boxes, rows always go in the output's order, so a large broadcast input is read again.
+            let forgotten = (0..problem.rank()).filter(|&axis| problem.is_read_again(side, axis, tuning));
+            work.traffic += ((forgotten.map(|axis| problem.len(axis)).product::<usize>() - 1)
+                * problem.distinct_bytes(side)) as f32;
+            match self.access(side) {
+                HT_SHIFTED => instructions += 31,
+                HT_EACH => {
+                    let runs = Runs::of(problem, side, &wave);
+                    let lines = (runs.count * runs.bytes.div_ceil(LINE)).min(WAVE);
+                    work.accesses += (problem.elements() * lines / WAVE) as f32 * tuning.costs.scattered_line;
+                    instructions += 7 * self.lanes;
+                }
+                _ => {}
+            }
         }
-        estimate.add_instructions(self.chunks() as f32 * instructions as f32);
-        estimate.total()
+        work.instructions = (self.chunks() * instructions) as f32;
+        work.cost(problem, tuning)
     }
 
     pub fn piece(&self) -> Piece {
@@ -111,7 +127,7 @@ impl<'a> Rows<'a> {
             row_length: problem.len(self.row_axis) as u32,
             spread: if self.is_spread { self.chunks_per_row() as u32 } else { 1 },
             before_row: divisor((0..self.row_axis).map(|axis| problem.len(axis)).product()),
-            is_spread: self.is_spread.into(),
+            has_splat_factors: problem.inputs().skip(1).all(|side| self.access(side) == HT_SPLAT).into(),
             has_gaps: self.has_gaps().into(),
             ..Zeroable::zeroed()
         };
@@ -123,7 +139,7 @@ impl<'a> Rows<'a> {
             (packed.stride, packed.shift) = problem.packed_axis(axis);
         }
         for side in 0..problem.sides.len() {
-            plan.access[side] = self.access(side) as u8;
+            plan.access[side] = self.access(side);
         }
         for (span, side) in plan.span.iter_mut().zip(problem.inputs()) {
             *span = problem.packed_span(side);

@@ -5,10 +5,14 @@ use std::ops::Range;
 
 use super::problem::{Problem, Side};
 use super::{Request, Shape, Task};
-use crate::layout::{Dim, common_dims};
+use crate::layout::{Dim, common_dims, flatten_dims};
+
+/// Rows shorter than this are padded as they are copied. Their borders share sectors with the rest, and writing
+/// those apart would cost more than the copy.
+const SHORT_ROW_BYTES: usize = 2048;
 
 /// `None` if only the general kernel can do it.
-pub(super) fn lower(request: &Request, operands: &[Shape]) -> Option<Vec<Problem>> {
+pub(super) fn lower(request: &Request, operands: &[Shape], may_pad_rows: bool) -> Option<Vec<Problem>> {
     let lowering = Lowering { request, operands };
     if operands[0].layout.is_empty() {
         return Some(Vec::new());
@@ -19,7 +23,7 @@ pub(super) fn lower(request: &Request, operands: &[Shape]) -> Option<Vec<Problem
         Task::Meshgrid(is_swapped) => lowering.meshgrid(is_swapped),
         Task::Cat(d) => lowering.join(d, false),
         Task::Stack(d) => lowering.join(d, true),
-        Task::Pad(before) => lowering.pad(&before),
+        Task::Pad(before) => lowering.pad(&before, may_pad_rows),
         Task::Repeat => vec![lowering.repeat()],
         Task::IndexSelect(d) => vec![lowering.indexed(d, 1)],
         Task::IndexCopy(d) => vec![lowering.indexed(d, 0)],
@@ -131,10 +135,15 @@ impl Lowering<'_> {
     }
 
     /// Peels the borders off the output, outermost dim first; the input goes into what is left.
-    fn pad(&self, before: &[usize]) -> Vec<Problem> {
+    fn pad(&self, before: &[usize], may_pad_rows: bool) -> Vec<Problem> {
         let (mut interior, input) = (self.whole(0), self.whole(1));
         let mut problems = Vec::new();
         for (d, (dim, &start)) in iter::zip(&input.dims, before).enumerate() {
+            if let Some(rows) = may_pad_rows.then(|| self.padded_rows(&interior, &input, d, start)).flatten()
+            {
+                problems.push(rows);
+                return problems;
+            }
             for border in [0..start, start + dim.len..interior.dims[d].len] {
                 problems.push(self.problem([narrowed(interior.clone(), d, border)]));
             }
@@ -142,6 +151,31 @@ impl Lowering<'_> {
         }
         problems.push(self.problem([interior, input]));
         problems
+    }
+
+    /// One problem for the interior and the borders of dim `d`, if the dims from there on are one short row.
+    fn padded_rows(&self, output: &Side, input: &Side, d: usize, start: usize) -> Option<Problem> {
+        let width = self.operands[0].element_bytes as usize;
+        let inner_lens = |side: &Side| side.dims[d + 1..].iter().map(|dim| dim.len).product::<usize>();
+        let inner = inner_lens(input);
+        let (len, kept) = (output.dims[d].len * inner, start * inner..(start + input.dims[d].len) * inner);
+        if inner != inner_lens(output)
+            || kept.is_empty()
+            || kept.len() == len
+            || len * width >= SHORT_ROW_BYTES
+        {
+            return None;
+        }
+        let as_rows =
+            |side: &Side, offset: isize| {
+                let mut row = [side.dims[d..].to_vec()];
+                flatten_dims(&mut row);
+                let dims = [&side.dims[..d], &[Dim::new(len, width as isize)]].concat();
+                matches!(row[0][..], [Dim { stride, shift: 0, .. }] if stride == width as isize)
+                    .then(|| Side { offset: side.offset + offset, dims, ..*side })
+            };
+        let sides = [as_rows(output, 0)?, as_rows(input, -((kept.start * width) as isize))?];
+        Some(Problem { kept: Some(kept), ..self.problem(sides) })
     }
 
     fn repeat(&self) -> Problem {

@@ -100,31 +100,37 @@ impl Plan {
                 "the output, of {layout:?}, may write an element twice"
             );
         }
-        let Some(problems) = lower::lower(request, operands) else {
-            return Ok(Self { pieces: vec![direct::general(request.compute, operands, tuning)] });
-        };
-        let mut problems: Vec<Problem> = problems.into_iter().flat_map(Problem::normalised).collect();
-        // Pieces of one width can share a launch.
-        let widening = problems.iter().map(Problem::widening).min().unwrap_or(1);
-        problems.iter_mut().for_each(|problem| problem.widen(widening));
-
-        // A meshgrid is one launch, and more than six tile plans do not fit in its arguments.
-        let may_tile = !matches!(request.task, Task::Meshgrid(_)) || problems.len() <= 6;
-        let parts = problems.into_iter().flat_map(Problem::within_limits);
-        Ok(Self { pieces: parts.map(|problem| Piece::cheapest(&problem, may_tile, tuning)).collect() })
+        let pieces = [true, false]
+            .into_iter()
+            .find_map(|may_pad_rows| pieces(request, operands, may_pad_rows, tuning));
+        Ok(Self {
+            pieces: pieces.unwrap_or_else(|| vec![direct::general(request.compute, operands, tuning)]),
+        })
     }
 }
 
+/// `None` if the direct and tile kernels cannot do it in this way.
+fn pieces(request: &Request, operands: &[Shape], may_pad_rows: bool, tuning: &Tuning) -> Option<Vec<Piece>> {
+    let problems = lower::lower(request, operands, may_pad_rows)?;
+    let mut problems: Vec<Problem> = problems.into_iter().flat_map(Problem::normalised).collect();
+    // Pieces of one width can share a launch.
+    let widening = problems.iter().map(Problem::widening).min().unwrap_or(1);
+    problems.iter_mut().for_each(|problem| problem.widen(widening));
+
+    // A meshgrid is one launch, and more than five tile plans may not fit in its arguments.
+    let may_tile = !matches!(request.task, Task::Meshgrid(_)) || problems.len() <= 5;
+    let parts: Vec<Problem> = problems.into_iter().flat_map(Problem::within_limits).collect();
+    let tuning = if parts.len() > 1 { &tuning.for_members() } else { tuning };
+    parts.iter().map(|problem| Piece::cheapest(problem, may_tile, tuning)).collect()
+}
+
 impl Piece {
-    fn cheapest(problem: &Problem, may_tile: bool, tuning: &Tuning) -> Self {
+    fn cheapest(problem: &Problem, may_tile: bool, tuning: &Tuning) -> Option<Self> {
         let direct = direct::Rows::new(problem, tuning);
-        if may_tile && !problem.is_indexed && problem.output_bytes() > tuning.small_bytes {
-            let tile = tile::cheapest(problem, tuning);
-            if let Some((_, tile)) = tile.filter(|(cost, _)| *cost < direct.cost()) {
-                return tile.piece();
-            }
-        }
-        direct.piece()
+        let direct_cost = || if problem.kept.is_none() { direct.cost() } else { f32::INFINITY };
+        let may_tile = may_tile && !problem.is_indexed && problem.output_bytes() > tuning.small_bytes;
+        let tile = may_tile.then(|| tile::cheaper_than(direct_cost(), problem, tuning)).flatten();
+        tile.or_else(|| problem.kept.is_none().then(|| direct.piece()))
     }
 
     pub fn kernel(&self) -> Kernel {
@@ -144,7 +150,8 @@ pub(crate) fn divisor(value: usize) -> HtDivisor {
 
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for piece in &self.pieces {
+        for (number, piece) in self.pieces.iter().enumerate() {
+            f.write_str(if number > 0 { "\n" } else { "" })?;
             write!(f, "{}: {} blocks of {} threads", piece.kernel().name(), piece.blocks, piece.threads)?;
             match &piece.method {
                 Method::Direct(plan) => write!(f, ", rank {}, rows of {}", plan.rank, plan.row_length)?,
@@ -157,7 +164,6 @@ impl fmt::Display for Plan {
                 }
                 Method::General(_) => {}
             }
-            writeln!(f)?;
         }
         Ok(())
     }

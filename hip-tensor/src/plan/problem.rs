@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use kernels_hip::*;
 
-use super::Shape;
+use super::{Shape, Tuning};
 use crate::MAX_RANK;
 use crate::layout::{Dim, flatten_dims};
 
@@ -58,11 +58,14 @@ pub(super) struct Problem {
     pub is_indexed: bool,
     /// The side whose order in memory the kernel follows.
     pub leader: usize,
+    /// For a pad: the indices of the innermost dim that the input has. The rest get the fill value, and the
+    /// input's dim is stretched over them. Only the tile kernel does this.
+    pub kept: Option<Range<usize>>,
 }
 
 impl Problem {
     pub fn new(compute: Compute, sides: Vec<Side>) -> Self {
-        Self { compute, sides, is_indexed: false, leader: 0 }
+        Self { compute, sides, is_indexed: false, leader: 0, kept: None }
     }
 
     pub fn rank(&self) -> usize {
@@ -94,13 +97,30 @@ impl Problem {
         self.elements() * self.width(0)
     }
 
+    /// The bytes of a side's elements, each counted once.
+    pub fn distinct_bytes(&self, side: usize) -> usize {
+        let lens = self.sides[side].dims.iter().filter(|dim| dim.stride != 0).map(|dim| dim.len);
+        lens.product::<usize>() * self.width(side)
+    }
+
     pub fn operands(&self) -> Vec<(usize, isize)> {
         self.sides.iter().map(|side| (side.slot, side.offset)).collect()
     }
 
+    /// Whether a side is broadcast along `axis`, and in the output's order leaves the cache between two readings.
+    pub fn is_read_again(&self, side: usize, axis: usize, tuning: &Tuning) -> bool {
+        let distinct = (0..axis).map(|inner| self.axis(side, inner)).filter(|dim| dim.stride != 0);
+        self.axis(side, axis).stride == 0
+            && distinct.map(|dim| dim.len).product::<usize>() * self.width(side) > tuning.cache_bytes
+    }
+
     /// The bytes that may be read of a side.
     pub fn packed_span(&self, side: usize) -> HtSpan {
-        let span = self.sides[side].span(self.width(side));
+        let mut span = self.sides[side].span(self.width(side));
+        if let Some(kept) = &self.kept {
+            span.start += (kept.start * self.width(side)) as isize;
+            span.end -= ((self.len(0) - kept.end) * self.width(side)) as isize;
+        }
         HtSpan { begin: span.start as i64, end: span.end as i64 }
     }
 
@@ -119,6 +139,13 @@ impl Problem {
     pub fn normalised(mut self) -> Option<Self> {
         if self.sides[0].dims.iter().any(|dim| dim.len == 0) {
             return None;
+        }
+        if let Some(kept) = self.kept.take() {
+            // The padded rows must stay innermost, and whole.
+            let rows: Vec<Dim> = self.sides.iter_mut().filter_map(|side| side.dims.pop()).collect();
+            let mut outer = self.normalised()?;
+            outer.sides.iter_mut().zip(rows).for_each(|(side, row)| side.dims.push(row));
+            return Some(Self { kept: Some(kept), ..outer });
         }
         for d in 0..self.rank() {
             if self.sides[0].dims[d].stride < 0 {
@@ -151,7 +178,7 @@ impl Problem {
 
     /// How many neighbouring elements of a move can be taken as one.
     pub fn widening(&self) -> usize {
-        let Compute::Move(width) = self.compute else { return 1 };
+        let (Compute::Move(width), None) = (self.compute, &self.kept) else { return 1 };
         let width = isize::from(width);
         let widest = |side: &Side| match side.dims.split_last() {
             Some((row, outer)) if row.stride == width && !self.is_indexed_innermost() => {
@@ -183,7 +210,8 @@ impl Problem {
             // The elements of a chunk share one index.
             problem.sides.iter_mut().for_each(|side| side.dims.push(Dim::new(1, 0)));
         }
-        let lens = || problem.sides[0].dims.iter().map(|dim| dim.len).enumerate();
+        let cuttable = problem.rank() - usize::from(problem.kept.is_some());
+        let lens = || problem.sides[0].dims[..cuttable].iter().map(|dim| dim.len).enumerate();
         let to_halve = if problem.rank() > MAX_RANK {
             lens().filter(|&(_, len)| len > 1).min_by_key(|&(_, len)| len)
         } else if problem.elements() > MAX_ELEMENTS {

@@ -1,15 +1,19 @@
 //! The numbers that differ between families of devices.
 
 /// The planner's numbers for one family.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Tuning {
     pub name: &'static str,
     pub direct_threads: u32,
-    pub tile_threads: u32,
+    /// The block sizes that the tile kernel chooses from.
+    pub tile_threads: &'static [u32],
     /// The most shared memory that a block may take.
     pub shared_bytes: usize,
     /// An output no larger than this takes less time than its launch, and goes to the direct kernel.
     pub small_bytes: usize,
+    /// What can be read twice, with as much written in between, and come from the cache the second time.
+    pub cache_bytes: usize,
+    pub units: Units,
     /// The 4-byte banks of shared memory.
     pub banks: usize,
     /// For 16-byte reads of shared memory: the groups of four lanes, in an order in which those that are served
@@ -18,49 +22,90 @@ pub(crate) struct Tuning {
     pub costs: Costs,
 }
 
+/// The compute units, and what each can hold at once.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Units {
+    pub count: usize,
+    pub threads: usize,
+    pub shared_bytes: usize,
+}
+
 /// In bytes of memcpy traffic.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Costs {
-    /// Starting a run of an input.
+    /// Starting a run of an input; the same again if that is within a cache line.
     pub input_run: f32,
-    /// Starting a run of the output.
+    /// The same for the output.
     pub output_run: f32,
-    /// A byte that is read from the cache.
-    pub cached_read: f32,
-    /// A sector that two blocks each write a part of.
+    /// A byte that a broadcast reads again, from the cache.
+    pub repeated_byte: f32,
+    /// Any byte, where the whole operation fits in the cache.
+    pub cached_byte: f32,
+    /// A sector of which a block writes only a part.
     pub split_sector: f32,
+    /// How much dearer each byte is, for each 32 KB that a block moves: more in flight keeps less order.
+    pub large_block: f32,
     /// One instruction of one thread.
     pub instruction: f32,
+    /// One pass of 32 threads over the banks of shared memory.
+    pub bank_pass: f32,
+    /// Each cache line that 32 threads read or write an element at a time.
+    pub scattered_line: f32,
+    /// One thread's look-up of a run, and its access to device memory.
+    pub chunk: f32,
+    /// The life of a block that does nothing but wait for memory.
+    pub latency: f32,
+    /// What each thread spends before it starts on its plan.
+    pub first_instructions: f32,
+    /// What each instruction of a thread adds to that life.
+    pub instruction_latency: f32,
 }
 
 const IN_ORDER: [usize; 8] = [0, 1, 2, 3, 4, 5, 6, 7];
 
-/// Measured on an H100.
-static NVIDIA: Tuning = Tuning {
+/// Measured on an H100. The costs, and the instruction counts beside each kernel's plan, were fitted to the times of
+/// every candidate plan of about 400 cases, so that the cheapest is as near the fastest as can be.
+const H100: Tuning = Tuning {
     name: "nvidia",
     direct_threads: 256,
-    tile_threads: 128,
+    tile_threads: &[128, 256],
     shared_bytes: 48 << 10,
-    small_bytes: 256 << 10,
+    cache_bytes: 16 << 20,
+    small_bytes: 128 << 10,
+    units: Units { count: 132, threads: 1792, shared_bytes: 228 << 10 },
     banks: 32,
     wide_read_order: IN_ORDER,
-    costs: GPU_COSTS,
+    costs: H100_COSTS,
 };
 
-const GPU_COSTS: Costs =
-    Costs { input_run: 12.0, output_run: 16.0, cached_read: 0.3, split_sector: 100.0, instruction: 0.13 };
+const H100_COSTS: Costs = Costs {
+    input_run: 5.2,
+    output_run: 3.1,
+    repeated_byte: 0.13,
+    cached_byte: 0.52,
+    split_sector: 105.0,
+    large_block: 0.0124,
+    instruction: 0.13,
+    bank_pass: 15.0,
+    scattered_line: 6.9,
+    chunk: 3.5,
+    latency: 1.2e6,
+    first_instructions: 0.0,
+    instruction_latency: 1.06e4,
+};
+
+static NVIDIA: Tuning = H100;
 
 /// Reasoned, for Vega and CDNA 1 to 3: four blocks share a compute unit's 64 KB, and each has a wave on every
 /// SIMD. The costs are the H100's.
 const CDNA3: Tuning = Tuning {
     name: "cdna",
-    direct_threads: 256,
-    tile_threads: 256,
+    tile_threads: &[256],
     shared_bytes: 16 << 10,
-    small_bytes: 256 << 10,
-    banks: 32,
+    cache_bytes: 4 << 20,
+    units: Units { count: 304, threads: 2048, shared_bytes: 64 << 10 },
     wide_read_order: [0, 5, 1, 4, 2, 7, 3, 6],
-    costs: GPU_COSTS,
+    ..H100
 };
 
 static CDNA: Tuning = CDNA3;
@@ -69,31 +114,56 @@ static CDNA: Tuning = CDNA3;
 static CDNA4: Tuning = Tuning {
     name: "cdna4",
     shared_bytes: 40 << 10,
+    units: Units { count: 256, threads: 2048, shared_bytes: 160 << 10 },
     banks: 64,
     wide_read_order: [0, 3, 5, 6, 1, 2, 4, 7],
     ..CDNA3
 };
 
-/// Reasoned, for RDNA 1 to 3.5: waves of 32.
-static RDNA: Tuning = Tuning { name: "rdna", tile_threads: 128, ..CDNA3 };
+/// Reasoned, for RDNA 1 to 3.5. A card has about as many work-group processors for each byte a second as the
+/// H100 has units, so its count is kept with its costs.
+const RDNA3: Tuning = Tuning {
+    name: "rdna",
+    tile_threads: &[128, 256],
+    units: Units { count: 132, threads: 2048, shared_bytes: 128 << 10 },
+    ..CDNA3
+};
 
-/// Reasoned: as RDNA, but neighbouring lanes are served together.
-static RDNA4: Tuning = Tuning { name: "rdna4", tile_threads: 128, wide_read_order: IN_ORDER, ..CDNA3 };
+static RDNA: Tuning = RDNA3;
 
-/// Reasoned: a box stays in the first-level cache, and instructions are what costs.
+/// Reasoned: as RDNA 3, but neighbouring lanes are served together.
+static RDNA4: Tuning = Tuning { name: "rdna4", wide_read_order: IN_ORDER, ..RDNA3 };
+
+/// Reasoned: a block is one loop, a box stays in the first-level cache, and instructions are what costs.
 static CPU: Tuning = Tuning {
     name: "cpu",
-    direct_threads: 256,
-    tile_threads: 1,
+    tile_threads: &[1],
     shared_bytes: 40 << 10,
+    cache_bytes: 1 << 20,
     small_bytes: 1 << 10,
-    banks: 32,
-    wide_read_order: IN_ORDER,
-    costs: Costs { input_run: 64.0, output_run: 64.0, cached_read: 0.3, split_sector: 0.0, instruction: 0.6 },
+    costs: Costs {
+        input_run: 64.0,
+        output_run: 64.0,
+        split_sector: 0.0,
+        instruction: 0.6,
+        bank_pass: 0.0,
+        scattered_line: 64.0,
+        latency: 0.0,
+        instruction_latency: 0.0,
+        ..H100_COSTS
+    },
+    ..H100
 };
 
 impl Tuning {
     pub const ALL: [&Self; 6] = [&CDNA, &CDNA4, &RDNA, &RDNA4, &NVIDIA, &CPU];
+
+    /// The numbers for pieces that share a launch. All have one block size, and each block first has to find its
+    /// plan, which favours large blocks.
+    pub fn for_members(&self) -> Self {
+        let costs = Costs { latency: 2.0 * self.costs.latency, first_instructions: 100.0, ..self.costs };
+        Self { tile_threads: &self.tile_threads[self.tile_threads.len() - 1..], costs, ..*self }
+    }
 
     pub fn for_architecture(architecture: &str) -> &'static Self {
         match architecture.strip_prefix("gfx") {

@@ -99,9 +99,9 @@ impl Device {
         let device =
             Self(Box::leak(Box::new(State { api, info, tuning, kernels, allocator, captures, flags })));
         let kernels = Kernels::load(device)?;
-        device.0.kernels.get_or_init(|| kernels);
         // A caller's own capture would forbid this later.
         device.0.flags.reserve(device)?;
+        device.0.kernels.get_or_init(|| kernels);
         Ok(device)
     }
 

@@ -56,16 +56,16 @@ impl Cast {
         }
         let (Some(source), Some(target)) = (from.range(), to.range()) else {
             let mut formula = self.product(from, to, is_wide(from));
-            formula.flags |= HT_ROUNDS_ONCE as u16;
+            formula.flags |= HT_ROUNDS_ONCE;
             return formula;
         };
         let limits = if self.saturate || to == DType::Bool { &target } else { &source };
         let (low, high) = (*source.start().max(limits.start()), *source.end().min(limits.end()));
         HtFormula {
             constant: [low as u64, high as u64, 0],
-            operation: HT_CAST_INTEGER as u16,
+            operation: HT_CAST_INTEGER,
             // Read as unsigned, any value but 0 clamps to true.
-            from: if to == DType::Bool { HT_UNSIGNED } else { from.code() } as u16,
+            from: if to == DType::Bool { HT_UNSIGNED } else { from.code() },
             ..HtFormula::zeroed()
         }
     }
@@ -73,13 +73,13 @@ impl Cast {
     /// The formula that multiplies in f64, or else in f32.
     #[inline]
     pub(crate) fn product(&self, from: DType, to: DType, in_f64: bool) -> HtFormula {
-        let flag = |is_set: bool, flag: HtFlag| if is_set { flag as u16 } else { 0 };
+        let flag = |is_set: bool, flag: HtFlag| if is_set { flag } else { 0 };
         HtFormula {
             constant: [self.alpha.cast_to(if in_f64 { DType::F64 } else { DType::F32 }), 0, 0],
-            operation: if in_f64 { HT_CAST_DOUBLE } else { HT_CAST_SINGLE } as u16,
+            operation: if in_f64 { HT_CAST_DOUBLE } else { HT_CAST_SINGLE },
             flags: flag(self.saturate, HT_SATURATE) | flag(self.nearest, HT_NEAREST),
-            from: from.code() as u16,
-            to: to.code() as u16,
+            from: from.code(),
+            to: to.code(),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use kernels_hip::{HT_CHUNK_BYTES, HT_SWIZZLE_MASK};
+use kernels_hip::*;
 use smallvec::SmallVec;
 
 use super::Tiling;
@@ -17,7 +17,7 @@ const MAX_BANKS: usize = 64;
 impl Tiling<'_> {
     /// The best shift, and the passes over the banks that a read by all the lanes then takes.
     pub(super) fn swizzle(&self, input: usize, origin: usize) -> (u32, f32) {
-        if self.inputs[input].is_packed {
+        if matches!(self.inputs[input].access, HT_SHIFTED | HT_SPLAT) {
             return (*SHIFTS.end(), 1.0);
         }
         let width = self.problem.width(1 + input);
@@ -27,23 +27,25 @@ impl Tiling<'_> {
         let unit = width.max(4);
         let banks = self.tuning.banks * 4 / unit;
         let passes = |shift: u32, places: &[usize]| {
-            let swizzled =
-                places.iter().map(|place| (place ^ (place >> shift & HT_SWIZZLE_MASK as usize)) / unit);
-            let mut units: SmallVec<[usize; LANES]> = swizzled.collect();
+            let mut readers = [0u8; MAX_BANKS];
+            for &place in places {
+                readers
+                    [(place ^ (place >> shift & HT_SWIZZLE_MASK as usize)) >> unit.ilog2() & (banks - 1)] +=
+                    1;
+            }
+            u32::from(readers.into_iter().max().unwrap_or(0))
+        };
+        // Lanes that read one unit share a pass, whatever the swizzle.
+        let distinct = |group: &[usize]| {
+            let mut units: SmallVec<[usize; LANES]> = group.iter().map(|place| place & !(unit - 1)).collect();
             units.sort_unstable();
             units.dedup();
-            let mut readers = [0u32; MAX_BANKS];
-            units.iter().for_each(|unit| readers[unit % banks] += 1);
-            readers.into_iter().max().unwrap_or(0)
+            units
         };
-        let total = |&shift: &u32| {
-            samples
-                .iter()
-                .flat_map(|places| places.chunks(banks))
-                .map(|group| passes(shift, group))
-                .sum::<u32>()
-        };
-        let (passes, shift) = SHIFTS.map(|shift| (total(&shift), shift)).min().unwrap_or_default();
+        let groups: SmallVec<[_; SAMPLES]> =
+            samples.iter().flat_map(|places| places.chunks(banks)).map(distinct).collect();
+        let total = |shift: u32| groups.iter().map(|group| passes(shift, group)).sum::<u32>();
+        let (passes, shift) = SHIFTS.map(|shift| (total(shift), shift)).min().unwrap_or_default();
         (shift, passes as f32 / SAMPLES as f32)
     }
 

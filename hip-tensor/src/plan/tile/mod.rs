@@ -8,12 +8,12 @@ mod staging;
 mod tests;
 
 use kernels_hip::*;
-pub(super) use search::cheapest;
+pub(super) use search::cheaper_than;
 use smallvec::SmallVec;
 use staging::Staging;
 
 use super::Tuning;
-use super::cost::{Axes, Estimate, Extents, Runs, SECTOR};
+use super::cost::{Axes, Extents, Runs, SECTOR, Work};
 use super::problem::Problem;
 
 /// The most phases that a gather table may list.
@@ -60,6 +60,9 @@ impl<'a> Tiling<'a> {
         let lanes = problem.compute.tile_lanes() as usize;
         let mut tiling =
             Self { problem, tuning, lanes, steps, extents: steps, top, halo: 0, inputs: SmallVec::new() };
+        if problem.kept.is_some() && (top != 1 || problem.len(0) < lanes) {
+            return None;
+        }
         if has_halo {
             let overhang = SECTOR - tiling.cut_alignment();
             if overhang == 0 || tiling.is_spread() || tiling.is_whole(top) {
@@ -183,30 +186,43 @@ impl<'a> Tiling<'a> {
         self.phases() * self.lanes.div_ceil(2)
     }
 
-    fn cost(&self) -> f32 {
-        let problem = self.problem;
-        let mut estimate = Estimate::new(problem, self.tuning);
-        let full_boxes = problem.elements() as f32 / self.steps.iter().product::<usize>() as f32;
+    /// Its work with blocks of `threads`, but for bank conflicts, which take longer to count.
+    fn work(&self, threads: u32) -> Work {
+        let (problem, tuning) = (self.problem, self.tuning);
+        let mut work = Work {
+            blocks: self.boxes() as f32,
+            threads,
+            shared_bytes: self.shared_bytes(),
+            ..Work::default()
+        };
+        work.add_runs(problem, tuning, 0, &self.steps, &Runs::of(problem, 0, &self.steps), self.halo > 0);
 
-        let output = Runs::of(problem, 0, &self.steps);
-        estimate.add_runs(0, &output, full_boxes);
-        if self.halo == 0 && self.cut_alignment() < SECTOR {
-            let misaligned = 1.0 - self.cut_alignment() as f32 / SECTOR as f32;
-            estimate.add_split_sectors(full_boxes * output.count as f32 * misaligned);
-        }
-
-        let chunks = self.runs() * self.chunks_per_run();
-        let mut per_box =
-            self.tuning.tile_threads as usize * (60 + 35 * problem.rank()) + 60 * self.runs() + 25 * chunks;
+        let stores = self.runs() * self.chunks_per_run();
+        let locating = self.most_runs().next_multiple_of(32).min(threads as usize);
+        let mut instructions =
+            60 * threads as usize + locating * (87 + 69 * problem.rank()) + 118 * self.runs() + 16 * stores;
+        let mut chunks = stores;
         for (side, staging) in problem.inputs().zip(&self.inputs) {
-            estimate.add_runs(side, &staging.runs, full_boxes);
-            per_box += staging.runs.count * (70 + 16 * staging.chunks_per_run) + 50 * self.gather_words();
-            per_box += chunks * (10 + 4 * self.lanes);
+            work.add_runs(problem, tuning, side, &self.steps, &staging.runs, false);
+            chunks += staging.runs.count * staging.chunks_per_run;
+            instructions += staging.runs.count * (118 + 17 * staging.chunks_per_run) + 23 * stores;
+            if staging.access == HT_EACH {
+                instructions += 35 * self.gather_words() + 3 * stores * self.lanes;
+            }
         }
-        if self.is_spread() || self.halo == 0 && self.cut_alignment() < self.lanes * problem.width(0) {
-            per_box += chunks.min(64 * self.runs()) * 4 * self.lanes;
-        }
-        estimate.add_instructions(self.boxes() as f32 * per_box as f32);
-        estimate.total()
+        // Threads that store an element at a time hold up their whole wave.
+        let is_ragged = self.halo == 0 && self.cut_alignment() < self.lanes * problem.width(0);
+        let held_up =
+            if self.is_spread() { stores } else { stores.min(32 * self.runs()) * usize::from(is_ragged) };
+        work.instructions = work.blocks * (instructions + 5 * held_up * self.lanes) as f32;
+        work.accesses = work.blocks * chunks as f32 * tuning.costs.chunk;
+        work
+    }
+
+    /// What gathering adds to the accesses, given the passes that a read of each input takes.
+    fn gathering(&self, passes: impl Fn(usize) -> f32) -> f32 {
+        let gathered = (0..self.inputs.len()).filter(|&input| self.inputs[input].access == HT_EACH);
+        gathered.map(passes).sum::<f32>() * self.problem.elements() as f32 / 32.0
+            * self.tuning.costs.bank_pass
     }
 }

@@ -51,12 +51,21 @@ impl Tiling<'_> {
         self.shared_memory().bytes
     }
 
-    pub fn piece(&self) -> Piece {
+    /// Boxes go in the output's order, except that those that read the same part of a large input go together.
+    fn grid_axes(&self) -> Axes {
         let problem = self.problem;
-        let memory = self.shared_memory();
+        let rereads = |axis| problem.inputs().any(|side| problem.is_read_again(side, axis, self.tuning));
+        let mut axes: Axes = (0..problem.rank()).collect();
+        axes.sort_by_key(|&axis| !rereads(axis));
+        axes
+    }
+
+    pub fn piece(&self, threads: u32) -> Piece {
+        let problem = self.problem;
+        let (memory, kept) = (self.shared_memory(), problem.kept.clone().unwrap_or_default());
         let mut plan = HtTilePlan {
             inputs: self.inputs.len() as u32,
-            grid_axes: axis_list(&(0..problem.rank()).collect::<Axes>()),
+            grid_axes: axis_list(&self.grid_axes()),
             inner_axes: axis_list(&(0..self.top).collect::<Axes>()),
             row_axes: axis_list(&self.row_axes()),
             top_axis: self.top as u16,
@@ -68,6 +77,8 @@ impl Tiling<'_> {
             chunks_per_run: divisor(self.chunks_per_run()),
             spread: if self.is_spread() { self.chunks_per_run() as u32 } else { 0 },
             run_table: memory.run_table as u32,
+            kept_begin: kept.start as u32,
+            kept_end: kept.end as u32,
             ..Zeroable::zeroed()
         };
         for axis in 0..problem.rank() {
@@ -80,7 +91,7 @@ impl Tiling<'_> {
             compute: problem.compute,
             method: Method::Tile(plan),
             blocks: self.boxes() as u32,
-            threads: self.tuning.tile_threads,
+            threads,
             shared_bytes: memory.bytes as u32,
             operands: problem.operands(),
         }
@@ -121,8 +132,9 @@ impl Tiling<'_> {
             gather_table: places.gather_table as u32,
             top_pitch: staging.pitches[self.top] as i32,
             lead_pitch: staging.pitches[0] as i32,
-            element_bytes: width as u16,
-            is_packed: staging.is_packed.into(),
+            element_bytes: width as u32,
+            access: staging.access,
+            splats_from_here: self.inputs[input..].iter().all(|later| later.access == HT_SPLAT).into(),
         }
     }
 }

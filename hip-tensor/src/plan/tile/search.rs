@@ -1,23 +1,51 @@
 //! The boxes that are worth costing.
 
+use smallvec::SmallVec;
+
 use super::Tiling;
 use crate::MAX_RANK;
-use crate::plan::Tuning;
-use crate::plan::cost::{Extents, Runs};
+use crate::plan::cost::{Extents, Runs, Work};
 use crate::plan::problem::Problem;
+use crate::plan::{Piece, Tuning};
 
 /// How much longer than the inputs' runs the output's are allowed to grow.
 const BIASES: [f32; 5] = [0.25, 0.5, 1.0, 2.0, 4.0];
 /// The bytes that a box reads and writes.
-const TRAFFIC: std::ops::Range<usize> = 6 << 10..160 << 10;
+const TRAFFIC: std::ops::Range<usize> = 4 << 10..96 << 10;
+/// Staging a broadcast input's byte for each byte of output is as bad as runs of this length.
+const REUSE_BYTES: usize = 64;
 /// Boxes are cut at multiples of this many bytes, where they can be.
 const CUT_BYTES: usize = 64;
 
-pub(in crate::plan) fn cheapest<'a>(problem: &'a Problem, tuning: &'a Tuning) -> Option<(f32, Tiling<'a>)> {
-    candidates(problem, tuning).map(|tiling| (tiling.cost(), tiling)).min_by(|a, b| a.0.total_cmp(&b.0))
+/// The best tiling, if it costs less than `limit`.
+pub(in crate::plan) fn cheaper_than(mut limit: f32, problem: &Problem, tuning: &Tuning) -> Option<Piece> {
+    let cost = |work: Work, gathering: f32| {
+        Work { accesses: work.accesses + gathering, ..work }.cost(problem, tuning)
+    };
+    let tilings: Vec<Tiling> = candidates(problem, tuning).collect();
+    let mut hopes: Vec<(f32, Work, &Tiling)> = Vec::new();
+    for tiling in &tilings {
+        let works = tuning.tile_threads.iter().map(|&threads| tiling.work(threads));
+        let hoped = works.map(|work| (cost(work, tiling.gathering(|_| 1.0)), work, tiling));
+        hopes.extend(hoped.min_by(|a, b| a.0.total_cmp(&b.0)));
+    }
+    hopes.sort_by(|a, b| a.0.total_cmp(&b.0));
+
+    // Bank conflicts are counted only for those that would win if they had none.
+    let mut best = None;
+    for (hope, work, tiling) in hopes {
+        if hope >= limit {
+            break;
+        }
+        let cost = cost(work, tiling.gathering(|input| tiling.swizzle(input, 0).1));
+        if cost < limit {
+            (limit, best) = (cost, Some((tiling, work.threads)));
+        }
+    }
+    best.map(|(tiling, threads)| tiling.piece(threads))
 }
 
-pub(super) fn candidates<'a>(problem: &'a Problem, tuning: &'a Tuning) -> impl Iterator<Item = Tiling<'a>> {
+fn candidates<'a>(problem: &'a Problem, tuning: &'a Tuning) -> impl Iterator<Item = Tiling<'a>> {
     let mut boxes: Vec<Extents> = BIASES.iter().flat_map(|&bias| growth(problem, bias)).collect();
     boxes.sort_unstable();
     boxes.dedup();
@@ -46,21 +74,23 @@ fn growth(problem: &Problem, bias: f32) -> Vec<Extents> {
     let mut steps = [1; MAX_RANK];
     let mut boxes = Vec::new();
     loop {
-        let (mut traffic, mut shortest) = (0, None::<(f32, usize)>);
+        let output_bytes = problem.width(0) * steps.iter().product::<usize>();
+        let (mut traffic, mut needs) = (0, SmallVec::<[(f32, usize); 8]>::new());
         for side in 0..problem.sides.len() {
             let runs = Runs::of(problem, side, &steps);
             traffic += runs.count * runs.bytes;
             // A broadcast input matters less, as it has fewer elements in the box.
-            let repeats: usize = (0..problem.rank())
-                .filter(|&a| problem.axis(side, a).stride == 0)
-                .map(|a| steps[a])
-                .product();
-            let length = (runs.bytes * repeats) as f32 * if side == 0 { 1.0 } else { bias };
-            if let Some(axis) = runs.grows_along.filter(|_| shortest.is_none_or(|(least, _)| length < least))
-            {
-                shortest = Some((length, axis));
-            }
+            let repeated = || (0..problem.rank()).filter(|&axis| problem.axis(side, axis).stride == 0);
+            let repeats: usize = repeated().map(|axis| steps[axis]).product();
+            needs.extend(
+                runs.grows_along
+                    .map(|axis| ((runs.bytes * repeats) as f32 * if side == 0 { 1.0 } else { bias }, axis)),
+            );
+            // Growing along a broadcast saves staging the same bytes again.
+            let reuse = (REUSE_BYTES * output_bytes) as f32 / (runs.count * runs.bytes) as f32 * bias;
+            needs.extend(repeated().find(|&axis| steps[axis] < problem.len(axis)).map(|axis| (reuse, axis)));
         }
+        let shortest = needs.into_iter().min_by(|a, b| a.0.total_cmp(&b.0));
         let unfinished = (0..problem.rank()).find(|&axis| steps[axis] < problem.len(axis));
         let next = shortest.map(|(_, axis)| axis).or(unfinished).filter(|_| traffic < TRAFFIC.end);
         if TRAFFIC.contains(&traffic) || unfinished.is_none() {

@@ -1,6 +1,6 @@
 //! Where the runs of one input lie in shared memory.
 
-use kernels_hip::HT_CHUNK_BYTES;
+use kernels_hip::*;
 
 use super::Tiling;
 use crate::MAX_RANK;
@@ -17,8 +17,7 @@ pub(super) struct Staging {
     /// How far into the tile the box's first element lies, to leave room for negative pitches.
     pub origin: usize,
     pub bytes: usize,
-    /// Whether each run of the output is one stretch here, which is read without gathering.
-    pub is_packed: bool,
+    pub access: HtAccess,
 }
 
 impl Staging {
@@ -47,12 +46,18 @@ impl Staging {
             pitches[axis] as usize == width * tiling.steps[..axis].iter().product::<usize>()
                 && !tiling.wraps(axis)
         };
-        let is_packed = tiling.problem.can_shift(side, tiling.lanes)
-            && !tiling.is_spread()
-            && (0..=tiling.top).all(continues);
+        let access = if pitches[..=tiling.top].iter().all(|&pitch| pitch == 0) {
+            HT_SPLAT
+        } else if tiling.is_spread() || !(0..=tiling.top).all(continues) {
+            HT_EACH
+        } else if tiling.problem.can_shift(side, tiling.lanes) {
+            HT_SHIFTED
+        } else {
+            HT_VECTOR
+        };
         // The box's own misalignment, and what a packed read takes beyond its elements.
-        let slack = CHUNK - 1 + if is_packed { 2 * CHUNK } else { 0 };
-        Self { runs, chunks_per_run, pitches, origin, bytes: bytes + origin - below + slack, is_packed }
+        let slack = CHUNK - 1 + if matches!(access, HT_SHIFTED | HT_VECTOR) { 2 * CHUNK } else { 0 };
+        Self { runs, chunks_per_run, pitches, origin, bytes: bytes + origin - below + slack, access }
     }
 }
 

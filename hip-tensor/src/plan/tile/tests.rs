@@ -96,7 +96,7 @@ fn any_tiling_copies_each_element_and_no_more() {
             seams += usize::from(tiling.cuts(tiling.top).on_seam > 0);
             tables += usize::from(tiling.top > 1);
             got.fill(0);
-            run(&tiling.piece(), [got.as_mut_ptr(), source.as_mut_ptr()]);
+            run(&tiling.piece(1), [got.as_mut_ptr(), source.as_mut_ptr()]);
             assert!(
                 got == wanted,
                 "seed {seed}: {steps:?}, top {}, halo {}: {problem:?}",

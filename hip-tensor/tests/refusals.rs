@@ -1,0 +1,147 @@
+//! A bad argument gives a typed error, and writes nothing.
+
+use hip_tensor::ErrorKind::*;
+use hip_tensor::{
+    Cast, DType, Device, ErrorKind, Indexing, Input, Layout, Op, Output, Result, SharedView, Stream,
+};
+
+fn stream() -> Stream {
+    Device::best().unwrap().stream().unwrap()
+}
+
+#[track_caller]
+fn refused<T>(result: Result<T>, kind: ErrorKind, words: &str) {
+    let error = result.map(drop).expect_err("it is refused");
+    assert!(error.kind() == kind && error.to_string().contains(words), "{error:?}");
+}
+
+#[test]
+fn views() -> Result<()> {
+    let x = stream().zeros::<u16>([2, 3])?;
+    refused(x.permute([0, 0]), InvalidDim, "permute: [0, 0] names dim 0 twice");
+    refused(x.transpose(0, -3), InvalidDim, "dim -3 is out of range for 2 dims");
+    refused(x.slice(1, ..4), OutOfBounds, "0..4 is not within dim 1");
+    refused(x.slice_step(1, .., 0), InvalidArgument, "step");
+    refused(x.select(0, 2), OutOfBounds, "index 2");
+    refused(x.broadcast([2, 4]), ShapeMismatch, "[2, 3] does not broadcast to [2, 4]");
+    refused(x.broadcast([1, 1, 1, 1, 1, 1, 1, 2, 3]), RankTooHigh, "9 dims");
+    refused(x.broadcast([1 << 62, 2, 3]), Overflow, "too many elements");
+    refused(x.transpose(0, 1)?.reshape([6]), NeedsContiguous, "copy_reshaped");
+    refused(x.roll([1], [1])?.slice(1, ..2), NeedsContiguous, "contiguous first");
+    refused(x.roll_flat(1)?.flip([0]), NeedsContiguous, "contiguous first");
+    refused(x.strided([2, 3], [4, 1], 0), OutOfBounds, "position 6, in a buffer of 6");
+    refused(x.strided([3], [-1], 1), OutOfBounds, "before its buffer");
+    refused(x.strided([5], [1 << 62], 0), Overflow, "span");
+    refused(x.reinterpret::<u32>(), Misaligned, "does not divide");
+    refused(x.transpose(0, 1)?.reinterpret::<u8>(), NeedsContiguous, "not packed");
+    refused(x.view().into_typed::<i16>(), DTypeMismatch, "holds u16, not i16");
+    Ok(())
+}
+
+#[test]
+fn operations() -> Result<()> {
+    let stream = stream();
+    let (x, row) = (stream.zeros::<i32>([2, 3])?, stream.zeros::<i32>([4])?);
+    let mut y = stream.full::<i32>([2, 4], 7)?;
+    refused(stream.copy(&x, &mut y), ShapeMismatch, "copy: source has shape [2, 3], destination [2, 4]");
+    refused(stream.copy_reshaped(&x, &mut y), ShapeMismatch, "6 elements");
+    refused(stream.add(&row, &x, &mut y), ShapeMismatch, "add: b has shape [2, 3]");
+    refused(stream.scale(0.5, &mut y), InvalidScalar, "`cast`");
+    refused(stream.set(1u64 << 31, &mut y), InvalidScalar, "2147483648 is not a value of i32");
+    refused(stream.scale(2, &mut y.view_mut().reinterpret::<bool>()?), DTypeMismatch, "bool");
+    refused(stream.cast(&row.reinterpret_dyn(DType::C32)?, &mut y), DTypeMismatch, "complex");
+    refused(
+        stream.affine_cast(Cast::default(), &row, &row, None, &mut y),
+        DTypeMismatch,
+        "scale has type i32",
+    );
+    refused(stream.set(0, &mut y.view_mut().broadcast([3, 2, 4])?), OutputOverlaps, "twice");
+    refused(stream.set(0, &mut y.view_mut().roll([1], [1])?), NeedsContiguous, "rolled");
+    refused(stream.cat_into(&[x.view(), x.view()], 1, &mut y), ShapeMismatch, "[2, 6]");
+    refused(stream.stack_into(&[], 0, &mut y), InvalidArgument, "no inputs");
+    refused(stream.pad_into(&x, [(0, 0); 3], 0, &mut y), InvalidDim, "more dims");
+    refused(stream.repeat(&x, [usize::MAX, 1]), Overflow, "too large");
+    refused(stream.meshgrid(&[row.view(); 9], Indexing::Ij), RankTooHigh, "9 inputs");
+    refused(stream.index_select_into(&x, 1, &row.reinterpret::<f32>()?, &mut y), DTypeMismatch, "indices");
+    refused(stream.upload_into(&[1, 2], &mut y), ShapeMismatch, "32 bytes");
+    refused(stream.download(&row.broadcast([1 << 56, 4])?), OutOfMemory, "host");
+    assert_eq!(stream.download(&y)?, [7; 8]);
+    Ok(())
+}
+
+#[test]
+fn outputs_that_share_elements() -> Result<()> {
+    let stream = stream();
+    let whole = stream.upload(&[1, 2, 3, 4, 5, 6, 7, 8], [2, 4])?.into_shared();
+    let columns = |start| whole.slice(1, start..start + 2);
+    let (left, mut middle, mut right) = (columns(0)?, columns(1)?, columns(2)?);
+    refused(stream.copy(&left, &mut middle), Aliased, "may share an element");
+    refused(stream.copy(&left, &mut left.clone()), Aliased, "copy");
+    refused(stream.run_batch(&[Op::set(0, &mut right)?, Op::set(0, &mut middle)?]), Aliased, "of member 1");
+    let mut unwritable = left.broadcast([2, 2, 2])?;
+    refused(
+        stream.run_batch(&[Op::set(0, &mut right)?, Op::set(0, &mut unwritable)?]),
+        OutputOverlaps,
+        "twice",
+    );
+    assert_eq!(stream.download(&whole)?, [1, 2, 3, 4, 5, 6, 7, 8]);
+
+    stream.copy(&left, &mut right)?;
+    assert_eq!(stream.download(&whole)?, [1, 2, 1, 2, 5, 6, 5, 6]);
+    Ok(())
+}
+
+#[test]
+fn prepared_operations_check_their_operands_again() -> Result<()> {
+    let stream = stream();
+    let numbers: Vec<u8> = (0..128).collect();
+    let (x, mut y) = (stream.upload(&numbers, [128])?, stream.zeros::<u8>([64])?);
+    let copy = stream.prepare(&Op::copy(&x.slice(0, ..64)?, &mut y)?)?;
+    let mut run = |input| stream.run_prepared(&copy, &[input], &[Output::new(&mut y)]);
+    let signed = x.reinterpret::<i8>()?;
+    refused(run(Input::at(&x, 65)), OutOfBounds, "position 128");
+    refused(run(Input::at(&x, usize::MAX)), Overflow, "span");
+    refused(run(Input::new(&x)), ShapeMismatch, "prepared for shape [64]");
+    refused(run(Input::at(&signed, 0)), DTypeMismatch, "prepared for u8");
+    // It was planned for aligned vectors.
+    run(Input::at(&x, 3))?;
+    refused(stream.run_prepared(&copy, &[], &[Output::new(&mut y)]), InvalidArgument, "inputs and outputs");
+    assert_eq!(stream.download(&y)?, numbers[3..67]);
+    Ok(())
+}
+
+#[test]
+fn an_index_out_of_range_touches_nothing_and_fails_the_next_wait() -> Result<()> {
+    let stream = stream();
+    let (table, mut indices) = (stream.upload(&[1, 2, 3], [3])?, stream.upload(&[2, -1, 3], [3])?);
+    let mut y = stream.full::<i32>([3], 7)?;
+    stream.index_select_into(&table, 0, &indices, &mut y)?;
+    refused(stream.synchronize(), IndexOutOfRange, "out of range");
+    assert_eq!(stream.download(&y)?, [3, 7, 7]);
+
+    let fresh = stream.index_select(&table, 0, &indices)?;
+    refused(stream.download(&fresh), IndexOutOfRange, "out of range");
+    assert_eq!(stream.download(&fresh)?, [3, 0, 0]);
+
+    let update = stream.capture(|recorder| recorder.index_copy(&table, 0, &indices, &mut y))?;
+    stream.replay(&update)?;
+    refused(stream.synchronize(), IndexOutOfRange, "out of range");
+    assert_eq!(stream.download(&y)?, [3, 7, 1]);
+    stream.upload_into(&[1, 2, 0], &mut indices)?;
+    stream.replay(&update)?;
+    assert_eq!(stream.download(&y)?, [3, 1, 2]);
+    Ok(())
+}
+
+#[test]
+fn foreign_pointers() -> Result<()> {
+    let (device, layout) = (stream().device(), Layout::packed([2])?);
+    // SAFETY: each is refused, so its memory is never used.
+    let borrow = |address| unsafe {
+        SharedView::from_raw_parts(device, std::ptr::without_provenance_mut(address), DType::F32, layout)
+    };
+    refused(borrow(0), InvalidArgument, "null");
+    refused(borrow(0x1002), Misaligned, "0x1002");
+    refused(borrow(usize::MAX - 3), Overflow, "address space");
+    Ok(())
+}

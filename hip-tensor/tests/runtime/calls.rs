@@ -1,0 +1,84 @@
+//! What an operation costs in calls to the runtime.
+
+use std::collections::BTreeMap;
+
+use hip_tensor::{Cast, Indexing, Op, Result, Tensor, f16};
+use serial_test::serial;
+
+use crate::with_device;
+
+/// The calls that `work` makes, but for asking which device is current.
+fn calls_of(work: impl FnOnce() -> Result<()>) -> BTreeMap<&'static str, usize> {
+    hip_stand_in::take_calls();
+    work().unwrap();
+    hip_stand_in::take_calls().into_iter().filter(|(name, _)| *name != "hipGetDevice").collect()
+}
+
+fn launches(count: usize) -> BTreeMap<&'static str, usize> {
+    [("hipModuleLaunchKernel", count)].into()
+}
+
+#[test]
+#[serial]
+fn on_one_stream_an_operation_is_one_launch_with_no_event_and_no_allocation() {
+    with_device(|device| {
+        let stream = device.stream()?;
+        let (x, indices) = (stream.zeros::<f32>([300, 300])?, stream.zeros::<u32>([300])?);
+        let (mut y, mut halves) = (stream.zeros::<f32>([300, 300])?, stream.zeros::<f16>([300, 300])?);
+        let turned = x.roll([7, -2], [0, 1])?.flip([0])?.transpose(0, 1)?;
+        let parts = [x.slice(1, ..7)?, x.slice(1, 7..)?];
+        let inner = x.slice(0, 2..)?.slice(1, 2..)?;
+
+        assert_eq!(calls_of(|| stream.copy(&turned, &mut y)), launches(1));
+        assert_eq!(calls_of(|| stream.add(&turned, &x.select(0, 0)?, &mut y)), launches(1));
+        assert_eq!(calls_of(|| stream.cast(&turned, &mut halves)), launches(1));
+        assert_eq!(calls_of(|| stream.cat_into(&parts, 1, &mut y)), launches(1));
+        assert_eq!(calls_of(|| stream.pad_into(&inner, [(1, 1), (1, 1)], 0, &mut y)), launches(1));
+        assert_eq!(calls_of(|| stream.index_select_into(&x, 0, &indices, &mut y)), launches(1));
+        drop(y);
+        assert_eq!(calls_of(|| stream.contiguous(&turned).map(drop)), launches(1));
+        Ok(())
+    });
+}
+
+#[test]
+#[serial]
+fn a_meshgrid_is_one_launch() {
+    with_device(|device| {
+        let stream = device.stream()?;
+        for (count, len) in [(2, 500), (5, 11), (8, 5)] {
+            let axis = stream.zeros::<f32>([len])?;
+            let inputs = vec![axis.view(); count];
+            let mut grids = stream.meshgrid(&inputs, Indexing::Ij)?;
+            assert_eq!(calls_of(|| stream.meshgrid_into(&inputs, Indexing::Xy, &mut grids)), launches(1));
+        }
+        Ok(())
+    });
+}
+
+#[test]
+#[serial]
+fn a_batch_is_a_few_launches() {
+    with_device(|device| {
+        let stream = device.stream()?;
+        let pair = |number: usize| Ok((stream.zeros([8 + number % 4])?, stream.zeros([8 + number % 4])?));
+        let mut pairs: Vec<(Tensor<f32>, Tensor<f16>)> = (0..200).map(pair).collect::<Result<_>>()?;
+        let ops: Vec<Op> =
+            pairs.iter_mut().map(|(x, y)| Op::cast(Cast::default(), x, y)).collect::<Result<_>>()?;
+        assert_eq!(calls_of(|| stream.run_batch(&ops)), launches(3));
+        Ok(())
+    });
+}
+
+#[test]
+#[serial]
+fn only_a_real_conflict_between_streams_waits() {
+    with_device(|device| {
+        let (first, second) = (device.stream()?, device.stream()?);
+        let (x, mut y) = (first.zeros::<u8>([4])?, second.zeros::<u8>([4])?);
+        assert_eq!(calls_of(|| second.copy(&x, &mut y)).get("hipStreamWaitEvent"), Some(&1));
+        drop(first.contiguous(&x)?);
+        assert_eq!(calls_of(|| second.copy(&x, &mut y)), launches(1));
+        Ok(())
+    });
+}
