@@ -86,7 +86,7 @@ impl Door {
                 match (self, call.action) {
                     (Self::Typed, _) => with_element!(dtype, typed(stream, count, call)),
                     (_, Action::Affine(cast)) => {
-                        with_element!(dtype, allocating_affine(stream, count, cast, &call))
+                        with_element!(dtype, allocating_affine(stream, count, *cast, &call))
                     }
                     _ => allocating(stream, count, &call),
                 }

@@ -90,6 +90,19 @@ impl<'a> Rows<'a> {
         extents
     }
 
+    /// Whether it is a blend that streams long rows in whole vectors. No tiling beats that, though the model, which
+    /// does not know whether the output is read too, may think so.
+    pub fn is_ideal(&self) -> bool {
+        let problem = self.problem;
+        let is_read_once =
+            |side| !(0..problem.rank()).any(|axis| problem.is_read_again(side, axis, self.tuning));
+        let streams = |side| matches!(self.access(side), HT_VECTOR | HT_SPLAT) && is_read_once(side);
+        matches!(problem.compute, Compute::Blend(_))
+            && problem.len(0) * problem.width(0) >= 8 * LINE
+            && !self.has_gaps()
+            && (0..problem.sides.len()).all(streams)
+    }
+
     pub fn cost(&self) -> f32 {
         const WAVE: usize = 32;
         let (problem, tuning, threads) = (self.problem, self.tuning, self.tuning.direct_threads);

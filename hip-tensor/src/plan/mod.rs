@@ -128,7 +128,10 @@ impl Piece {
     fn cheapest(problem: &Problem, may_tile: bool, tuning: &Tuning) -> Option<Self> {
         let direct = direct::Rows::new(problem, tuning);
         let direct_cost = || if problem.kept.is_none() { direct.cost() } else { f32::INFINITY };
-        let may_tile = may_tile && !problem.is_indexed && problem.output_bytes() > tuning.small_bytes;
+        let may_tile = may_tile
+            && !problem.is_indexed
+            && !direct.is_ideal()
+            && problem.output_bytes() > tuning.small_bytes;
         let tile = may_tile.then(|| tile::cheaper_than(direct_cost(), problem, tuning)).flatten();
         tile.or_else(|| problem.kept.is_none().then(|| direct.piece()))
     }
