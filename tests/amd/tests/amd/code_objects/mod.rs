@@ -1,4 +1,7 @@
 //! The embedded code objects, read back.
+//!
+//! To try a change to the kernels quickly, build a few targets and skip the test that counts them:
+//! `HIP_TENSOR_TARGETS=gfx90a,gfx1100 cargo test -p hip-tensor-amd-tests objects -- --ignored --skip hipcc`.
 
 mod assembly;
 mod compute_unit;
@@ -21,7 +24,7 @@ use crate::embedded;
 
 pub fn amd_objects() -> impl Iterator<Item = &'static CodeObject> {
     let objects = CODE_OBJECTS.iter().filter(|object| !is_nvidia(object.target));
-    assert_eq!(objects.clone().count(), 28, "this build lacks targets; run ci/amd.sh");
+    assert_ne!(objects.clone().count(), 0, "this build has no AMD target; run ci/amd.sh");
     objects
 }
 
@@ -43,13 +46,14 @@ fn for_each_kernel(check: impl Fn(&str, Kernel, &KernelMetadata)) {
 #[test]
 #[ignore = "needs HIP_TENSOR_TARGETS=all,sm_90 and HIP_PLATFORM=nvidia"]
 fn hipcc_builds_what_it_knows_and_clang_the_rest() {
+    assert_eq!(amd_objects().count(), 28);
     let compilers =
         ["gfx90a", "gfx1030", "sm_90", "gfx942", "gfx1100"].map(|target| embedded(target).compiler);
     assert_eq!(compilers, ["hipcc", "hipcc", "hipcc", "clang-22", "clang-22"]);
 }
 
 #[test]
-#[ignore = "needs HIP_TENSOR_TARGETS=all"]
+#[ignore = "needs AMD targets"]
 fn each_object_is_for_its_card_in_every_mode_and_holds_just_our_kernels() {
     let ours: BTreeSet<String> = Kernel::all().map(Kernel::name).collect();
     for object @ CodeObject { target, .. } in amd_objects() {
@@ -62,7 +66,7 @@ fn each_object_is_for_its_card_in_every_mode_and_holds_just_our_kernels() {
 }
 
 #[test]
-#[ignore = "needs HIP_TENSOR_TARGETS=all"]
+#[ignore = "needs AMD targets"]
 fn each_object_is_small_and_stands_alone() {
     for CodeObject { target, image, .. } in amd_objects() {
         assert!(image.len() < 1_500_000, "{target} has {} bytes", image.len());
@@ -73,7 +77,7 @@ fn each_object_is_small_and_stands_alone() {
 }
 
 #[test]
-#[ignore = "needs HIP_TENSOR_TARGETS=all"]
+#[ignore = "needs AMD targets"]
 fn each_kernel_takes_its_rust_struct_and_nothing_else() {
     for_each_kernel(|target, kernel, found| {
         let bytes = kernel.argument_bytes();
@@ -83,7 +87,7 @@ fn each_kernel_takes_its_rust_struct_and_nothing_else() {
 }
 
 #[test]
-#[ignore = "needs HIP_TENSOR_TARGETS=all"]
+#[ignore = "needs AMD targets"]
 fn no_kernel_spills_or_uses_scratch_memory() {
     for_each_kernel(|target, _, found| {
         let KernelMetadata { scratch_bytes, uses_dynamic_stack, scalar_spills, vector_spills, .. } = *found;
@@ -93,7 +97,7 @@ fn no_kernel_spills_or_uses_scratch_memory() {
 }
 
 #[test]
-#[ignore = "needs HIP_TENSOR_TARGETS=all"]
+#[ignore = "needs AMD targets"]
 fn enough_blocks_of_the_largest_launch_fit_on_a_compute_unit() {
     for_each_kernel(|target, kernel, found| {
         let (unit, tuning) = (ComputeUnit::of(target), Tuning::for_architecture(target));
@@ -110,7 +114,7 @@ fn enough_blocks_of_the_largest_launch_fit_on_a_compute_unit() {
 }
 
 #[test]
-#[ignore = "needs HIP_TENSOR_TARGETS=all and llvm-objdump-22"]
+#[ignore = "needs AMD targets and llvm-objdump-22"]
 fn chunks_move_whole_and_no_product_is_fused_into_a_conversion() {
     for object @ CodeObject { target, .. } in amd_objects() {
         let kernels = Assembly::of(object);
