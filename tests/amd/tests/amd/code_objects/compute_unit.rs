@@ -16,9 +16,9 @@ pub struct ComputeUnit {
     shared_bytes: usize,
 }
 
-/// CDNA 1 too. With half of CDNA 2's registers, it holds one block fewer of the widest kernels.
+/// CDNA 1 too. With half of CDNA 2's registers, it holds half as many blocks of the widest kernels.
 const VEGA: ComputeUnit = ComputeUnit {
-    wanted_blocks: 3,
+    wanted_blocks: 2,
     wave_size: 64,
     simds: 4,
     wave_slots: 10,
