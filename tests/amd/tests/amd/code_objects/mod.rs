@@ -101,10 +101,11 @@ fn no_kernel_spills_or_uses_scratch_memory() {
 fn enough_blocks_of_the_largest_launch_fit_on_a_compute_unit() {
     for_each_kernel(|target, kernel, found| {
         let (unit, tuning) = (ComputeUnit::of(target), Tuning::for_architecture(target));
+        let tile_threads = *tuning.tile_threads.iter().max().unwrap();
         let (threads, shared_bytes) = match kernel {
             Kernel::Direct(_) | Kernel::General => (tuning.direct_threads, 0),
-            Kernel::Tile(_) => (tuning.tile_threads, tuning.shared_bytes),
-            Kernel::Many(_) => (tuning.direct_threads.max(tuning.tile_threads), tuning.shared_bytes),
+            Kernel::Tile(_) => (tile_threads, tuning.shared_bytes),
+            Kernel::Many(_) => (tuning.direct_threads.max(tile_threads), tuning.shared_bytes),
         };
         assert_eq!(found.wave_size, unit.wave_size, "{target}");
         assert!(threads <= found.max_threads, "{target} {found:?}");
