@@ -161,16 +161,20 @@ private:
     HT_INLINE static Reals<float, COUNT> single_product(const HtFormula& formula,
                                                         const Lanes<FROM, COUNT>& x, const Chunk& chunk) {
         const u32 inputs = INPUTS > 1 ? chunk.inputs() : 1;
-        // Scales by channel are the common case. Adding -0 changes nothing.
-        const bool are_splats = inputs > 1 && chunk.has_splat_factors();
-        const float scale = are_splats ? as_float(chunk.template read_splat<4>(1)) : 1;
-        const float bias = are_splats && inputs > 2 ? as_float(chunk.template read_splat<4>(2)) : -0.0f;
+        // Scales by channel are the common case. They are asked for before `x` is waited for.
+        const bool are_splats = INPUTS > 1 && chunk.has_splat_factors();
+        float scale = 1, bias = 0;
+        if (are_splats) {
+            scale = as_float(chunk.template read_splat<4>(1));
+            if (inputs > 2) bias = as_float(chunk.template read_splat<4>(2));
+        }
 
         auto y = from_any<float>(x, formula.from);
         const float alpha = as_float(u32(formula.constant[0]));
         if (alpha != 1) HT_EACH_OF(k, COUNT) y.at[k] *= alpha;
         if (are_splats) {
-            HT_EACH_OF(k, COUNT) y.at[k] = y.at[k] * scale + bias;
+            HT_EACH_OF(k, COUNT) y.at[k] *= scale;
+            if (inputs > 2) HT_EACH_OF(k, COUNT) y.at[k] += bias;
             return y;
         }
         HT_NO_UNROLL for (u32 input = 1; input < inputs; ++input) {

@@ -197,7 +197,7 @@ HT_INLINE Lanes<WIDTH, COUNT> to_integer(Reals<Real, COUNT> x, u32 type, bool ne
     if (WIDTH == 1 && type == HT_BOOL) return Result::from([&](int k) { return x.at[k] != 0; });
     const Held<WIDTH> half_range = Held<WIDTH>(1) << (8 * WIDTH - 1);
     const Real low = type == HT_SIGNED ? -Real(half_range) : 0, above = low + 2 * Real(half_range);
-    HT_EACH_OF(k, COUNT) x.at[k] = x.at[k] == x.at[k] ? greater_number(x.at[k], low) : 0;
+    HT_EACH_OF(k, COUNT) x.at[k] = greater_number<Real>(x.at[k] == x.at[k] ? x.at[k] : 0, low);
     if constexpr (WIDTH < 4) {
         HT_EACH_OF(k, COUNT) x.at[k] = lesser_number(x.at[k], above - 1);
         if (!nearest) return Result::from([&](int k) { return i32(x.at[k]); });

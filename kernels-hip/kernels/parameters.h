@@ -130,7 +130,7 @@ typedef struct HtDirectPlan {
     HtDivisor before_row;
     /// Whether the output leaves parts of many sectors unwritten.
     unsigned has_gaps;
-    /// Whether every input after the first is `HT_SPLAT`.
+    /// Whether there are inputs after the first, and all are `HT_SPLAT`.
     unsigned has_splat_factors;
     /// An `HtAccess` for each operand.
     unsigned access[HT_OPERANDS];
@@ -188,8 +188,7 @@ typedef struct HtTileInput {
     unsigned element_bytes;
     /// An `HtAccess`. Vectors that turn out to be misaligned are gathered like `HT_EACH`.
     unsigned access;
-    /// Whether this input and all after it are `HT_SPLAT`.
-    unsigned splats_from_here;
+    unsigned padding;
 } HtTileInput;
 
 /// A run of the output is its whole inner axes times a stretch of the next, its top axis.
@@ -200,9 +199,11 @@ typedef struct HtTilePlan {
     HtAxisList inner_axes;
     /// The axes that number the output's runs.
     HtAxisList row_axes;
-    unsigned short top_axis;
+    unsigned top_axis;
     /// The most runs that any operand has.
-    unsigned short most_runs;
+    unsigned most_runs;
+    /// As in `HtDirectPlan`.
+    unsigned has_splat_factors;
     /// The elements in the inner axes.
     HtDivisor inner;
     /// Whether a box also stages the indices of the top axis just before its own, and so can write

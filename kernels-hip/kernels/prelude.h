@@ -86,7 +86,11 @@ HT_INLINE Real lesser_number(Real a, Real b) {
 
 template <class Real>
 HT_INLINE Real greater_number(Real a, Real b) {
-    return -lesser_number(-a, -b);
+#if HT_NVIDIA
+    return fmax(a, b);
+#else
+    return a > b ? a : b;
+#endif
 }
 
 // Hides where a value came from, so that AMD's compiler cannot merge that with what is done next.

@@ -194,13 +194,12 @@ struct TileChunk {
     const HtTilePlan& plan;
     OutputChunk output;
     u32 run;
-    // Its first element within the run; and the same as an index of the top axis and a phase within
-    // the inner axes.
-    u32 first, top, phase;
+    // Its first element within the run.
+    u32 first;
 
     HT_INLINE u32 inputs() const { return plan.inputs; }
 
-    HT_INLINE bool has_splat_factors() const { return plan.input[1].splats_from_here; }
+    HT_INLINE bool has_splat_factors() const { return plan.has_splat_factors; }
 
     HT_INLINE u32 start_of_run(const HtTileInput& staged) const {
         return block.shared<u16>(staged.start_table + run * sizeof(u16));
@@ -229,11 +228,12 @@ struct TileChunk {
     template <int WIDTH, int COUNT>
     HT_INLINE Lanes<WIDTH, COUNT> gather(const HtTileInput& staged, u32 run_start) const {
         constexpr int WORDS = (COUNT + 1) / 2;
-        const u32 lead = least(phase, plan.plain_phases);
+        u32 top = first;
+        const u32 phase = take_digit(top, plan.inner), lead = least(phase, plan.plain_phases);
         const u32 start = run_start + top * staged.top_pitch + lead * staged.lead_pitch;
+        const u32 offsets = staged.gather_table + (phase - lead) * 4 * WORDS;
         Lanes<2, 2 * WORDS> places;
-        places.template put<4 * WORDS>(
-            0, block.shared<Stored<4 * WORDS>>(staged.gather_table + (phase - lead) * 4 * WORDS));
+        places.template put<4 * WORDS>(0, block.shared<Stored<4 * WORDS>>(offsets));
         HT_EACH_OF(k, WORDS) places.word[k] = swizzle(places.word[k] + start * 0x10001, staged);
         if (output.count < COUNT) {
             // Elements past the run's end may lie outside shared memory.
@@ -249,7 +249,8 @@ struct TileChunk {
 // rows are at least as long as a chunk.
 template <int WIDTH, int COUNT>
 HT_INLINE Lanes<WIDTH, COUNT> with_borders(const Lanes<WIDTH, COUNT>& copied, const Lanes<WIDTH, COUNT>& fill,
-                                           const HtTilePlan& plan, u32 phase) {
+                                           const HtTilePlan& plan, u32 first) {
+    const u32 phase = take_digit(first, plan.inner);
     const u32 row = plan.inner.value, kept = plan.kept_end - plan.kept_begin;
     const u32 past_begin = wrap(phase, row - plan.kept_begin, row);
     return copied.from([&](int k) { return wrap(past_begin, k, row) < kept ? copied.get(k) : fill.get(k); });
@@ -257,7 +258,7 @@ HT_INLINE Lanes<WIDTH, COUNT> with_borders(const Lanes<WIDTH, COUNT>& copied, co
 
 template <class Formula, int COUNT>
 HT_INLINE void write_output(const Block& block, const HtFormula& formula, const HtTilePlan& plan) {
-    const i64 stride = plan.axis[0].stride[0];
+    const i64 stride = plan.axis[0].stride[0], stride_in_chunk = stride * greatest(plan.spread, 1u);
     block.for_each(plan.runs * plan.chunks_per_run.value, [&](u32 number) {
         const i32 column = i32(take_digit(number, plan.chunks_per_run));
         const auto run = bit_cast<HtOutputRun>(block.shared<u32x4>(plan.run_table + number * sizeof(HtOutputRun)));
@@ -267,20 +268,18 @@ HT_INLINE void write_output(const Block& block, const HtFormula& formula, const 
             if (column >= run.end) return;
             first = column;
             const int count = int(divide(run.end - column - 1, plan.chunks_per_run) + 1);
-            output = {run.address + first * stride, stride * plan.spread, count, false};
+            output = {run.address + first * stride, stride_in_chunk, count, false};
             output.prefetch_each(COUNT);
         } else {
             const i32 aligned = run.first + column * COUNT;
             first = greatest(aligned, 0);
             const int count = least(aligned + COUNT, run.end) - i32(first);
             if (count <= 0) return;
-            output = {run.address + first * Formula::OUT, Formula::OUT, count, count == COUNT};
+            output = {run.address + first * Formula::OUT, stride_in_chunk, count, count == COUNT};
         }
-        u32 top = first;
-        const u32 phase = take_digit(top, plan.inner);
-        auto result = Formula::template apply<COUNT>(formula, TileChunk{block, plan, output, number, first, top, phase});
+        auto result = Formula::template apply<COUNT>(formula, TileChunk{block, plan, output, number, first});
         if constexpr (Formula::IS_MOVE) {
-            if (plan.kept_end) result = with_borders(result, Formula::template fill<COUNT>(formula), plan, phase);
+            if (plan.kept_end) result = with_borders(result, Formula::template fill<COUNT>(formula), plan, first);
         }
         output.store(result);
     });

@@ -142,7 +142,7 @@ pub struct HtDirectPlan {
     pub before_row: HtDivisor,
     #[doc = " Whether the output leaves parts of many sectors unwritten."]
     pub has_gaps: ::core::ffi::c_uint,
-    #[doc = " Whether every input after the first is `HT_SPLAT`."]
+    #[doc = " Whether there are inputs after the first, and all are `HT_SPLAT`."]
     pub has_splat_factors: ::core::ffi::c_uint,
     #[doc = " An `HtAccess` for each operand."]
     pub access: [::core::ffi::c_uint; 4usize],
@@ -201,8 +201,7 @@ pub struct HtTileInput {
     pub element_bytes: ::core::ffi::c_uint,
     #[doc = " An `HtAccess`. Vectors that turn out to be misaligned are gathered like `HT_EACH`."]
     pub access: ::core::ffi::c_uint,
-    #[doc = " Whether this input and all after it are `HT_SPLAT`."]
-    pub splats_from_here: ::core::ffi::c_uint,
+    pub padding: ::core::ffi::c_uint,
 }
 #[doc = " A run of the output is its whole inner axes times a stretch of the next, its top axis."]
 #[repr(C)]
@@ -214,9 +213,11 @@ pub struct HtTilePlan {
     pub inner_axes: HtAxisList,
     #[doc = " The axes that number the output's runs."]
     pub row_axes: HtAxisList,
-    pub top_axis: ::core::ffi::c_ushort,
+    pub top_axis: ::core::ffi::c_uint,
     #[doc = " The most runs that any operand has."]
-    pub most_runs: ::core::ffi::c_ushort,
+    pub most_runs: ::core::ffi::c_uint,
+    #[doc = " As in `HtDirectPlan`."]
+    pub has_splat_factors: ::core::ffi::c_uint,
     #[doc = " The elements in the inner axes."]
     pub inner: HtDivisor,
     #[doc = " Whether a box also stages the indices of the top axis just before its own, and so can write\n from one sector boundary to the next."]

@@ -24,10 +24,11 @@ impl<'a> Rows<'a> {
     pub fn new(problem: &'a Problem, tuning: &'a Tuning) -> Self {
         let lanes = problem.compute.direct_lanes() as usize;
         let mut rows = Self { problem, tuning, lanes, row_axis: 0, is_spread: false };
-        if rows.access(0) != HT_VECTOR {
+        if rows.access(0) != HT_VECTOR || problem.is_indexed_along(0) {
             rows.is_spread = true;
             let fill = |axis| (4 * problem.len(axis) / problem.len(axis).next_multiple_of(lanes)).min(3);
-            let axes = if problem.is_indexed { 0..1 } else { 0..problem.rank() };
+            // The elements of a chunk share one index.
+            let axes = (0..problem.rank()).filter(|&axis| !problem.is_indexed_along(axis));
             rows.row_axis = axes.rev().max_by_key(|&axis| fill(axis)).unwrap_or(0);
         }
         rows
@@ -140,7 +141,7 @@ impl<'a> Rows<'a> {
             row_length: problem.len(self.row_axis) as u32,
             spread: if self.is_spread { self.chunks_per_row() as u32 } else { 1 },
             before_row: divisor((0..self.row_axis).map(|axis| problem.len(axis)).product()),
-            has_splat_factors: problem.inputs().skip(1).all(|side| self.access(side) == HT_SPLAT).into(),
+            has_splat_factors: problem.has_splat_factors(|side| self.access(side)),
             has_gaps: self.has_gaps().into(),
             ..Zeroable::zeroed()
         };

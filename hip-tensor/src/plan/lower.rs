@@ -1,5 +1,6 @@
 //! Each operation as problems: operands of equal lengths, with one kernel's work between them.
 
+use std::cmp::Reverse;
 use std::iter;
 use std::ops::Range;
 
@@ -195,7 +196,6 @@ impl Lowering<'_> {
 
     /// The indices take the place of dim `d` in the operand `indexed`; the kernel adds their share.
     fn indexed(&self, d: usize, indexed: usize) -> Problem {
-        let leader = 1 - indexed;
         let mut sides = [self.whole(0), self.whole(1)];
         let index_dim = self.operands[2].layout.flattened_dims()[0];
         let replaced = std::mem::replace(&mut sides[indexed].dims[d], Dim::new(index_dim.len, 0));
@@ -203,8 +203,12 @@ impl Lowering<'_> {
             sides[indexed].alignment = sides[indexed].alignment_with([replaced.stride]) as u32;
         }
         let along = |(other, dim): (usize, &Dim)| if other == d { index_dim } else { Dim::new(dim.len, 0) };
-        let indices = self.side(2, sides[leader].dims.iter().enumerate().map(along));
-        Problem { is_indexed: true, leader, ..self.problem(sides.into_iter().chain([indices])) }
+        let indices = self.side(2, sides[0].dims.iter().enumerate().map(along));
+
+        let mut order: Vec<(usize, Dim)> = self.dims(0).into_iter().enumerate().collect();
+        order.sort_by_key(|(_, dim)| Reverse(dim.stride.unsigned_abs()));
+        let sorted = |side: Side| Side { dims: order.iter().map(|&(d, _)| side.dims[d]).collect(), ..side };
+        Problem { is_indexed: true, ..self.problem(sides.into_iter().chain([indices]).map(sorted)) }
     }
 }
 

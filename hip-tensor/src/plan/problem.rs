@@ -54,10 +54,9 @@ pub(super) struct Problem {
     pub compute: Compute,
     /// The output, then the inputs.
     pub sides: Vec<Side>,
-    /// Whether the last side holds indices, which the kernel adds to another side's address.
+    /// Whether the last side holds indices, which the kernel adds to another side's address. That side has
+    /// stride 0 in the indexed dim, so the dims come already in the output's order.
     pub is_indexed: bool,
-    /// The side whose order in memory the kernel follows.
-    pub leader: usize,
     /// For a pad: the indices of the innermost dim that the input has. The rest get the fill value, and the
     /// input's dim is stretched over them. Only the tile kernel does this.
     pub kept: Option<Range<usize>>,
@@ -65,7 +64,7 @@ pub(super) struct Problem {
 
 impl Problem {
     pub fn new(compute: Compute, sides: Vec<Side>) -> Self {
-        Self { compute, sides, is_indexed: false, leader: 0, kept: None }
+        Self { compute, sides, is_indexed: false, kept: None }
     }
 
     pub fn rank(&self) -> usize {
@@ -129,6 +128,11 @@ impl Problem {
         self.width(side) <= HT_SHIFTED_WIDTH as usize && lanes * self.width(side) >= 4
     }
 
+    /// Whether there are inputs after the first, and each is one element throughout a chunk.
+    pub fn has_splat_factors(&self, access: impl Fn(usize) -> HtAccess) -> u32 {
+        (self.inputs().len() > 1 && self.inputs().skip(1).all(|side| access(side) == HT_SPLAT)).into()
+    }
+
     /// The strides of all sides and the shifts of the inputs, as the kernels take them.
     pub fn packed_axis(&self, axis: usize) -> ([i64; HT_OPERANDS as usize], [u32; HT_INPUTS as usize]) {
         let dim = |side| if side < self.sides.len() { self.axis(side, axis) } else { Dim::new(1, 0) };
@@ -156,7 +160,9 @@ impl Problem {
             }
         }
         let mut order: Vec<usize> = (0..self.rank()).collect();
-        order.sort_by_key(|&d| Reverse(self.sides[self.leader].dims[d].stride.unsigned_abs()));
+        if !self.is_indexed {
+            order.sort_by_key(|&d| Reverse(self.sides[0].dims[d].stride));
+        }
         let mut lists: Vec<Vec<Dim>> =
             self.sides.iter().map(|side| order.iter().map(|&d| side.dims[d]).collect()).collect();
         flatten_dims(&mut lists);
@@ -171,9 +177,9 @@ impl Problem {
         self.sides.len() - usize::from(self.is_indexed)
     }
 
-    /// Whether the index changes along the innermost dim.
-    fn is_indexed_innermost(&self) -> bool {
-        self.is_indexed && self.axis(self.moved_sides(), 0).stride != 0
+    /// Whether the index changes along `axis`.
+    pub fn is_indexed_along(&self, axis: usize) -> bool {
+        self.is_indexed && self.axis(self.moved_sides(), axis).stride != 0
     }
 
     /// How many neighbouring elements of a move can be taken as one.
@@ -181,7 +187,7 @@ impl Problem {
         let (Compute::Move(width), None) = (self.compute, &self.kept) else { return 1 };
         let width = isize::from(width);
         let widest = |side: &Side| match side.dims.split_last() {
-            Some((row, outer)) if row.stride == width && !self.is_indexed_innermost() => {
+            Some((row, outer)) if row.stride == width && !self.is_indexed_along(0) => {
                 let ends = [row.len as isize * width, row.shift as isize * width, HT_CHUNK_BYTES as isize];
                 side.alignment_with(outer.iter().map(|dim| dim.stride).chain(ends)) / width as usize
             }
@@ -206,9 +212,9 @@ impl Problem {
     /// Normalised problems that together do this one, each small enough for the kernels.
     pub fn within_limits(self) -> Vec<Self> {
         let Some(mut problem) = self.normalised() else { return Vec::new() };
-        if problem.is_indexed_innermost() {
-            // The elements of a chunk share one index.
-            problem.sides.iter_mut().for_each(|side| side.dims.push(Dim::new(1, 0)));
+        if problem.rank() == 1 && problem.is_indexed_along(0) {
+            // A chunk needs an axis along which the index stays the same.
+            problem.sides.iter_mut().for_each(|side| side.dims.insert(0, Dim::new(1, 0)));
         }
         let cuttable = problem.rank() - usize::from(problem.kept.is_some());
         let lens = || problem.sides[0].dims[..cuttable].iter().map(|dim| dim.len).enumerate();

@@ -161,7 +161,7 @@ impl Tuning {
     /// The numbers for pieces that share a launch. All have one block size, and each block first has to find its
     /// plan, which favours large blocks.
     pub fn for_members(&self) -> Self {
-        let costs = Costs { latency: 2.0 * self.costs.latency, first_instructions: 100.0, ..self.costs };
+        let costs = Costs { latency: 2.0 * self.costs.latency, first_instructions: 150.0, ..self.costs };
         Self { tile_threads: &self.tile_threads[self.tile_threads.len() - 1..], costs, ..*self }
     }
 

@@ -195,7 +195,13 @@ impl<'a> Tiling<'a> {
             shared_bytes: self.shared_bytes(),
             ..Work::default()
         };
-        work.add_runs(problem, tuning, 0, &self.steps, &Runs::of(problem, 0, &self.steps), self.halo > 0);
+        let output = Runs::of(problem, 0, &self.steps);
+        work.add_runs(problem, tuning, 0, &self.steps, &output, self.halo > 0);
+        if self.cut_alignment() < SECTOR && !self.is_spread() {
+            // Runs that continue each other within a box still split the sector between them.
+            let joins = self.runs().saturating_sub(output.count) as f32;
+            work.traffic += work.blocks * joins * tuning.costs.split_sector / 2.0;
+        }
 
         let stores = self.runs() * self.chunks_per_run();
         let locating = self.most_runs().next_multiple_of(32).min(threads as usize);

@@ -68,8 +68,9 @@ impl Tiling<'_> {
             grid_axes: axis_list(&self.grid_axes()),
             inner_axes: axis_list(&(0..self.top).collect::<Axes>()),
             row_axes: axis_list(&self.row_axes()),
-            top_axis: self.top as u16,
-            most_runs: self.most_runs() as u16,
+            top_axis: self.top as u32,
+            most_runs: self.most_runs() as u32,
+            has_splat_factors: problem.has_splat_factors(|side| self.inputs[side - 1].access),
             inner: divisor(self.inner()),
             halo: (self.halo > 0).into(),
             plain_phases: self.plain_phases() as u32,
@@ -134,7 +135,7 @@ impl Tiling<'_> {
             lead_pitch: staging.pitches[0] as i32,
             element_bytes: width as u32,
             access: staging.access,
-            splats_from_here: self.inputs[input..].iter().all(|later| later.access == HT_SPLAT).into(),
+            padding: 0,
         }
     }
 }

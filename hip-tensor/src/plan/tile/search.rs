@@ -11,7 +11,7 @@ use crate::plan::{Piece, Tuning};
 /// How much longer than the inputs' runs the output's are allowed to grow.
 const BIASES: [f32; 5] = [0.25, 0.5, 1.0, 2.0, 4.0];
 /// The bytes that a box reads and writes.
-const TRAFFIC: std::ops::Range<usize> = 4 << 10..96 << 10;
+const TRAFFIC: std::ops::Range<usize> = 4 << 10..160 << 10;
 /// Staging a broadcast input's byte for each byte of output is as bad as runs of this length.
 const REUSE_BYTES: usize = 64;
 /// Boxes are cut at multiples of this many bytes, where they can be.
