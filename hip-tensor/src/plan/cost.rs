@@ -36,10 +36,10 @@ impl Runs {
         let (run_axes, row_axes) = Default::default();
         let mut runs = Self { run_axes, row_axes, bytes: problem.width(side), count: 1, grows_along: None };
         for axis in axes {
-            // A gap within a sector is fetched anyway. A short stride after a long run is not a gap but
-            // the rest of a row that the box has cut.
-            let is_cut = runs.grows_along.is_some();
-            let gap = if is_cut { 0 } else { SECTOR - 1 };
+            // A gap within a sector is fetched anyway, so it ends a run only where it is costly: between long
+            // runs of the output. After an axis that the box has cut comes no gap but the rest of that axis.
+            let ends_run = runs.grows_along.is_some() || side == 0 && runs.bytes >= LINE;
+            let gap = if ends_run { 0 } else { SECTOR - 1 };
             if runs.row_axes.is_empty() && stride(axis) <= runs.bytes + gap {
                 runs.bytes += (extents[axis] - 1) * stride(axis);
                 runs.run_axes.push(axis);

@@ -128,6 +128,12 @@ impl<'a> Rows<'a> {
                 _ => {}
             }
         }
+        if self.is_spread && self.row_axis == 0 && problem.axis(0, 0).stride == problem.width(0) as isize {
+            // Each store of a wave covers a stretch of a row, and splits the sectors at its ends.
+            work.traffic += (problem.elements() / self.chunks_per_row().min(WAVE)) as f32
+                * tuning.costs.split_sector
+                / 2.0;
+        }
         work.instructions = (self.chunks() * instructions) as f32;
         work.cost(problem, tuning)
     }

@@ -4,7 +4,7 @@ use bytemuck::Zeroable;
 use kernels_hip::*;
 
 use super::Tiling;
-use crate::plan::cost::Axes;
+use crate::plan::cost::{Axes, SECTOR};
 use crate::plan::{Method, Piece, divisor};
 
 /// The swizzle moves bytes within blocks of this size.
@@ -51,12 +51,18 @@ impl Tiling<'_> {
         self.shared_memory().bytes
     }
 
-    /// Boxes go in the output's order, except that those that read the same part of a large input go together.
+    /// Boxes go in the output's order, except that those that read the same sectors go while these are cached.
     fn grid_axes(&self) -> Axes {
         let problem = self.problem;
-        let rereads = |axis| problem.inputs().any(|side| problem.is_read_again(side, axis, self.tuning));
+        let repeats = |axis| problem.inputs().any(|side| problem.is_read_again(side, axis, self.tuning));
+        let splits_sectors = |axis| {
+            self.inputs
+                .iter()
+                .any(|staging| staging.runs.grows_along == Some(axis) && staging.alignment < SECTOR)
+        };
+        let first_cut = (0..problem.rank()).find(|&axis| !self.is_whole(axis));
         let mut axes: Axes = (0..problem.rank()).collect();
-        axes.sort_by_key(|&axis| !rereads(axis));
+        axes.sort_by_key(|&axis| (!repeats(axis), Some(axis) != first_cut, !splits_sectors(axis)));
         axes
     }
 

@@ -12,6 +12,8 @@ const CHUNK: usize = HT_CHUNK_BYTES as usize;
 /// here, chunks are copied unshifted, and an element's place is still linear in its indices.
 pub(super) struct Staging {
     pub runs: Runs,
+    /// Of the lowest byte of every run in every box, up to a sector.
+    pub alignment: usize,
     pub chunks_per_run: usize,
     pub pitches: [isize; MAX_RANK],
     /// How far into the tile the box's first element lies, to leave room for negative pitches.
@@ -24,8 +26,9 @@ impl Staging {
     pub fn new(tiling: &Tiling, side: usize) -> Self {
         let runs = Runs::of(tiling.problem, side, &tiling.extents);
         let stride = |axis: usize| tiling.problem.axis(side, axis).stride;
+        let alignment = run_alignment(tiling, side, &runs);
         // How far before a run its first chunk may start.
-        let overhang = CHUNK - run_alignment(tiling, side, &runs);
+        let overhang = CHUNK.saturating_sub(alignment);
 
         let mut pitches = [0; MAX_RANK];
         let mut below = 0;
@@ -57,11 +60,18 @@ impl Staging {
         };
         // The box's own misalignment, and what a packed read takes beyond its elements.
         let slack = CHUNK - 1 + if matches!(access, HT_SHIFTED | HT_VECTOR) { 2 * CHUNK } else { 0 };
-        Self { runs, chunks_per_run, pitches, origin, bytes: bytes + origin - below + slack, access }
+        Self {
+            runs,
+            alignment,
+            chunks_per_run,
+            pitches,
+            origin,
+            bytes: bytes + origin - below + slack,
+            access,
+        }
     }
 }
 
-/// The alignment of the lowest byte of every run in every box, up to a chunk.
 fn run_alignment(tiling: &Tiling, side: usize, runs: &Runs) -> usize {
     let problem = tiling.problem;
     let mut start = problem.sides[side].offset;
@@ -83,5 +93,5 @@ fn run_alignment(tiling: &Tiling, side: usize, runs: &Runs) -> usize {
         }
         distances |= dim.stride.wrapping_mul(bounds as isize);
     }
-    1 << (start | distances | problem.sides[side].alignment as isize | CHUNK as isize).trailing_zeros()
+    1 << (start | distances | problem.sides[side].alignment as isize).trailing_zeros()
 }
