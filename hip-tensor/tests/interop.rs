@@ -83,3 +83,10 @@ fn dlpack_shares_the_memory_and_gives_it_back() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_broadcast_array_that_the_host_cannot_pack_is_an_error() {
+    let one = counting(&[1]);
+    let refusal = stream().upload_array(&one.broadcast(1 << 58).unwrap()).unwrap_err();
+    assert_eq!(refusal.kind(), hip_tensor::ErrorKind::OutOfMemory);
+}

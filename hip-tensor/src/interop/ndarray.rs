@@ -3,7 +3,8 @@
 use ndarray::{ArrayBase, ArrayD, Data, Dimension};
 
 use crate::error::error;
-use crate::{Element, Result, Storage, Stream, Tensor, TensorBase};
+use crate::tensor::with_capacity;
+use crate::{Element, Layout, Result, Storage, Stream, Tensor, TensorBase};
 
 impl Stream {
     /// A new packed tensor with the shape and elements of any array.
@@ -19,10 +20,15 @@ impl Stream {
         &self,
         array: &ArrayBase<impl Data<Elem = T>, impl Dimension>,
     ) -> Result<Tensor<T>> {
+        Layout::packed(array.shape()).map_err(|error| error.within("upload_array"))?;
+        if let Some(elements) = array.as_slice() {
+            return self.upload(elements, array.shape());
+        }
         // An array that is packed in another order is uploaded as it lies, and reordered at the device's speed.
-        let Some(memory) = array.as_slice_memory_order().filter(|_| !array.is_standard_layout()) else {
-            let packed = array.as_standard_layout();
-            return self.upload(packed.as_slice().expect("the standard layout is a slice"), array.shape());
+        let Some(memory) = array.as_slice_memory_order() else {
+            let mut packed = with_capacity("upload_array", array.len())?;
+            array.iter().for_each(|&element| packed.push(element));
+            return self.upload(&packed, array.shape());
         };
         let offset = (array.as_ptr().addr() - memory.as_ptr().addr()) / size_of::<T>();
         self.contiguous(&self.upload(memory, [memory.len()])?.strided(

@@ -124,7 +124,7 @@ impl Stream {
         x: &TensorBase<impl Storage, impl Kind>,
         dtype: DType,
     ) -> Result<Tensor<Dyn>> {
-        self.produce("cast", dtype, x.shape(), |output| self.cast_with(options, x, output))
+        self.produce("cast", dtype, x.shape(), |output| Op::cast(options, x, output))
     }
 
     /// `y = convert(x * scale + bias)` in f32, where `scale` and `bias` are f32 tensors: normalising an image, or
@@ -160,7 +160,7 @@ impl Stream {
         bias: Option<&View<f32>>,
     ) -> Result<Tensor<U>> {
         self.produce("affine_cast", U::DTYPE, x.shape(), |output| {
-            self.affine_cast(options, x, scale, bias, output)
+            Op::affine_cast(options, x, scale, bias, output)
         })
     }
 }

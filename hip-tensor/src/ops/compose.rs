@@ -182,6 +182,9 @@ impl Stream {
     /// ```
     pub fn meshgrid<T: Kind>(&self, inputs: &[View<T>], indexing: Indexing) -> Result<Vec<Tensor<T>>> {
         let (shape, _) = meshgrid_shape(inputs, indexing)?;
+        let placeholders = inputs.iter().map(|_| self.placeholder("meshgrid", inputs[0].dtype(), &shape));
+        let mut placeholders = placeholders.collect::<Result<Vec<_>>>()?;
+        self.require_operands_here(&Op::meshgrid(inputs, indexing, &mut placeholders)?)?;
         let outputs = inputs.iter().map(|input| self.unwritten("meshgrid", input.dtype(), &shape));
         let mut outputs = outputs.collect::<Result<Vec<_>>>()?;
         self.meshgrid_into(inputs, indexing, &mut outputs).map(|()| outputs)
@@ -207,7 +210,7 @@ impl Stream {
     /// ```
     pub fn cat<T: Kind>(&self, inputs: &[View<T>], dim: isize) -> Result<Tensor<T>> {
         let (shape, _) = cat_shape(inputs, dim)?;
-        self.produce("cat", inputs[0].dtype(), &shape, |output| self.cat_into(inputs, dim, output))
+        self.produce("cat", inputs[0].dtype(), &shape, |output| Op::cat(inputs, dim, output))
     }
 
     /// [`Stream::cat`], into a view.
@@ -230,7 +233,7 @@ impl Stream {
     /// ```
     pub fn stack<T: Kind>(&self, inputs: &[View<T>], dim: isize) -> Result<Tensor<T>> {
         let (shape, _) = stack_shape(inputs, dim)?;
-        self.produce("stack", inputs[0].dtype(), &shape, |output| self.stack_into(inputs, dim, output))
+        self.produce("stack", inputs[0].dtype(), &shape, |output| Op::stack(inputs, dim, output))
     }
 
     /// [`Stream::stack`], into a view.
@@ -258,7 +261,7 @@ impl Stream {
         value: impl Into<Scalar>,
     ) -> Result<Tensor<T>> {
         let (shape, _) = pad_shape(input.shape(), widths.as_ref())?;
-        self.produce("pad", input.dtype(), &shape, |output| self.pad_into(input, widths, value, output))
+        self.produce("pad", input.dtype(), &shape, |output| Op::pad(input, widths, value, output))
     }
 
     /// [`Stream::pad`], into a view.
@@ -286,7 +289,7 @@ impl Stream {
         counts: impl AsRef<[usize]>,
     ) -> Result<Tensor<T>> {
         let shape = repeat_shape(input.shape(), counts.as_ref())?;
-        self.produce("repeat", input.dtype(), &shape, |output| self.repeat_into(input, counts, output))
+        self.produce("repeat", input.dtype(), &shape, |output| Op::repeat(input, counts, output))
     }
 
     /// [`Stream::repeat`], into a view.

@@ -95,7 +95,7 @@ impl Stream {
     /// # Ok::<(), hip_tensor::Error>(())
     /// ```
     pub fn contiguous<T: Kind>(&self, source: &TensorBase<impl Storage, T>) -> Result<Tensor<T>> {
-        self.produce("contiguous", source.dtype(), source.shape(), |output| self.copy(source, output))
+        self.produce("contiguous", source.dtype(), source.shape(), |output| Op::copy(source, output))
     }
 
     /// Copies element `i` to place `i`, each side counted in its own row-major order.
@@ -122,8 +122,7 @@ impl Stream {
         source: &TensorBase<impl Storage, T>,
         shape: impl AsRef<[usize]>,
     ) -> Result<Tensor<T>> {
-        require_count(source.layout(), &Layout::packed(&shape)?)?;
-        self.produce("reshaped", source.dtype(), shape.as_ref(), |output| self.copy_reshaped(source, output))
+        self.produce("reshaped", source.dtype(), shape.as_ref(), |output| Op::copy_reshaped(source, output))
     }
 
     /// Copies between two layouts of one tensor's buffer. They may interleave, but not share an element.

@@ -110,7 +110,7 @@ impl Stream {
         self.produce("index_select", source.dtype(), &shape, |output| {
             let mut op = Op::index_select(source, dim, indices, output)?;
             op.formula.flags |= HT_ZERO_STRAYS;
-            self.run(&op)
+            Ok(op)
         })
     }
 

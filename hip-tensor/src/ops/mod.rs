@@ -70,6 +70,16 @@ impl<'a> std::ops::Deref for Operands<'a> {
     }
 }
 
+impl std::ops::DerefMut for Operands<'_> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        match self {
+            Self::Few(few, count) => &mut few[..*count],
+            Self::Many(many) => many,
+        }
+    }
+}
+
 impl<'a> Op<'a> {
     /// A copy of bits from `inputs`, which must all have the output's type.
     #[inline]

@@ -1,5 +1,5 @@
 use std::str::FromStr;
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::{env, fmt, ptr};
 
 use hip_sys::Api;
@@ -9,7 +9,7 @@ use super::discovery::preferred;
 use super::flag::Flags;
 use super::graph::Captures;
 use super::kernels::Kernels;
-use super::{DeviceInfo, Platform, fetch, hip, lock};
+use super::{Buffer, DeviceInfo, Platform, fetch, hip, lock};
 use crate::error::error;
 use crate::plan::Tuning;
 use crate::{Error, Result};
@@ -33,6 +33,7 @@ pub(super) struct State {
     tuning: &'static Tuning,
     /// Set before the device is handed out.
     kernels: OnceLock<Kernels>,
+    no_memory: OnceLock<Arc<Buffer>>,
     pub allocator: Allocator,
     pub captures: Captures,
     pub flags: Flags,
@@ -94,10 +95,18 @@ impl Device {
                 error!(InvalidArgument, "HIP_TENSOR_TUNING", "`{name}` is not one of {names}")
             })?,
         };
-        let (kernels, allocator, captures, flags) = Default::default();
+        let (kernels, no_memory, allocator, captures, flags) = Default::default();
         // Never dropped: HIP must not be called while the process exits.
-        let device =
-            Self(Box::leak(Box::new(State { api, info, tuning, kernels, allocator, captures, flags })));
+        let device = Self(Box::leak(Box::new(State {
+            api,
+            info,
+            tuning,
+            kernels,
+            no_memory,
+            allocator,
+            captures,
+            flags,
+        })));
         let kernels = Kernels::load(device)?;
         // A caller's own capture would forbid this later.
         device.0.flags.reserve(device)?;
@@ -138,6 +147,12 @@ impl Device {
     #[inline]
     pub(crate) fn kernels(self) -> &'static Kernels {
         self.0.kernels.get().expect("a device is handed out with its kernels loaded")
+    }
+
+    /// A buffer of no bytes.
+    #[inline]
+    pub(crate) fn no_memory(self) -> &'static Arc<Buffer> {
+        self.0.no_memory.get_or_init(|| Buffer::foreign(self, 0, 0, None))
     }
 
     /// Whether the two devices' streams can wait for each other.

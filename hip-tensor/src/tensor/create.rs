@@ -2,8 +2,8 @@
 
 use std::marker::PhantomData;
 
-use super::{Owned, Tensor, byte_count};
-use crate::{DType, Dyn, Element, Kind, Layout, Result, Scalar, Stream};
+use super::{BorrowedMut, Operand, Owned, Tensor, ViewMut, byte_count};
+use crate::{Access, DType, Dyn, Element, Kind, Layout, Op, Result, Scalar, Stream};
 
 impl Stream {
     /// A tensor of zeros.
@@ -17,7 +17,7 @@ impl Stream {
         shape: impl AsRef<[usize]>,
         value: impl Into<Scalar>,
     ) -> Result<Tensor<T>> {
-        self.produce("full", T::DTYPE, shape.as_ref(), |output| self.set(value, output))
+        self.produce("full", T::DTYPE, shape.as_ref(), |output| Op::set(value, output))
     }
 
     /// [`Stream::zeros`], with a run-time element type.
@@ -32,7 +32,7 @@ impl Stream {
         shape: impl AsRef<[usize]>,
         value: impl Into<Scalar>,
     ) -> Result<Tensor<Dyn>> {
-        self.produce("full", dtype, shape.as_ref(), |output| self.set(value, output))
+        self.produce("full", dtype, shape.as_ref(), |output| Op::set(value, output))
     }
 
     /// A tensor whose memory is not cleared.
@@ -43,27 +43,55 @@ impl Stream {
         self.unwritten("uninitialized", dtype, shape.as_ref())
     }
 
-    /// A new tensor, of which `fill` must write every element. `dtype` must agree with `T`.
+    /// The output of an operation that writes every element. Nothing is allocated if `describe` refuses.
     #[inline]
-    pub(crate) fn produce<T: Kind>(
+    pub(crate) fn produce<'a, T: Kind>(
         &self,
         operation: &'static str,
         dtype: DType,
         shape: &[usize],
-        fill: impl FnOnce(&mut Tensor<T>) -> Result<()>,
+        describe: impl for<'op> FnOnce(&'op mut ViewMut<'a, T>) -> Result<Op<'op>>,
     ) -> Result<Tensor<T>> {
-        let mut tensor = self.unwritten(operation, dtype, shape)?;
-        fill(&mut tensor)?;
+        let mut placeholder = self.placeholder(operation, dtype, shape)?;
+        let layout = placeholder.layout;
+        let mut op = describe(&mut placeholder).map_err(|error| error.within(operation))?;
+        self.require_operands_here(&op).map_err(|error| error.within(operation))?;
+        let tensor = self.allocated(operation, dtype, layout)?;
+        op.operands[0] = tensor.operand();
+        self.run(&op)?;
         Ok(tensor)
     }
 
+    /// A packed view with no memory, to check an operation with. That operation must not be run.
+    #[inline]
+    pub(crate) fn placeholder<'a, T: Kind>(
+        &self,
+        operation: &'static str,
+        dtype: DType,
+        shape: &[usize],
+    ) -> Result<ViewMut<'a, T>> {
+        let layout = Layout::packed(shape).map_err(|error| error.within(operation))?;
+        Ok(ViewMut { storage: BorrowedMut(self.device().no_memory()), dtype, layout, kind: PhantomData })
+    }
+
+    #[inline]
+    pub(crate) fn require_operands_here(&self, op: &Op) -> Result<()> {
+        let is_here = |view: &Operand| self.require_device(op.request.name, &[(view.buffer, Access::Read)]);
+        op.operands.iter().try_for_each(is_here)
+    }
+
+    /// A new tensor, of which the caller must write every element. `dtype` must agree with `T`.
     pub(crate) fn unwritten<T: Kind>(
         &self,
         operation: &'static str,
         dtype: DType,
         shape: &[usize],
     ) -> Result<Tensor<T>> {
-        let layout = Layout::packed(shape).map_err(|error| error.within(operation))?;
+        self.allocated(operation, dtype, Layout::packed(shape).map_err(|error| error.within(operation))?)
+    }
+
+    #[inline]
+    fn allocated<T: Kind>(&self, operation: &'static str, dtype: DType, layout: Layout) -> Result<Tensor<T>> {
         let buffer = self.allocate(byte_count(operation, layout.len(), dtype)?)?;
         Ok(Tensor { storage: Owned(buffer), dtype, layout, kind: PhantomData })
     }

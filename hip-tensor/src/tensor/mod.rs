@@ -264,3 +264,12 @@ pub(crate) fn byte_count(operation: &'static str, count: usize, dtype: DType) ->
     let bytes = count.checked_mul(dtype.size()).filter(|&bytes| isize::try_from(bytes).is_ok());
     bytes.ok_or_else(|| error!(Overflow, operation, "{count} elements of {dtype} have too many bytes"))
 }
+
+/// An error, not an abort, if the host has no room.
+pub(crate) fn with_capacity<T>(operation: &'static str, count: usize) -> Result<Vec<T>> {
+    let mut items = Vec::new();
+    items
+        .try_reserve_exact(count)
+        .map_err(|_| error!(OutOfMemory, operation, "the host has no room for {count} elements"))?;
+    Ok(items)
+}

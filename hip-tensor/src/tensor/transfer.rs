@@ -7,12 +7,12 @@ use std::{fmt, mem};
 
 use hip_sys::{hipMemcpyDeviceToDevice, hipMemcpyDeviceToHost, hipMemcpyHostToDevice};
 
-use super::{Operand, Storage, StorageMut, Tensor, TensorBase, byte_count};
-use crate::error::{error, require};
+use super::{Operand, Storage, StorageMut, Tensor, TensorBase, byte_count, with_capacity};
+use crate::error::require;
 use crate::ops::require_copyable;
 use crate::runtime::{Completion, hip};
 use crate::types::{bytes_of, make_valid};
-use crate::{Access, DType, Dyn, Element, Kind, Layout, Pinned, Result, Stream};
+use crate::{Access, DType, Dyn, Element, Kind, Layout, Op, Pinned, Result, Stream};
 
 impl Stream {
     /// A new tensor with the row-major `elements`. The slice is done with when this returns.
@@ -36,7 +36,9 @@ impl Stream {
     ) -> Result<Tensor<Dyn>> {
         let layout = Layout::packed(shape).map_err(|error| error.within("upload"))?;
         require_bytes("upload", bytes.len(), &layout, dtype)?;
-        self.produce("upload", dtype, layout.shape(), |output| self.upload_bytes_into(bytes, output))
+        self.require_no_capture("upload")?;
+        let mut tensor = self.unwritten("upload", dtype, layout.shape())?;
+        self.upload_bytes_into(bytes, &mut tensor).map(|()| tensor)
     }
 
     /// Writes the row-major `elements` into any view.
@@ -54,7 +56,7 @@ impl Stream {
         bytes: &[u8],
         destination: &mut TensorBase<impl StorageMut, impl Kind>,
     ) -> Result<()> {
-        self.check_transfer("upload", bytes.len(), destination.operand())?;
+        self.check_destination("upload", bytes.len(), destination)?;
         // SAFETY: the sizes agree, and the slice is borrowed until the copy has been waited for.
         self.settle(unsafe { self.start_upload(bytes.as_ptr().cast(), destination) })
     }
@@ -99,7 +101,7 @@ impl Stream {
         source: Pinned<T>,
         destination: &mut TensorBase<impl StorageMut, T>,
     ) -> Result<Transfer<T>> {
-        self.check_transfer("upload_async", size_of_val(&*source), destination.operand())?;
+        self.check_destination("upload_async", size_of_val(&*source), destination)?;
         // SAFETY: the sizes agree, and the transfer keeps the buffer until the copy has finished.
         let started = unsafe { self.start_upload(source.as_ptr().cast(), destination) };
         self.transfer_of(source, started)
@@ -121,7 +123,11 @@ impl Stream {
     ///
     /// Between platforms the bytes pass through the host, and the call waits for them.
     pub fn fetch<T: Kind>(&self, source: &TensorBase<impl Storage, T>) -> Result<Tensor<T>> {
-        self.produce("fetch", source.dtype(), source.shape(), |output| self.fetch_into(source, output))
+        if source.device() != self.device() {
+            self.require_no_capture("fetch")?;
+        }
+        let mut tensor = self.unwritten("fetch", source.dtype(), source.shape())?;
+        self.fetch_into(source, &mut tensor).map(|()| tensor)
     }
 
     /// [`Stream::fetch`], into any view of the same shape on this stream's device.
@@ -136,7 +142,7 @@ impl Stream {
         }
         require_copyable("fetch", source.operand(), destination.operand())?;
         let bytes = byte_count("fetch", source.len(), source.dtype())?;
-        self.check_transfer("fetch", bytes, destination.operand())?;
+        self.check_destination("fetch", bytes, destination)?;
         if !here.shares_runtime_with(there) {
             return self.upload_bytes_into(&there.stream()?.download_bytes(source)?, destination);
         }
@@ -192,6 +198,21 @@ impl Stream {
         self.require_no_capture(operation)?;
         self.require_device(operation, &[(view.buffer, Access::Read)])?;
         require_bytes(operation, host_bytes, view.layout, view.dtype)
+    }
+
+    /// Also refuses, before anything is copied, a view that [`Stream::write_packed`] could not write.
+    fn check_destination<T: Kind>(
+        &self,
+        operation: &'static str,
+        bytes: usize,
+        destination: &mut TensorBase<impl StorageMut, T>,
+    ) -> Result<()> {
+        self.check_transfer(operation, bytes, destination.operand())?;
+        if !destination.layout().is_contiguous() {
+            let packed = self.placeholder(operation, destination.dtype(), destination.shape())?;
+            self.prepare(&Op::copy(&packed, destination)?).map_err(|error| error.within(operation))?;
+        }
+        Ok(())
     }
 
     /// `U` is the element type, or `u8`.
@@ -266,9 +287,8 @@ impl Stream {
         } else if destination.layout().is_contiguous() {
             write(destination.operand())
         } else {
-            let packed = self.produce("upload", destination.dtype(), destination.shape(), |packed| {
-                write(packed.operand())
-            })?;
+            let packed = self.unwritten("upload", destination.dtype(), destination.shape())?;
+            write(packed.operand())?;
             self.copy(&packed, destination)
         }
     }
@@ -310,15 +330,6 @@ fn require_bytes(operation: &'static str, host_bytes: usize, layout: &Layout, dt
         layout.shape()
     );
     Ok(())
-}
-
-/// An error, not an abort, if the host has no room.
-pub(super) fn with_capacity<T>(operation: &'static str, count: usize) -> Result<Vec<T>> {
-    let mut items = Vec::new();
-    items
-        .try_reserve_exact(count)
-        .map_err(|_| error!(OutOfMemory, operation, "the host has no room for {count} elements"))?;
-    Ok(items)
 }
 
 /// A copy in flight, which holds its pinned buffer. Dropping it waits; forgetting it leaks the buffer.

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::ops::RangeBounds;
 
-use super::{Borrowed, BorrowedMut, SharedView, Storage, Tensor, TensorBase, View, ViewMut};
+use super::{Borrowed, BorrowedMut, SharedView, Storage, Tensor, TensorBase, View, ViewMut, with_capacity};
 use crate::{DType, Dyn, Element, Kind, Layout, Result};
 
 impl<S: Storage, T: Kind> TensorBase<S, T> {
@@ -147,7 +147,7 @@ impl<'a, T: Kind> ViewMut<'a, T> {
     pub fn split(self, dim: isize, len: usize) -> Result<Vec<Self>> {
         let starts = self.layout.slice_step(dim, .., len).map_err(|error| error.within("split"))?;
         let d = crate::layout::resolve_dim("split", dim, self.rank())?;
-        let mut parts = super::transfer::with_capacity("split", starts.shape()[d])?;
+        let mut parts = with_capacity("split", starts.shape()[d])?;
         for start in (0..self.shape()[d]).step_by(len) {
             parts.push(self.part(dim, start..start.saturating_add(len).min(self.shape()[d]))?);
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hip_tensor::{Cast, Indexing, Op, Result, Tensor, f16};
+use hip_tensor::{Cast, DType, Device, Indexing, Op, Result, Tensor, f16};
 use serial_test::serial;
 
 use crate::with_device;
@@ -79,6 +79,47 @@ fn only_a_real_conflict_between_streams_waits() {
         assert_eq!(calls_of(|| second.copy(&x, &mut y)).get("hipStreamWaitEvent"), Some(&1));
         drop(first.contiguous(&x)?);
         assert_eq!(calls_of(|| second.copy(&x, &mut y)), launches(1));
+        Ok(())
+    });
+}
+
+#[test]
+#[serial]
+fn a_refusal_makes_no_call() {
+    with_device(|device| {
+        let (stream, cast) = (device.stream()?, Cast::default());
+        let (mut x, indices) = (stream.zeros::<f32>([2, 2])?, stream.zeros::<u32>([1])?);
+        let stranger = "cpu".parse::<Device>()?.stream()?.zeros::<f32>([2, 2])?;
+        let (rolled, mixed) = (x.roll_flat(1)?, [x.view().into_dyn(), x.reinterpret_dyn(DType::I32)?]);
+        macro_rules! refused {
+            ($($call:expr),* $(,)?) => {$(
+                let calls = calls_of(|| {
+                    assert!($call.is_err(), stringify!($call));
+                    Ok(())
+                });
+                assert_eq!(calls, [].into(), stringify!($call));
+            )*};
+        }
+        refused!(
+            stream.full::<i32>([2], 0.5),
+            stream.contiguous(&stranger),
+            stream.reshaped(&x, [5]),
+            stream.to_dtype(cast, &x, DType::C64),
+            stream.affine_to::<u8>(cast, &indices, &x, None),
+            stream.cat(&mixed, 0),
+            stream.stack(&mixed, 0),
+            stream.meshgrid(&mixed, Indexing::Ij),
+            stream.meshgrid(&[stranger.view()], Indexing::Ij),
+            stream.pad(&indices, [(1, 1)], -1),
+            stream.repeat(&rolled, [1, 1]),
+            stream.index_select(&rolled, 0, &indices),
+            stream.upload_into(&[0.0; 8], &mut x.view_mut().broadcast([2, 2, 2])?),
+            stream.fetch_into(&stranger, &mut x.view_mut().roll([1], [0])?),
+        );
+        stream.capture(|recorder| {
+            refused!(recorder.upload(&[1], [1]), recorder.fetch(&stranger));
+            Ok(())
+        })?;
         Ok(())
     });
 }
