@@ -145,3 +145,25 @@ fn foreign_pointers() -> Result<()> {
     refused(borrow(usize::MAX - 3), Overflow, "address space");
     Ok(())
 }
+
+#[test]
+fn huge_arguments_are_refused_at_once() -> Result<()> {
+    let stream = stream();
+    let (one, mut y) = (stream.zeros::<u32>([1])?, stream.zeros::<u32>([1])?);
+    let endless = one.broadcast([1 << 60])?;
+    refused(stream.index_copy(&endless, 0, &endless, &mut y), Overflow, "index_copy: source");
+    refused(stream.index_select(&one, 0, &endless), OutOfMemory, "allocate");
+    refused(stream.zeros::<u8>(vec![1; 1 << 22]), RankTooHigh, "4194304 dims");
+    refused(stream.pad(&one, [(usize::MAX, usize::MAX)], 0), Overflow, "too long");
+    let empty = stream.zeros::<u8>([1 << 62, 0, 1 << 62])?;
+    refused(stream.pad(&empty, [(1, 0), (0, 0)], 0), Overflow, "too many elements");
+    refused(stream.cat(&[empty.view(); 4], 0), Overflow, "too long");
+    Ok(())
+}
+
+#[test]
+fn a_flat_roll_that_is_flattened_to_one_dim_is_a_plain_roll() -> Result<()> {
+    let flattened = hip_tensor::flatten(&[Layout::packed([2, 2])?.roll_flat(1)?])?;
+    assert_eq!(flattened, [Layout::packed([4])?.roll([1], [0])?]);
+    Ok(())
+}

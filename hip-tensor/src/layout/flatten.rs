@@ -27,12 +27,10 @@ pub fn flatten(layouts: &[Layout]) -> Result<Vec<Layout>> {
     }
     let mut dims: Vec<Vec<Dim>> = layouts.iter().map(|layout| layout.dims().collect()).collect();
     flatten_dims(&mut dims);
-    let rebuilt = |(layout, dims): (&Layout, Vec<Dim>)| Layout {
-        flat_shift: layout.flat_shift,
-        is_rolled: layout.is_rolled,
-        ..Layout::from_dims(dims, layout.offset)
+    let rebuilt = |(layout, dims): (&Layout, Vec<Dim>)| {
+        Layout::from_dims(dims, layout.offset).roll_flat(-(layout.flat_shift as i64))
     };
-    Ok(layouts.iter().zip(dims).map(rebuilt).collect())
+    layouts.iter().zip(dims).map(rebuilt).collect()
 }
 
 /// [`flatten`], for any number of dims.

@@ -89,6 +89,7 @@ impl Layout {
     /// The row-major layout of `shape`, with no gaps.
     pub fn packed(shape: impl AsRef<[usize]>) -> Result<Self> {
         let shape = shape.as_ref();
+        require_rank("layout", shape.len())?;
         let dims = shape.iter().enumerate().map(|(dim, &len)| {
             // A product that wraps is refused with the element count.
             Dim::new(len, wrapping_product(&shape[dim + 1..]) as isize)
@@ -119,14 +120,7 @@ impl Layout {
         offset: usize,
     ) -> Result<Self> {
         let shape = || dims.clone().map(|dim| dim.len).collect::<Vec<_>>();
-        let rank = dims.clone().count();
-        require!(
-            rank <= MAX_RANK,
-            RankTooHigh,
-            operation,
-            "shape {:?} has {rank} dims; the limit is {MAX_RANK}",
-            shape()
-        );
+        require_rank(operation, dims.clone().count())?;
 
         let is_empty = dims.clone().any(|dim| dim.len == 0);
         let count = dims
@@ -245,14 +239,17 @@ impl Layout {
 
     /// The position of each element, in row-major order.
     pub fn positions(&self) -> impl ExactSizeIterator<Item = usize> + use<> {
-        let (layout, count) = (*self, self.len());
-        (0..count).map(move |element| {
-            let mut rest = (element + layout.flat_shift) % count;
-            layout.dims().rev().fold(layout.offset, |position, dim| {
-                let index = rest % dim.len;
-                rest /= dim.len;
-                position.wrapping_add_signed(dim.offset_of(index))
-            })
+        let layout = *self;
+        (0..self.len()).map(move |element| layout.position(element))
+    }
+
+    /// The position of one element of the row-major sequence.
+    pub(crate) fn position(&self, element: usize) -> usize {
+        let mut rest = (element + self.flat_shift) % self.len();
+        self.dims().rev().fold(self.offset, |position, dim| {
+            let index = rest % dim.len;
+            rest /= dim.len;
+            position.wrapping_add_signed(dim.offset_of(index))
         })
     }
 
@@ -291,6 +288,12 @@ impl Layout {
         );
         Ok(())
     }
+}
+
+#[inline]
+fn require_rank(operation: &'static str, rank: usize) -> Result<()> {
+    require!(rank <= MAX_RANK, RankTooHigh, operation, "the shape has {rank} dims; the limit is {MAX_RANK}");
+    Ok(())
 }
 
 /// Exact for any shape that has passed the validator, even one whose other lengths overflow beside a 0.

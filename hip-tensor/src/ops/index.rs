@@ -9,6 +9,10 @@ use crate::plan::Task;
 use crate::tensor::Operand;
 use crate::{DType, Kind, Result, Storage, StorageMut, Stream, Tensor, TensorBase};
 
+/// More than any device holds. Only here does the output not bound the work: a broadcast source with repeated
+/// indices could ask for more launches than there is memory to plan.
+const MOST_SCATTERED: u64 = 1 << 40;
+
 impl<'a> Op<'a> {
     /// See [`Stream::index_select_into`].
     pub fn index_select<T: Kind>(
@@ -39,6 +43,12 @@ impl<'a> Op<'a> {
             NAME,
             "source has shape {:?}; the destination and the indices need {shape:?}",
             source.shape()
+        );
+        require!(
+            source.len() as u64 <= MOST_SCATTERED,
+            Overflow,
+            NAME,
+            "source has shape {shape:?}, which is more than {MOST_SCATTERED} elements"
         );
         let op = Self::moving(NAME, Task::IndexCopy(d), destination.operand(), [source.operand()])?;
         Ok(op.following(HT_SCATTER, destination.operand(), d, indices.operand()))

@@ -1,10 +1,11 @@
 //! Tensors print as ndarray's arrays do. Only the elements that are shown are downloaded.
 
 use std::fmt::{self, Formatter};
+use std::slice::Chunks;
 
 use super::{Storage, TensorBase, View};
 use crate::types::conversion::convert;
-use crate::{DType, Dyn, Kind, Result, Stream};
+use crate::{DType, Dyn, Kind, Result};
 
 /// A tensor with fewer elements is shown whole, as is any with the `#` flag.
 const MANY_ELEMENTS: usize = 500;
@@ -32,90 +33,88 @@ impl<S: Storage, T: Kind> fmt::Debug for TensorBase<S, T> {
     }
 }
 
-/// The part of a tensor that is shown.
-enum Shown {
-    Element(Vec<u8>),
-    Ellipsis,
-    Dim(Vec<Shown>),
-}
-
 fn write_elements(view: View<Dyn>, is_debug: bool, f: &mut Formatter<'_>) -> fmt::Result {
     if view.is_empty() {
         return write!(f, "{}{}", "[".repeat(view.rank()), "]".repeat(view.rank()));
     }
-    let is_whole = f.alternate() || view.len() < MANY_ELEMENTS;
-    let shown = view.device().stream().and_then(|stream| match view.layout().flat_shift() {
-        0 => Shown::download(&stream, view, is_whole),
-        _ => Shown::download(&stream, stream.contiguous(&view)?.view(), is_whole),
-    });
-    match shown {
-        Ok(shown) => Printer { dtype: view.dtype(), rank: view.rank(), is_debug }.write(&shown, 0, f),
+    let shown = Shown { view, is_whole: f.alternate() || view.len() < MANY_ELEMENTS };
+    let dtype = view.dtype();
+    match shown.download() {
+        Ok(bytes) => Printer { shown, dtype, elements: bytes.chunks(dtype.size()), is_debug }.write(0, f),
         Err(error) => write!(f, "<{error}>"),
     }
 }
 
-impl Shown {
-    fn download(stream: &Stream, view: View<Dyn>, is_whole: bool) -> Result<Self> {
-        let limit = |dim: usize| if dim + 2 < view.rank() { STACK_LIMIT } else { ROW_LIMIT };
-        if is_whole || view.shape().iter().enumerate().all(|(dim, &len)| len <= limit(dim)) {
-            return Ok(Self::nest(&stream.download_bytes(&view)?, view.shape()));
-        }
-        let (len, limit) = (view.shape()[0], limit(0));
-        let part = |index: usize| Self::download(stream, view.select(0, index as isize)?, false);
-        let parts: Result<_> = if len <= limit {
-            (0..len).map(part).collect()
-        } else {
-            (0..limit / 2)
-                .map(part)
-                .chain([Ok(Self::Ellipsis)])
-                .chain((len - limit / 2..len).map(part))
-                .collect()
-        };
-        parts.map(Self::Dim)
+/// The part of a tensor that is shown.
+struct Shown<'a> {
+    view: View<'a, Dyn>,
+    is_whole: bool,
+}
+
+impl Shown<'_> {
+    /// The indices shown of one dim, with `None` for the ellipsis.
+    fn indices(&self, dim: usize) -> impl Iterator<Item = Option<usize>> + use<> {
+        let len = self.view.shape()[dim];
+        let limit = if dim + 2 < self.view.rank() { STACK_LIMIT } else { ROW_LIMIT };
+        let hidden = if self.is_whole || len <= limit { len..len } else { limit / 2..len - limit / 2 };
+        let ellipsis = (!hidden.is_empty()).then_some(None);
+        (0..hidden.start).map(Some).chain(ellipsis).chain((hidden.end..len).map(Some))
     }
 
-    fn nest(bytes: &[u8], shape: &[usize]) -> Self {
-        match shape {
-            [] => Self::Element(bytes.to_vec()),
-            [len, inner @ ..] => {
-                Self::Dim(bytes.chunks(bytes.len() / len).map(|part| Self::nest(part, inner)).collect())
-            }
+    /// The elements shown, gathered by one launch.
+    fn download(&self) -> Result<Vec<u8>> {
+        let (stream, layout) = (self.view.device().stream()?, self.view.layout());
+        if self.is_whole {
+            return stream.download_bytes(&self.view);
         }
+        let mut elements = vec![0];
+        for (dim, &len) in layout.shape().iter().enumerate() {
+            let within = |outer: usize| self.indices(dim).flatten().map(move |index| outer * len + index);
+            elements = elements.into_iter().flat_map(within).collect();
+        }
+        let positions: Vec<i64> = elements.iter().map(|&element| layout.position(element) as i64).collect();
+        let positions = stream.upload(&positions, [positions.len()])?;
+        let buffer = self.view.strided([layout.span().end], [1], 0)?;
+        stream.download_bytes(&stream.index_select(&buffer, 0, &positions)?)
     }
 }
 
-struct Printer {
+struct Printer<'a> {
+    shown: Shown<'a>,
     dtype: DType,
-    rank: usize,
+    /// Those still to be written.
+    elements: Chunks<'a, u8>,
     is_debug: bool,
 }
 
-impl Printer {
-    fn write(&self, shown: &Shown, depth: usize, f: &mut Formatter<'_>) -> fmt::Result {
-        match shown {
-            Shown::Ellipsis => f.write_str("..."),
-            Shown::Element(bytes) if self.dtype.is_complex() => {
-                let (real, imaginary) = bytes.split_at(bytes.len() / 2);
-                let mut magnitude = imaginary.to_vec();
-                magnitude[imaginary.len() - 1] &= 0x7f;
-                self.write_real(real, f)?;
-                f.write_str(if magnitude == imaginary { "+" } else { "-" })?;
-                self.write_real(&magnitude, f)?;
-                f.write_str("i")
-            }
-            Shown::Element(bytes) => self.write_real(bytes, f),
-            Shown::Dim(parts) => {
-                let separator = match self.rank - depth {
-                    1 => ", ".to_owned(),
-                    dims => format!(",{}{}", "\n".repeat(dims - 1), " ".repeat(depth + 1)),
-                };
-                for (index, part) in parts.iter().enumerate() {
-                    f.write_str(if index == 0 { "[" } else { &separator })?;
-                    self.write(part, depth + 1, f)?;
-                }
-                f.write_str("]")
+impl Printer<'_> {
+    fn write(&mut self, dim: usize, f: &mut Formatter<'_>) -> fmt::Result {
+        let separator = match self.shown.view.rank() - dim {
+            0 => return self.elements.next().map_or(Ok(()), |bytes| self.write_element(bytes, f)),
+            1 => ", ".to_owned(),
+            dims => format!(",{}{}", "\n".repeat(dims - 1), " ".repeat(dim + 1)),
+        };
+        for index in self.shown.indices(dim) {
+            f.write_str(if index == Some(0) { "[" } else { &separator })?;
+            match index {
+                Some(_) => self.write(dim + 1, f)?,
+                None => f.write_str("...")?,
             }
         }
+        f.write_str("]")
+    }
+
+    fn write_element(&self, bytes: &[u8], f: &mut Formatter<'_>) -> fmt::Result {
+        if !self.dtype.is_complex() {
+            return self.write_real(bytes, f);
+        }
+        let (real, imaginary) = bytes.split_at(bytes.len() / 2);
+        let mut magnitude = imaginary.to_vec();
+        magnitude[imaginary.len() - 1] &= 0x7f;
+        self.write_real(real, f)?;
+        f.write_str(if magnitude == imaginary { "+" } else { "-" })?;
+        self.write_real(&magnitude, f)?;
+        f.write_str("i")
     }
 
     fn write_real(&self, bytes: &[u8], f: &mut Formatter<'_>) -> fmt::Result {

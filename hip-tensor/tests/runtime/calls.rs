@@ -123,3 +123,18 @@ fn a_refusal_makes_no_call() {
         Ok(())
     });
 }
+
+#[test]
+#[serial]
+fn printing_a_huge_view_is_one_small_gather() {
+    with_device(|device| {
+        let x = device.stream()?.upload(&[1, 2, 3], [3])?;
+        let huge = x.broadcast([1 << 20, 1 << 20, 1 << 20, 3])?.roll_flat(1)?;
+        let calls = calls_of(|| {
+            assert!(huge.to_string().starts_with("[[[[3, 1, 2],\n"));
+            Ok(())
+        });
+        assert_eq!((calls["hipModuleLaunchKernel"], calls["hipMemcpyAsync"]), (1, 2));
+        Ok(())
+    });
+}
