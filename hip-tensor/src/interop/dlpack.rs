@@ -62,7 +62,8 @@ fn data_type(dtype: DType) -> [u8; 4] {
 ///
 /// # Safety
 /// - `tensor` is a valid `DLManagedTensorVersioned` that the caller owns, whose deleter may run on any thread.
-/// - Its elements are initialised, and you order the other library's uses of them against yours.
+/// - Its memory is initialised from its lowest element to its highest, gaps too, since `strided` can reach those.
+/// - You order the other library's uses of that memory against yours.
 /// - If the other library marked it read-only, you do not write it: see [`is_read_only`].
 pub unsafe fn import(tensor: NonNull<ManagedTensor>) -> Result<SharedView<Dyn>> {
     const NAME: &str = "dlpack";
@@ -144,7 +145,8 @@ struct Exported {
 /// Gives a view to another library, which will use it on `stream`. The memory lives until its deleter is called.
 ///
 /// `stream` waits for the work that has used the view so far. The other library may use the tensor only on that
-/// stream; this crate knows nothing of that work, so the deleter waits for the whole device.
+/// stream; this crate knows nothing of that work, so the deleter waits for the whole device. During a
+/// [`Stream::capture`] on that device, the wait and the release are put off until it ends.
 pub fn export<T: Kind>(stream: &Stream, view: SharedView<T>) -> Result<NonNull<ManagedTensor>> {
     let view = view.into_dyn();
     require!(
@@ -191,8 +193,5 @@ pub fn export<T: Kind>(stream: &Stream, view: SharedView<T>) -> Result<NonNull<M
 unsafe extern "C" fn delete_exported(tensor: *mut ManagedTensor) {
     // SAFETY: only `export` installs this deleter, and DLPack calls it once.
     let exported = unsafe { Box::from_raw(tensor.cast::<Exported>()) };
-    if exported.view.device().synchronize().is_err() {
-        // The other library's work may still need the memory.
-        std::mem::forget(exported);
-    }
+    exported.view.device().drop_when_idle(exported.view);
 }

@@ -5,9 +5,9 @@ use std::{env, fmt, ptr};
 use hip_sys::Api;
 
 use super::allocator::Allocator;
+use super::captures::Captures;
 use super::discovery::preferred;
 use super::flag::Flags;
-use super::graph::Captures;
 use super::kernels::Kernels;
 use super::{Buffer, DeviceInfo, Platform, fetch, hip, lock};
 use crate::error::error;
@@ -129,9 +129,21 @@ impl Device {
     ///
     /// It cannot be done while a graph is being captured.
     pub fn synchronize(self) -> Result<()> {
+        self.0.captures.require_none("synchronize", || self.wait_until_idle())
+    }
+
+    fn wait_until_idle(self) -> Result<()> {
         let _current = self.enter()?;
         // SAFETY: the device is current.
-        self.0.captures.require_none("synchronize", || unsafe { hip!(self.api(), hipDeviceSynchronize()) })
+        unsafe { hip!(self.api(), hipDeviceSynchronize()) }
+    }
+
+    /// Drops `value` once all work on the device has finished. If that cannot be known, it is leaked.
+    #[cfg(feature = "dlpack")]
+    pub(crate) fn drop_when_idle(self, value: impl Send + 'static) {
+        let value = std::mem::ManuallyDrop::new(value);
+        let when_idle = move || self.wait_until_idle().map(|()| std::mem::ManuallyDrop::into_inner(value));
+        self.0.captures.when_none(when_idle);
     }
 
     #[inline]

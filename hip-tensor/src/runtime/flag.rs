@@ -5,8 +5,10 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
+use super::timeline::Timeline;
 use super::{Device, Pinned, fetch, hip, lock};
 use crate::Result;
+use crate::error::require;
 
 const PAGE_WORDS: usize = 1024;
 
@@ -65,7 +67,7 @@ impl Flag {
     }
 
     /// Whether it was raised.
-    pub fn lower(&self) -> bool {
+    fn lower(&self) -> bool {
         self.word.0.swap(0, Relaxed) != 0
     }
 }
@@ -74,5 +76,40 @@ impl Drop for Flag {
     fn drop(&mut self) {
         self.lower();
         lock(&self.device.state().flags.spare).push(self.word);
+    }
+}
+
+/// The flags that a stream's next wait looks at, each with the last submission that may raise it.
+#[derive(Default)]
+pub(super) struct Watched(Mutex<Vec<(Arc<Flag>, u64)>>);
+
+impl Watched {
+    /// The last submission that may raise a stream's own flag.
+    pub const ALWAYS: u64 = u64::MAX;
+
+    pub fn add(&self, flag: &Arc<Flag>, until: u64) {
+        let mut watched = lock(&self.0);
+        match watched.iter_mut().find(|(known, _)| Arc::ptr_eq(known, flag)) {
+            Some((_, last)) => *last = until.max(*last),
+            None => watched.push((flag.clone(), until)),
+        }
+    }
+
+    /// A graph's flag is let go once its replay has finished: a later error is that of another stream.
+    pub fn report(&self, timeline: &Timeline) -> Result<()> {
+        let mut is_raised = false;
+        lock(&self.0).retain(|(flag, until)| {
+            // Asked first, or a kernel could raise the flag between the two.
+            let may_be_raised_later = !timeline.has_completed(*until);
+            is_raised |= flag.lower();
+            may_be_raised_later
+        });
+        require!(
+            !is_raised,
+            IndexOutOfRange,
+            "synchronize",
+            "an index_select or index_copy met an index out of range, and skipped it"
+        );
+        Ok(())
     }
 }

@@ -87,12 +87,13 @@ impl Stream {
             graph.device,
             self.device()
         );
-        graph.flag.iter().for_each(|flag| self.watch(flag));
         let touched: Vec<Touch> = graph.touched.iter().map(|(buffer, access)| (buffer, *access)).collect();
         // SAFETY: the graph keeps its executable and its memory alive.
-        self.submit_sorted(&touched, |stream| unsafe {
+        let launched = self.submit_sorted(&touched, |stream| unsafe {
             hip!(self.device().api(), hipGraphLaunch(graph.executable.0, stream))
-        })
+        });
+        graph.flag.iter().for_each(|flag| self.watched.add(flag, self.timeline.submitted()));
+        launched
     }
 
     pub(crate) fn require_no_capture(&self, operation: &'static str) -> Result<()> {
@@ -135,7 +136,7 @@ struct Capturing<'a> {
 impl<'a> Capturing<'a> {
     fn begin(stream: &'a Stream) -> Result<Self> {
         let device = stream.device();
-        lock(&device.state().captures.0).open += 1;
+        device.state().captures.open();
         let mut capturing = Self { stream, is_open: false };
         let _current = device.enter()?;
         // SAFETY: the stream is alive. Relaxed mode lets this and other threads go on allocating.
@@ -165,34 +166,7 @@ impl Drop for Capturing<'_> {
         if self.is_open {
             drop(self.close());
         }
-        let mut captures = lock(&self.stream.device().state().captures.0);
-        captures.open -= 1;
-        if captures.open == 0 {
-            captures.put_off.drain(..).for_each(|release| release());
-        }
-    }
-}
-
-/// A device's open captures, and the frees that wait for them to end.
-#[derive(Default)]
-pub(super) struct Captures(Mutex<OpenCaptures>);
-
-#[derive(Default)]
-struct OpenCaptures {
-    open: usize,
-    put_off: Vec<Box<dyn FnOnce() + Send>>,
-}
-
-impl Captures {
-    pub fn require_none(&self, operation: &'static str, work: impl FnOnce() -> Result<()>) -> Result<()> {
-        let captures = lock(&self.0);
-        require!(captures.open == 0, Capture, operation, "a graph is being captured on this device");
-        work()
-    }
-
-    pub fn when_none(&self, release: impl FnOnce() + Send + 'static) {
-        let mut captures = lock(&self.0);
-        if captures.open == 0 { release() } else { captures.put_off.push(Box::new(release)) }
+        self.stream.device().state().captures.close();
     }
 }
 

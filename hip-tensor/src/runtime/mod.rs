@@ -5,6 +5,7 @@
 
 mod allocator;
 mod buffer;
+mod captures;
 mod compile;
 mod device;
 mod discovery;

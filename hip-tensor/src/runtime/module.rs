@@ -231,20 +231,6 @@ impl Stream {
             )
         })
     }
-
-    #[inline]
-    pub(crate) fn require_device(&self, operation: &'static str, touched: &[Touch]) -> Result<()> {
-        let stranger =
-            touched.iter().map(|(buffer, _)| buffer.device).find(|&device| device != self.device());
-        stranger.map_or(Ok(()), |device| {
-            Err(error!(
-                DeviceMismatch,
-                operation,
-                "an operand is on {device:?}, the stream on {:?}",
-                self.device()
-            ))
-        })
-    }
 }
 
 impl fmt::Debug for Module {

@@ -1,16 +1,20 @@
 use std::fmt;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use hip_sys::*;
 use smallvec::SmallVec;
 
-use super::flag::Flag;
+use super::flag::{Flag, Watched};
 use super::graph::Recording;
 use super::handle::{Handle, Raw, Resource};
 use super::timeline::{Timeline, Use};
-use super::{Access, Buffer, Device, Touch, hip, lock};
+use super::{Access, Buffer, Device, Touch, hip};
 use crate::Result;
-use crate::error::require;
+use crate::error::{error, require};
+
+/// `hipStreamLegacy` and `hipStreamPerThread`, which CUDA numbers alike.
+const LEGACY_STREAM: usize = 1;
+const PER_THREAD_STREAM: usize = 2;
 
 /// A queue of work on one device. Every operation is a method of it.
 ///
@@ -23,13 +27,10 @@ pub struct Stream {
     handle: Option<Handle>,
     /// Raised by this stream's own index operations.
     pub(super) flag: OnceLock<Arc<Flag>>,
-    /// The flags that the next wait looks at: its own, and those of the graphs it has replayed.
-    watched: Watched,
+    /// Its own flag, and those of the graphs that it has replayed.
+    pub(super) watched: Arc<Watched>,
     pub(super) recording: Option<Recording>,
 }
-
-#[derive(Clone, Default)]
-struct Watched(Arc<Mutex<Vec<Arc<Flag>>>>);
 
 impl Device {
     /// A new stream. It does not wait for the runtime's null stream.
@@ -57,16 +58,26 @@ impl Stream {
         }
     }
 
-    /// Borrows another library's stream. Null is the device's default stream.
+    /// Borrows another library's stream. Null and `hipStreamLegacy` are the device's default stream.
+    ///
+    /// `hipStreamPerThread` is refused: it names a different stream on each thread that uses a tensor.
     ///
     /// # Safety
     /// - `raw` is a stream of `device`, from the same copy of the runtime, and outlives the result.
     /// - If you capture it yourself, you order the graph's replays against other uses of its tensors, and keep
-    ///   those alive. Synchronise this handle before the capture begins, and only run operations during it.
+    ///   those alive. Before the capture begins, call [`Stream::synchronize`] on this handle and on any other that
+    ///   has used those tensors. During it, only run operations into views that you give.
     pub unsafe fn from_raw(device: Device, raw: hipStream_t) -> Result<Self> {
+        require!(
+            raw.addr() != PER_THREAD_STREAM,
+            InvalidArgument,
+            "from_raw",
+            "the per-thread stream cannot be shared between threads; create a stream, or pass null"
+        );
+        // HIP before 6.3.2 crashes on the legacy handle.
+        let raw = if raw.addr() == LEGACY_STREAM { std::ptr::null_mut() } else { raw };
         let stream = Self::new(device, raw, None);
-        let flag = device.state().flags.of_borrowed(device, raw.addr())?;
-        stream.watch(stream.flag.get_or_init(|| flag));
+        stream.adopt(device.state().flags.of_borrowed(device, raw.addr())?);
         Ok(stream)
     }
 
@@ -86,10 +97,10 @@ impl Stream {
     pub fn synchronize(&self) -> Result<()> {
         self.require_no_capture("synchronize")?;
         self.drain()?;
-        self.watched.report()
+        self.watched.report(&self.timeline)
     }
 
-    pub(super) fn drain(&self) -> Result<()> {
+    fn drain(&self) -> Result<()> {
         let last = self.timeline.submitted();
         let _current = self.device().enter()?;
         // SAFETY: the stream is alive.
@@ -101,14 +112,13 @@ impl Stream {
     /// Waits for a copy to or from memory that is about to go back to its owner, even if enqueuing it failed.
     pub(crate) fn settle(&self, enqueued: Result<()>) -> Result<()> {
         let waited = self.drain().inspect_err(|_| drop(self.drain()));
-        enqueued.and(waited).and_then(|()| self.watched.report())
+        enqueued.and(waited).and_then(|()| self.watched.report(&self.timeline))
     }
 
     /// A way to wait for the work so far, and no more, that outlives the stream.
-    pub(crate) fn completion(&self) -> Result<Completion> {
+    pub(crate) fn completion(&self) -> Completion {
         let last = Use { timeline: self.timeline.clone(), number: self.timeline.submitted() };
-        last.timeline.mark(last.number)?;
-        Ok(Completion { last, watched: self.watched.clone() })
+        Completion { last, watched: self.watched.clone() }
     }
 
     /// Memory with unspecified contents. The caller writes all of it before safe code can see it.
@@ -160,18 +170,33 @@ impl Stream {
 
     /// The address at which kernels report an index out of range.
     pub(crate) fn flag_address(&self) -> Result<u64> {
-        if self.flag.get().is_none() {
-            let flag = self.device().state().flags.take(self.device())?;
-            self.watch(self.flag.get_or_init(|| flag));
-        }
-        Ok(self.flag.get().map_or(0, |flag| flag.device_address()))
+        let flag = match self.flag.get() {
+            Some(flag) => flag,
+            None => self.adopt(self.device().state().flags.take(self.device())?),
+        };
+        Ok(flag.device_address())
     }
 
-    pub(super) fn watch(&self, flag: &Arc<Flag>) {
-        let mut watched = lock(&self.watched.0);
-        if !watched.iter().any(|known| Arc::ptr_eq(known, flag)) {
-            watched.push(flag.clone());
-        }
+    /// Makes `flag` its own, unless another thread came first. It is watched before anyone can raise it.
+    fn adopt(&self, flag: Arc<Flag>) -> &Arc<Flag> {
+        self.flag.get_or_init(|| {
+            self.watched.add(&flag, Watched::ALWAYS);
+            flag
+        })
+    }
+
+    #[inline]
+    pub(crate) fn require_device(&self, operation: &'static str, touched: &[Touch]) -> Result<()> {
+        let stranger =
+            touched.iter().map(|(buffer, _)| buffer.device).find(|&device| device != self.device());
+        stranger.map_or(Ok(()), |device| {
+            Err(error!(
+                DeviceMismatch,
+                operation,
+                "an operand is on {device:?}, the stream on {:?}",
+                self.device()
+            ))
+        })
     }
 }
 
@@ -181,37 +206,23 @@ pub(crate) fn sort_touched(touched: &mut [Touch]) {
     touched.sort_unstable_by_key(|(buffer, _)| (buffer.address, Arc::as_ptr(buffer)));
 }
 
-impl Watched {
-    fn report(&self) -> Result<()> {
-        let mut is_raised = false;
-        lock(&self.0).retain(|flag| {
-            // Read first: the flag of a graph that is gone can no longer be raised.
-            let is_live = Arc::strong_count(flag) > 1;
-            is_raised |= flag.lower();
-            is_live
-        });
-        require!(
-            !is_raised,
-            IndexOutOfRange,
-            "synchronize",
-            "an index_select or index_copy met an index out of range, and skipped it"
-        );
-        Ok(())
-    }
-}
-
 pub(crate) struct Completion {
     last: Use,
-    watched: Watched,
+    watched: Arc<Watched>,
 }
 
 impl Completion {
+    /// Records its event now, so that later work on the stream is not waited for.
+    pub fn mark(&self) -> Result<()> {
+        self.last.timeline.mark(self.last.number).map(drop)
+    }
+
     pub fn wait(&self) -> Result<()> {
         self.last.wait()
     }
 
     pub fn report(&self) -> Result<()> {
-        self.watched.report()
+        self.watched.report(&self.last.timeline)
     }
 
     pub fn is_done(&self) -> Result<bool> {

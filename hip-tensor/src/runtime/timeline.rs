@@ -66,7 +66,7 @@ impl Timeline {
         self.completed.fetch_max(number, Release);
     }
 
-    fn has_completed(&self, number: u64) -> bool {
+    pub fn has_completed(&self, number: u64) -> bool {
         self.completed.load(Acquire) >= number
     }
 

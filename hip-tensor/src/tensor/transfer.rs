@@ -313,10 +313,9 @@ impl Stream {
     }
 
     fn transfer_of<T: Element>(&self, buffer: Pinned<T>, started: Result<()>) -> Result<Transfer<T>> {
-        match started.and_then(|()| self.completion()) {
-            Ok(completion) => Ok(Transfer { buffer: Some(buffer), completion }),
-            Err(error) => Err(self.settle(Err(error.clone())).err().unwrap_or(error)),
-        }
+        // A copy may be in flight even after a failure, so the transfer's `Drop` disposes of the buffer.
+        let transfer = Transfer { buffer: Some(buffer), completion: self.completion() };
+        started.and_then(|()| transfer.completion.mark()).map(|()| transfer)
     }
 }
 

@@ -89,3 +89,21 @@ fn a_failure_or_a_panic_while_recording_leaves_the_stream_usable() {
         Ok(())
     });
 }
+
+#[test]
+#[serial]
+fn a_bad_index_in_a_replay_is_reported_by_the_stream_that_replayed_it() {
+    with_device(|device| {
+        let (first, second) = (device.stream()?, device.stream()?);
+        let (x, mut y, mut index) = (first.zeros::<u8>([1])?, first.zeros([1])?, first.zeros::<u32>([1])?);
+        let graph = first.capture(|recorder| recorder.index_copy(&x, 0, &index, &mut y))?;
+        first.replay(&graph)?;
+        first.synchronize()?;
+        second.set(1, &mut index)?;
+        second.replay(&graph)?;
+        hip_stand_in::finish();
+        first.synchronize()?;
+        assert_eq!(second.synchronize().unwrap_err().kind(), ErrorKind::IndexOutOfRange);
+        Ok(())
+    });
+}

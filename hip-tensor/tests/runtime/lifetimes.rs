@@ -108,3 +108,22 @@ fn a_full_device_empties_the_cache_before_it_gives_up() {
         assert_eq!(stream.download(&held.slice(0, ..2).unwrap()).unwrap(), [1, 1]);
     });
 }
+
+#[test]
+#[serial]
+#[cfg(feature = "dlpack")]
+fn an_export_that_is_deleted_during_a_capture_is_released_after_it() {
+    use hip_tensor::dlpack::{export, import};
+    with_device(|device| {
+        let stream = device.stream()?;
+        // SAFETY: it is ours to give, and nothing uses its memory.
+        let imported = unsafe { import(export(&stream, stream.zeros::<u8>([4])?.into_shared())?) }?;
+        stream.capture(|_| {
+            drop(imported);
+            assert_eq!(device.memory_stats().used_bytes, 512);
+            Ok(())
+        })?;
+        assert_eq!(device.memory_stats().used_bytes, 0);
+        Ok(())
+    });
+}

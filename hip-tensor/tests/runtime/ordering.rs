@@ -92,6 +92,19 @@ fn work_on_a_borrowed_stream_is_ordered_after_that_stream_is_destroyed() {
 
 #[test]
 #[serial]
+fn the_legacy_stream_is_the_null_stream_and_the_per_thread_stream_is_refused() {
+    with_device(|device| {
+        // SAFETY: both handles name streams that every device has.
+        let borrow = |handle| unsafe { Stream::from_raw(device, std::ptr::without_provenance_mut(handle)) };
+        let x = borrow(1)?.full::<i32>([2], 5)?;
+        assert_eq!(device.stream()?.download(&x)?, [5, 5]);
+        assert_eq!(borrow(2).unwrap_err().kind(), ErrorKind::InvalidArgument);
+        Ok(())
+    });
+}
+
+#[test]
+#[serial]
 fn work_on_a_lent_pointer_is_ordered() {
     with_device(|device| {
         let (owner, borrower) = (device.stream()?, device.stream()?);
