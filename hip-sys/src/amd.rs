@@ -41,6 +41,8 @@ pub unsafe fn open(path: &Path) -> Result<Library, LoadError> {
     unsafe { load(Search::among(LIBRARY, [path.to_owned()])) }
 }
 
+/// # Safety
+/// As for [`open`], of each candidate.
 unsafe fn load(search: Search) -> Result<Library, LoadError> {
     // SAFETY: the caller vouches for the candidates, and the one that is loaded is never closed.
     let (api, path) = unsafe { search.load(|resolve| Api::load(resolve)) }?;

@@ -110,6 +110,8 @@ impl Compiler {
         unsafe { Self::load(HIPRTC, Search::among(HIPRTC.prefix, [path.to_owned()])) }
     }
 
+    /// # Safety
+    /// Each candidate must be safe to load, and a compiler of this flavour.
     unsafe fn load(flavour: Flavour, search: Search) -> Result<Self, LoadError> {
         // SAFETY: the caller vouches for the candidates, and the one that is loaded is never closed.
         let (calls, path) = unsafe { search.load(|resolve| Calls::load(flavour, resolve)) }?;
@@ -215,6 +217,8 @@ struct Calls {
 }
 
 impl Calls {
+    /// # Safety
+    /// `resolve` must look in a compiler of this flavour that stays loaded.
     unsafe fn load(Flavour { prefix, output }: Flavour, resolve: Resolve) -> Result<Self, LoadError> {
         // SAFETY: the caller vouches that the library is of this flavour.
         unsafe {

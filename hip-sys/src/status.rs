@@ -26,7 +26,10 @@ impl Api {
 
     /// The runtime's name for `status`, such as `hipErrorOutOfMemory`. Codes that only CUDA has keep its
     /// name.
-    pub fn error_name(&self, status: Status) -> String {
+    ///
+    /// # Safety
+    /// If `hipGetErrorName` has been replaced, it must still give null or a static C string.
+    pub unsafe fn error_name(&self, status: Status) -> String {
         // SAFETY: the call takes any code, and gives null or a static C string.
         unsafe {
             let name = (self.hipGetErrorName)(status.0);

@@ -66,7 +66,8 @@ fn describes_one_device() {
     let api = cpu::api();
     assert_eq!(get!(hipGetDeviceCount()), 1);
     assert_eq!(api.architecture(0).unwrap(), "cpu");
-    assert_eq!(api.error_name(api.architecture(1).unwrap_err()), "hipErrorInvalidDevice");
+    // SAFETY: the table is unchanged.
+    assert_eq!(unsafe { api.error_name(api.architecture(1).unwrap_err()) }, "hipErrorInvalidDevice");
     assert!(get!(hipDeviceGetAttribute(hipDeviceAttributeMultiprocessorCount, 0)) >= 1);
 
     let mut name = [0xff_u8; 4];

@@ -79,7 +79,11 @@ impl Device {
     /// Opens a device of a function table of the caller's own, such as a tracer or a test double.
     ///
     /// Each call gives a device that is distinct from all others.
-    pub fn with_api(api: &'static Api, platform: Platform, ordinal: usize) -> Result<Self> {
+    ///
+    /// # Safety
+    /// Each function of `api` keeps the contract of its HIP call, and its `hipModuleLoadData` takes the code
+    /// objects of `platform`.
+    pub unsafe fn with_api(api: &'static Api, platform: Platform, ordinal: usize) -> Result<Self> {
         let info = platform.list(api)?.into_iter().nth(ordinal);
         Self::start(
             api,

@@ -52,7 +52,8 @@ pub(crate) fn checked(
             hip_sys::hipErrorOutOfMemory => crate::ErrorKind::OutOfMemory,
             _ => crate::ErrorKind::Hip(code),
         };
-        crate::Error::new(kind, call, api.error_name(status))
+        // SAFETY: the table is one of ours, or `Device::with_api`'s caller vouches for it.
+        crate::Error::new(kind, call, unsafe { api.error_name(status) })
     })
 }
 

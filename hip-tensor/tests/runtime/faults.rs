@@ -1,10 +1,10 @@
 //! Each call to the runtime is failed in turn.
 
 use hip_stand_in::{Config, Failure};
-use hip_tensor::{Device, ErrorKind, LaunchConfig, Pinned, Platform, Result, sys};
+use hip_tensor::{Device, ErrorKind, LaunchConfig, Pinned, Result, sys};
 use serial_test::serial;
 
-use crate::with_devices;
+use crate::{open, with_devices};
 
 /// Makes every kind of call, and checks its results.
 fn use_everything([device, peer]: [Device; 2]) -> Result<()> {
@@ -67,7 +67,7 @@ fn any_one_failure_while_opening_a_device_is_reported_by_name() {
             failure: Some(Failure::any(nth, sys::hipErrorUnknown)),
             ..Config::default()
         });
-        let opened = Device::with_api(hip_stand_in::api(), Platform::Cpu, 0);
+        let opened = open(0);
         assert_eq!(hip_stand_in::violations(), Vec::<String>::new());
         if hip_stand_in::cancel_failure().is_some() {
             assert!(opened.is_ok() && nth > 80);
