@@ -18,7 +18,8 @@ impl SharedView<Dyn> {
     ///
     /// # Safety
     /// - The memory from `pointer` to the layout's last position is initialised, and `device` can use it.
-    /// - It stays so until all work on the result, and on views made from it, has finished.
+    /// - It stays so until all work on the result, and on views made from it, has finished; that includes the
+    ///   replays of any graph that uses it.
     /// - You order its other uses, through other calls of this function too, against that work. Using one stream
     ///   for all of them is enough.
     pub unsafe fn from_raw_parts(
@@ -87,7 +88,8 @@ impl Stream {
     ///
     /// # Safety
     /// - The pointers are used only by work that `enqueue` puts on the stream, and only as each loan says.
-    /// - `enqueue` does not use the views' buffers through this crate: they are locked while it runs.
+    /// - `enqueue` does not use the views' buffers through this crate: they are locked while it runs. Nor does it
+    ///   use other tensors, whose locks another thread may hold while it waits for these.
     pub unsafe fn lend<const N: usize, R>(
         &self,
         loans: [Loan; N],

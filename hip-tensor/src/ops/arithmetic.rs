@@ -115,15 +115,7 @@ impl<'a> Op<'a> {
             "there is no arithmetic on {dtype}"
         );
         inputs.iter().try_for_each(|&(role, input)| require_same_dtype(name, role, input, output))?;
-        let bits = |factor: Scalar| {
-            match dtype {
-            DType::F64 => Ok(factor.cast_to(DType::F64)),
-            _ if dtype.is_float() => Ok(factor.cast_to(DType::F32)),
-            _ => factor.whole().map(|whole| whole as u64).ok_or_else(|| {
-                error!(InvalidScalar, name, "the factor {factor} is not a whole number that {dtype} can take; `cast` multiplies by fractions")
-            }),
-        }
-        };
+        let bits = |factor| factor_bits(name, factor, dtype);
         let terms = if operation == HT_SCALE { 1 } else { 2 };
         let flags = match factors.beta.is(0) {
             false => HT_ADDS_OUTPUT | HT_READS_OUTPUT,
@@ -139,6 +131,21 @@ impl<'a> Op<'a> {
         };
         Self::elementwise(name, Compute::Blend(dtype.size() as u8), formula, output, inputs)
     }
+}
+
+/// A factor, in the type that `dtype` computes in.
+#[inline]
+fn factor_bits(name: &'static str, factor: Scalar, dtype: DType) -> Result<u64> {
+    if dtype.is_float() {
+        return Ok(factor.cast_to(if dtype == DType::F64 { DType::F64 } else { DType::F32 }));
+    }
+    factor.whole().map(|whole| whole as u64).ok_or_else(|| {
+        error!(
+            InvalidScalar,
+            name,
+            "the factor {factor} is not a whole number that {dtype} can take; `cast` multiplies by fractions"
+        )
+    })
 }
 
 /// A move's formula, with 16 bytes of `value` for the pieces that have no input.
@@ -157,8 +164,17 @@ pub(super) fn fill_formula(name: &'static str, value: Scalar, dtype: DType) -> R
 }
 
 macro_rules! operators {
-    ($($(#[$doc:meta])* $method:ident => $op:ident,)*) => {$(
+    ($($(#[$doc:meta])* $method:ident => $op:ident gives $result:literal,)*) => {$(
         $(#[$doc])*
+        ///
+        /// ```
+        /// # let stream = hip_tensor::Device::best()?.stream()?;
+        /// let (a, b) = (stream.upload(&[1, 5], [2])?, stream.upload(&[3], [])?);
+        /// let mut c = stream.zeros::<i32>([2])?;
+        #[doc = concat!("stream.", stringify!($method), "(&a, &b, &mut c)?;")]
+        #[doc = concat!("assert_eq!(stream.download(&c)?, ", $result, ");")]
+        /// # Ok::<(), hip_tensor::Error>(())
+        /// ```
         pub fn $method<T: Kind>(&self, a: &TensorBase<impl Storage, T>, b: &TensorBase<impl Storage, T>, c: &mut TensorBase<impl StorageMut, T>) -> Result<()> {
             self.op_tensor(BinaryOp::$op, Factors::default(), a, b, c)
         }
@@ -267,12 +283,12 @@ impl Stream {
 
     operators! {
         /// `c = a + b`: [`Stream::op_tensor`] with no factors.
-        add => Add,
+        add => Add gives "[4, 8]",
         /// `c = a * b`: [`Stream::op_tensor`] with no factors.
-        mul => Mul,
+        mul => Mul gives "[3, 15]",
         /// `c = min(a, b)`: [`Stream::op_tensor`] with no factors.
-        min => Min,
+        min => Min gives "[1, 3]",
         /// `c = max(a, b)`: [`Stream::op_tensor`] with no factors.
-        max => Max,
+        max => Max gives "[3, 5]",
     }
 }

@@ -104,11 +104,25 @@ impl Stream {
     }
 
     /// [`Stream::cast`], into a new tensor.
+    ///
+    /// ```
+    /// # let stream = hip_tensor::Device::best()?.stream()?;
+    /// let x = stream.upload(&[-1i32, 256], [2])?;
+    /// assert_eq!(stream.download(&stream.to::<u8>(&x)?)?, [255, 0]);
+    /// # Ok::<(), hip_tensor::Error>(())
+    /// ```
     pub fn to<U: Element>(&self, x: &TensorBase<impl Storage, impl Kind>) -> Result<Tensor<U>> {
         self.scaled_to(x, Scalar::ONE)
     }
 
     /// `convert(alpha * x)`, as a new tensor.
+    ///
+    /// ```
+    /// # let stream = hip_tensor::Device::best()?.stream()?;
+    /// let x = stream.upload(&[1u8, 6], [2])?;
+    /// assert_eq!(stream.download(&stream.scaled_to::<f32>(&x, 0.5)?)?, [0.5, 3.0]);
+    /// # Ok::<(), hip_tensor::Error>(())
+    /// ```
     pub fn scaled_to<U: Element>(
         &self,
         x: &TensorBase<impl Storage, impl Kind>,
@@ -118,6 +132,15 @@ impl Stream {
     }
 
     /// [`Stream::cast_with`], into a new tensor of a run-time type.
+    ///
+    /// ```
+    /// # use hip_tensor::Cast;
+    /// # let stream = hip_tensor::Device::best()?.stream()?;
+    /// let x = stream.upload(&[-1i32, 256], [2])?;
+    /// let y = stream.to_dtype(Cast::default().saturate(true), &x, "u8".parse()?)?;
+    /// assert_eq!(stream.download_bytes(&y)?, [0, 255]);
+    /// # Ok::<(), hip_tensor::Error>(())
+    /// ```
     pub fn to_dtype(
         &self,
         options: Cast,

@@ -117,6 +117,13 @@ impl Stream {
     }
 
     /// [`Stream::copy_reshaped`], into a new tensor of `shape`.
+    ///
+    /// ```
+    /// # let stream = hip_tensor::Device::best()?.stream()?;
+    /// let x = stream.upload(&[1, 2, 3, 4], [2, 2])?;
+    /// assert_eq!(stream.download(&stream.reshaped(&x.flip([0])?, [4])?)?, [3, 4, 1, 2]);
+    /// # Ok::<(), hip_tensor::Error>(())
+    /// ```
     pub fn reshaped<T: Kind>(
         &self,
         source: &TensorBase<impl Storage, T>,

@@ -23,7 +23,7 @@ use crate::tensor::Operand;
 
 /// An operation with its operands, not yet run.
 ///
-/// Each constructor mirrors the [`Stream`](crate::Stream) method of its name, which documents it. Give one to
+/// Each constructor mirrors a method of [`Stream`](crate::Stream), which documents it. Give one to
 /// [`Stream::prepare`](crate::Stream::prepare), or many to [`Stream::run_batch`](crate::Stream::run_batch).
 #[must_use = "an operation does nothing until a stream runs it"]
 pub struct Op<'a> {

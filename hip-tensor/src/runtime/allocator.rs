@@ -143,7 +143,8 @@ impl Device {
 
     /// Gives the cached memory back to the runtime, after waiting for the work that last used it.
     ///
-    /// This also happens when an allocation finds the device full.
+    /// This also happens when an allocation finds the device full. During a capture on the device, the memory goes
+    /// back only when that ends.
     pub fn trim(self) -> Result<()> {
         let cache = &self.state().allocator.0;
         let cached = {

@@ -77,6 +77,9 @@ impl Stream {
     }
 
     /// Runs a graph. It is ordered against other uses of its tensors like any operation.
+    ///
+    /// An index out of range fails this stream's next wait. If several streams have replayed the graph and not
+    /// waited since, the first of them to wait gets the error.
     pub fn replay(&self, graph: &Graph) -> Result<()> {
         self.require_no_capture("replay")?;
         require!(

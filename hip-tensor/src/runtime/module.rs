@@ -96,7 +96,8 @@ impl Device {
 
     /// Compiles HIP source for this GPU, with hiprtc or NVRTC, and loads it. The result is cached on disk.
     ///
-    /// The source may `#include "hip_tensor/descriptor.h"`. Declare its kernels `extern "C"`.
+    /// The source may `#include "hip_tensor/descriptor.h"`. Declare its kernels `extern "C"`. The CPU device
+    /// gives an error.
     pub fn compile(self, source: &str) -> Result<Module> {
         let headers = &[("hip_tensor/descriptor.h", kernels_hip::DESCRIPTOR_HEADER)];
         let (image, _) = compile(self, &Job { source, headers })?;

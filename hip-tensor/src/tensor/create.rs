@@ -7,11 +7,23 @@ use crate::{Access, DType, Dyn, Element, Kind, Layout, Op, Result, Scalar, Strea
 
 impl Stream {
     /// A tensor of zeros.
+    ///
+    /// ```
+    /// # let stream = hip_tensor::Device::best()?.stream()?;
+    /// assert_eq!(stream.download(&stream.zeros::<u8>([2, 2])?)?, [0; 4]);
+    /// # Ok::<(), hip_tensor::Error>(())
+    /// ```
     pub fn zeros<T: Element>(&self, shape: impl AsRef<[usize]>) -> Result<Tensor<T>> {
         self.full(shape, 0)
     }
 
     /// A tensor with `value` in every element, converted as by [`Stream::set`].
+    ///
+    /// ```
+    /// # let stream = hip_tensor::Device::best()?.stream()?;
+    /// assert_eq!(stream.download(&stream.full::<f32>([3], 7)?)?, [7.0; 3]);
+    /// # Ok::<(), hip_tensor::Error>(())
+    /// ```
     pub fn full<T: Element>(
         &self,
         shape: impl AsRef<[usize]>,

@@ -42,6 +42,14 @@ impl Stream {
     }
 
     /// Writes the row-major `elements` into any view.
+    ///
+    /// ```
+    /// # let stream = hip_tensor::Device::best()?.stream()?;
+    /// let mut x = stream.zeros::<i32>([2, 2])?;
+    /// stream.upload_into(&[7, 8], &mut x.view_mut().select(1, 0)?)?;
+    /// assert_eq!(stream.download(&x)?, [7, 0, 8, 0]);
+    /// # Ok::<(), hip_tensor::Error>(())
+    /// ```
     pub fn upload_into<T: Element>(
         &self,
         elements: &[T],
@@ -122,6 +130,15 @@ impl Stream {
     /// A packed copy, on this stream's device, of a view on any device.
     ///
     /// Between platforms the bytes pass through the host, and the call waits for them.
+    ///
+    /// ```
+    /// # use hip_tensor::Device;
+    /// # let stream = hip_tensor::Device::best()?.stream()?;
+    /// let cpu = "cpu".parse::<Device>()?.stream()?;
+    /// let x = cpu.upload(&[1, 2, 3], [3])?;
+    /// assert_eq!(stream.download(&stream.fetch(&x.flip([0])?)?)?, [3, 2, 1]);
+    /// # Ok::<(), hip_tensor::Error>(())
+    /// ```
     pub fn fetch<T: Kind>(&self, source: &TensorBase<impl Storage, T>) -> Result<Tensor<T>> {
         if source.device() != self.device() {
             self.require_no_capture("fetch")?;
@@ -340,6 +357,8 @@ pub struct Transfer<T: Element> {
 
 impl<T: Element> Transfer<T> {
     /// Blocks until the copy has finished, and gives the buffer back.
+    ///
+    /// Like any wait, it reports an index out of range. An error gives up the buffer.
     pub fn wait(mut self) -> Result<Pinned<T>> {
         self.completion.wait()?;
         self.completion.report()?;
