@@ -66,6 +66,33 @@ fn a_copy_is_done_with_a_borrowed_slice_when_it_returns() {
 
 #[test]
 #[serial]
+fn a_bool_reaches_the_host_as_0_or_1() {
+    with_device(|device| {
+        let stream = device.stream()?;
+        let (bytes, mut host) = (stream.upload(&[0u8, 2, 255], [3])?, [false; 3]);
+        stream.download_into(&bytes.reinterpret()?, &mut host)?;
+        assert_eq!(bytemuck::cast_slice::<bool, u8>(&host), [0, 1, 1]);
+        assert_eq!(bytemuck::cast_slice::<bool, u8>(&stream.download(&bytes.reinterpret()?)?), [0, 1, 1]);
+        Ok(())
+    });
+}
+
+#[test]
+#[serial]
+fn a_dropped_stream_leaves_no_index_error_to_the_next() {
+    with_device(|device| {
+        let (owner, dropped) = (device.stream()?, device.stream()?);
+        let (x, good, bad) = (owner.upload(&[7], [1])?, owner.upload(&[0], [1])?, owner.upload(&[1], [1])?);
+        let _zero = dropped.index_select(&x, 0, &bad)?;
+        drop(dropped);
+        hip_stand_in::finish();
+        assert_eq!(owner.download(&owner.index_select(&x, 0, &good)?)?, [7]);
+        Ok(())
+    });
+}
+
+#[test]
+#[serial]
 fn a_module_outlives_its_launches() {
     with_device(|device| {
         let stream = device.stream()?;
@@ -87,10 +114,12 @@ fn a_module_outlives_its_launches() {
 fn a_size_that_overflows_allocates_nothing() {
     with_device(|device| {
         let stream = device.stream()?;
+        let one = stream.zeros::<u8>([1])?;
         hip_stand_in::take_calls();
         // Wrapped, each of these would be a few bytes.
         assert_eq!(stream.zeros::<f64>([(1 << 61) + 1]).unwrap_err().kind(), ErrorKind::Overflow);
         assert_eq!(stream.zeros::<u8>([(1 << 63) + 1, 2]).unwrap_err().kind(), ErrorKind::Overflow);
+        assert_eq!(one.broadcast([(1 << 62) + 1, 4]).unwrap_err().kind(), ErrorKind::Overflow);
         assert_eq!(Pinned::<f64>::zeroed(device, (1 << 61) + 1).unwrap_err().kind(), ErrorKind::Overflow);
         assert_eq!(hip_stand_in::take_calls(), [].into());
         Ok(())

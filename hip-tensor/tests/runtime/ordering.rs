@@ -1,7 +1,9 @@
 //! Uses of one tensor on several streams happen in the order of the calls.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use hip_stand_in::Config;
-use hip_tensor::{Device, ErrorKind, Loan, Stream, sys};
+use hip_tensor::{Device, ErrorKind, Loan, Result, Stream, sys};
 use serial_test::serial;
 
 use crate::{with_device, with_devices};
@@ -31,6 +33,18 @@ fn a_writer_waits_for_two_readers_on_two_streams() {
             [[1, 2], [1, 2], [9, 9]]
         );
         Ok(())
+    });
+}
+
+#[test]
+#[serial]
+fn a_writer_waits_for_more_readers_than_a_buffer_usually_remembers() {
+    with_device(|device| {
+        let writer = device.stream()?;
+        let mut x = writer.upload(&[1], [1])?;
+        let copies: Vec<_> = (0..20).map(|_| device.stream()?.contiguous(&x)).collect::<Result<_>>()?;
+        writer.set(9, &mut x)?;
+        copies.iter().try_for_each(|copy| writer.download(copy).map(|copy| assert_eq!(copy, [1])))
     });
 }
 
@@ -114,6 +128,24 @@ fn work_on_a_lent_pointer_is_ordered() {
             borrower.lend([Loan::write(&mut x)], |raw, [x]| (device.api().hipMemsetAsync)(x, 7, 2, raw))
         }?;
         assert_eq!(owner.download(&x)?, [7, 7, 1, 1]);
+        Ok(())
+    });
+}
+
+#[test]
+#[serial]
+fn work_on_a_lent_pointer_is_ordered_even_if_the_closure_panics() {
+    with_device(|device| {
+        let (owner, borrower) = (device.stream()?, device.stream()?);
+        let mut x = owner.upload(&[1u8], [1])?;
+        // SAFETY: `x` has one byte, and the closure only enqueues work.
+        let panicked = catch_unwind(AssertUnwindSafe(|| unsafe {
+            borrower.lend([Loan::write(&mut x)], |raw, [x]| {
+                (device.api().hipMemsetAsync)(x, 7, 1, raw);
+                panic!("after enqueuing")
+            })
+        }));
+        assert_eq!((panicked.is_err(), owner.download(&x)?), (true, vec![7]));
         Ok(())
     });
 }
