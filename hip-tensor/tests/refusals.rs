@@ -153,6 +153,7 @@ fn huge_arguments_are_refused_at_once() -> Result<()> {
     let endless = one.broadcast([1 << 60])?;
     refused(stream.index_copy(&endless, 0, &endless, &mut y), Overflow, "index_copy: source");
     refused(stream.index_select(&one, 0, &endless), OutOfMemory, "allocate");
+    refused(stream.capture(|recorder| recorder.download(&endless).map(drop)), Capture, "download");
     refused(stream.zeros::<u8>(vec![1; 1 << 22]), RankTooHigh, "4194304 dims");
     refused(stream.pad(&one, [(usize::MAX, usize::MAX)], 0), Overflow, "too long");
     let empty = stream.zeros::<u8>([1 << 62, 0, 1 << 62])?;

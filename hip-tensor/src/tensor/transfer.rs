@@ -85,9 +85,10 @@ impl Stream {
         source: &TensorBase<impl Storage, T>,
         elements: &mut [T],
     ) -> Result<()> {
-        // SAFETY: the elements are initialised and writable.
-        let result = unsafe { self.download_to(source, elements.as_mut_ptr().cast(), size_of_val(elements)) };
-        // SAFETY: as above. Even a failed copy may have written some.
+        self.check_transfer("download", size_of_val(elements), source.operand())?;
+        // SAFETY: the sizes agree, and the slice is borrowed until the copy has been waited for.
+        let result = self.settle(unsafe { self.start_download(source, elements.as_mut_ptr().cast()) });
+        // SAFETY: the elements are initialised and writable. Even a failed copy may have written some.
         unsafe { make_valid(elements.as_mut_ptr(), elements.len()) };
         result
     }
@@ -235,28 +236,16 @@ impl Stream {
     /// `U` is the element type, or `u8`.
     fn download_as<U: Element>(&self, source: &TensorBase<impl Storage, impl Kind>) -> Result<Vec<U>> {
         let bytes = byte_count("download", source.len(), source.dtype())?;
+        self.check_transfer("download", bytes, source.operand())?;
         let count = bytes / size_of::<U>();
         let mut elements = with_capacity::<U>("download", count)?;
-        // SAFETY: there is room for `bytes`, and a download that succeeds has written them all.
+        // SAFETY: there is room for `bytes`, the copy is waited for, and if it succeeds it has written them all.
         unsafe {
-            self.download_to(source, elements.as_mut_ptr().cast(), bytes)?;
+            self.settle(self.start_download(source, elements.as_mut_ptr().cast()))?;
             make_valid(elements.as_mut_ptr(), count);
             elements.set_len(count);
         }
         Ok(elements)
-    }
-
-    /// # Safety
-    /// `host` must have room for `bytes`.
-    unsafe fn download_to(
-        &self,
-        source: &TensorBase<impl Storage, impl Kind>,
-        host: *mut c_void,
-        bytes: usize,
-    ) -> Result<()> {
-        self.check_transfer("download", bytes, source.operand())?;
-        // SAFETY: the sizes agree, and the copy is waited for.
-        self.settle(unsafe { self.start_download(source, host) })
     }
 
     /// # Safety
