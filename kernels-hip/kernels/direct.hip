@@ -28,6 +28,15 @@ struct DirectChunk {
         return pick(row, input) + wrap(index, axis.shift[input], plan.row_length) * axis.stride[1 + input];
     }
 
+    // Whether the chunk is one stretch of the input, with room on either side for aligned loads.
+    template <class Result, int COUNT>
+    HT_INLINE bool can_shift(int input, u64 lowest) const {
+        const i64 place = i64(lowest - operands.address[1 + input]);
+        return wrap(first, plan.axis[0].shift[input], plan.row_length) + COUNT <= plan.row_length &&
+               place - Result::ACCESS >= plan.span[input].begin &&
+               place + Result::BYTES + Result::ACCESS <= plan.span[input].end;
+    }
+
     template <int WIDTH, int COUNT>
     HT_INLINE Lanes<WIDTH, COUNT> read(int input) const {
         using Result = Lanes<WIDTH, COUNT>;
@@ -36,14 +45,10 @@ struct DirectChunk {
         if (access == HT_SPLAT) return Result::splat(read_splat<WIDTH>(input));
         if constexpr (Result::SHIFTS) {
             if (access == HT_SHIFTED) {
-                const HtDirectAxis& axis = plan.axis[0];
-                const bool is_backwards = axis.stride[1 + input] < 0;
+                const bool is_backwards = plan.axis[0].stride[1 + input] < 0;
                 const u64 lowest = address(input, first) - (is_backwards ? Result::BYTES - WIDTH : 0);
-                const i64 place = i64(lowest - operands.address[1 + input]);
-                const bool is_one_stretch = wrap(first, axis.shift[input], plan.row_length) + COUNT <= plan.row_length;
-                if (is_one_stretch && place - Result::ACCESS >= plan.span[input].begin &&
-                    place + Result::BYTES + Result::ACCESS <= plan.span[input].end) {
-                    const auto lanes = Result::load_shifted(lowest, [](u64 at) { return global<Stored<Result::ACCESS>>(at); });
+                if (can_shift<Result, COUNT>(input, lowest)) {
+                    const auto lanes = Result::load_shifted(lowest, typename Result::FromDevice());
                     return is_backwards ? lanes.reversed() : lanes;
                 }
             }

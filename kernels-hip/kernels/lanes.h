@@ -2,7 +2,7 @@
 #ifndef HIP_TENSOR_LANES_H
 #define HIP_TENSOR_LANES_H
 
-#include "prelude.h"
+#include "block.h"
 
 namespace ht {
 
@@ -118,9 +118,11 @@ struct Lanes {
         return lanes;
     }
 
-    HT_INLINE static Lanes load(u64 address) {
-        return load(address, [](u64 at) { return global<Stored<ACCESS>>(at); });
-    }
+    struct FromDevice {
+        HT_INLINE Stored<ACCESS> operator()(u64 address) const { return global<Stored<ACCESS>>(address); }
+    };
+
+    HT_INLINE static Lanes load(u64 address) { return load(address, FromDevice()); }
 
     template <int WORDS>
     HT_INLINE void drop_words_if(bool wanted) {

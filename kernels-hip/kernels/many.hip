@@ -18,14 +18,15 @@ HT_INLINE void many_kernel(Block block, const HtMany& many) {
     if (block.index >= share_start(round + 1)) return;
 
     const HtFormula* formula = reinterpret_cast<const HtFormula*>(many.words + member.recipe);
+    const void* plan = formula + 1;
     // Only moves have both kernels here, to keep the code object small.
     if constexpr (Formula::IS_MOVE) {
         if (member.tiled) {
-            run_tile<Formula>(block, member.operands, *formula, *reinterpret_cast<const HtTilePlan*>(formula + 1));
+            run_tile<Formula>(block, member.operands, *formula, *static_cast<const HtTilePlan*>(plan));
             return;
         }
     }
-    run_direct<typename Formula::Member>(block, member.operands, *formula, *reinterpret_cast<const HtDirectPlan*>(formula + 1));
+    run_direct<typename Formula::Member>(block, member.operands, *formula, *static_cast<const HtDirectPlan*>(plan));
 }
 
 }  // namespace ht

@@ -146,3 +146,10 @@ fn chunk_bytes(kernel: Kernel) -> Option<(u32, u32)> {
         Kernel::General => None,
     }
 }
+
+#[test]
+#[ignore = "needs HIP_TENSOR_TARGETS=all,sm_90"]
+fn the_nvidia_object_is_small_too() {
+    let bytes = embedded("sm_90").image.len();
+    assert!(bytes < 1_500_000, "sm_90 has {bytes} bytes");
+}

@@ -1,0 +1,158 @@
+// Blocks, shared memory and entry points, on each platform.
+#ifndef HIP_TENSOR_BLOCK_H
+#define HIP_TENSOR_BLOCK_H
+
+#include "prelude.h"
+
+namespace ht {
+
+#if !HT_CPU
+extern __attribute__((shared, aligned(128))) u8 shared_memory[];
+#endif
+
+// A 16-byte copy from device memory to shared memory, both aligned.
+struct ChunkCopy {
+    bool wanted;
+    u64 address;
+    u32 place;
+};
+
+// The threads of one block. A kernel is a series of phases with barriers between them; on the CPU a
+// phase is a plain loop.
+struct Block {
+    u32 index;
+    u32 threads;
+    u8* memory;
+    u32 thread;
+
+    template <class T>
+    HT_INLINE T& shared(u32 place) const {
+        return *reinterpret_cast<T*>(memory + place);
+    }
+
+    // Shares `visit(0)` to `visit(count - 1)` among the threads.
+    template <class Visit>
+    HT_INLINE void for_each(u32 count, Visit visit) const {
+#if HT_CPU
+        for (u32 i = 0; i < count; ++i) visit(i);
+#else
+        HT_NO_UNROLL for (u32 i = thread; i < count; i += threads) visit(i);
+#endif
+    }
+
+    // Whether `for_each(count, ...)` gives this thread anything to do.
+    HT_INLINE bool takes_part(u32 count) const { return thread < count; }
+
+    template <class Visit>
+    HT_INLINE void for_each_thread(Visit visit) const {
+#if HT_CPU
+        for_each(threads, visit);
+#else
+        visit(thread);
+#endif
+    }
+
+    HT_INLINE void barrier() const {
+#if HT_AMD
+        __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
+        __builtin_amdgcn_s_barrier();
+        __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
+#elif HT_NVIDIA
+        __syncthreads();
+#endif
+    }
+
+    // Starts the copies `find(0)` to `find(count - 1)`; `finish_staging` completes them.
+    template <class Find>
+    HT_INLINE void stage(u32 count, Find find) const {
+#if HT_AMD || (HT_NVIDIA && __CUDA_ARCH__ < 800)
+        constexpr int IN_FLIGHT = 4;
+        HT_NO_UNROLL for (u32 first = thread; first < count; first += IN_FLIGHT * threads) {
+            ChunkCopy copy[IN_FLIGHT];
+            u32x4 chunk[IN_FLIGHT];
+            HT_EACH_OF(k, IN_FLIGHT) {
+                const u32 i = first + k * threads;
+                copy[k] = i < count ? find(i) : ChunkCopy{};
+                if (copy[k].wanted) chunk[k] = global<u32x4>(copy[k].address);
+            }
+            HT_EACH_OF(k, IN_FLIGHT) {
+                if (copy[k].wanted) shared<u32x4>(copy[k].place) = chunk[k];
+            }
+        }
+#else
+        for_each(count, [&](u32 i) {
+            const ChunkCopy copy = find(i);
+            if (!copy.wanted) return;
+#if HT_NVIDIA
+            const u32 place = u32(__cvta_generic_to_shared(memory)) + copy.place;
+            asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(place), "l"(copy.address));
+#else
+            shared<u32x4>(copy.place) = global<u32x4>(copy.address);
+#endif
+        });
+#endif
+    }
+
+    HT_INLINE void finish_staging() const {
+#if HT_NVIDIA && __CUDA_ARCH__ >= 800
+        asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+        barrier();
+    }
+};
+
+// A kernel may start while the one before it on the stream is ending, on cards that allow it. Each
+// thread must call this before it touches device memory.
+HT_INLINE void await_earlier_kernels() {
+#if HT_NVIDIA && __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+    // Any earlier, and many kernels would crowd in at once and spread unevenly over the card.
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+// Starts to fetch a sector that is about to be written in part. On an H100 such a write otherwise costs
+// several times as much.
+HT_INLINE void prefetch([[maybe_unused]] u64 address) {
+#if HT_NVIDIA
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+#endif
+}
+
+#if HT_AMD
+template <class Arguments>
+HT_INLINE const Arguments& arguments() {
+    return *(const Arguments*)__builtin_amdgcn_kernarg_segment_ptr();
+}
+
+HT_INLINE Block enter_block(u32 threads) {
+    return {__builtin_amdgcn_workgroup_id_x(), threads, shared_memory, __builtin_amdgcn_workitem_id_x()};
+}
+#elif HT_NVIDIA
+HT_INLINE Block enter_block(u32 threads) {
+    return {blockIdx.x, threads, shared_memory, threadIdx.x};
+}
+#endif
+
+}  // namespace ht
+
+// Defines the kernel `name`, which runs `body(block, arguments)`. The arguments are read where the
+// launch put them: a copy that is indexed at run time would go to scratch memory. A LEAN
+// kernel is held to the registers that let it fill a multiprocessor.
+#if HT_AMD
+#define HT_KERNEL(name, LEAN, Arguments, ...)                                                        \
+    extern "C" __attribute__((global, amdgpu_flat_work_group_size(1, HT_MAX_THREADS))) void name(    \
+        Arguments) {                                                                                 \
+        const Arguments& arguments = ht::arguments<Arguments>();                                     \
+        __VA_ARGS__(ht::enter_block(arguments.threads), arguments);                                  \
+    }
+#elif HT_NVIDIA
+#define HT_FULL_BLOCKS (__CUDA_ARCH__ % 100 == 0 && __CUDA_ARCH__ <= 1000 ? 2048 / HT_MAX_THREADS : 0)
+#define HT_KERNEL(name, LEAN, Arguments, ...)                                                        \
+    extern "C" __global__ __launch_bounds__(HT_MAX_THREADS, LEAN ? HT_FULL_BLOCKS : 0) void name(    \
+        const __grid_constant__ Arguments arguments) {                                               \
+        __VA_ARGS__(ht::enter_block(arguments.threads), arguments);                                  \
+    }
+#endif
+
+#endif
