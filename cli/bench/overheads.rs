@@ -122,7 +122,8 @@ fn runtime_copy(stream: &Stream, host: &mut [u8], tensor: &mut Tensor<u8>, is_up
         })
     }?;
     stream.synchronize()?;
-    Ok(api.check(status)?)
+    // SAFETY: the table is the device's own.
+    Ok(unsafe { api.check(status) }?)
 }
 
 fn table(rows: &[Row]) -> String {

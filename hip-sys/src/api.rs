@@ -25,7 +25,7 @@ macro_rules! table {
         /// [HIP runtime reference](https://rocm.docs.amd.com/projects/HIP/en/latest/).
         ///
         /// A field may be replaced, to trace or to fail a call, by a function that keeps that call's
-        /// contract. The safe methods rely on this.
+        /// contract. The methods rely on this, and so are unsafe.
         #[derive(Clone, Copy, Debug)]
         pub struct Api {
             $(

@@ -14,9 +14,11 @@
 //! ```
 //! let api = hip_sys::cpu::api();
 //! let mut count = 0;
-//! // SAFETY: `count` is a valid place for the result.
-//! api.check(unsafe { (api.hipGetDeviceCount)(&mut count) })?;
-//! assert_eq!((count, api.architecture(0)?.as_str()), (1, "cpu"));
+//! // SAFETY: the table is unchanged, and `count` is a valid place for the result.
+//! unsafe {
+//!     api.check((api.hipGetDeviceCount)(&mut count))?;
+//!     assert_eq!((count, api.architecture(0)?.as_str()), (1, "cpu"));
+//! }
 //! # Ok::<(), hip_sys::Status>(())
 //! ```
 

@@ -72,14 +72,17 @@ impl Api {
     ///
     /// # Errors
     /// The runtime's, or `hipErrorNotSupported` if it leaves no name where its layout should have one.
-    pub fn architecture(&self, ordinal: i32) -> Result<String, Status> {
+    ///
+    /// # Safety
+    /// Any function of the table that has been replaced must keep its HIP call's contract.
+    pub unsafe fn architecture(&self, ordinal: i32) -> Result<String, Status> {
         /// Room for either layout, and for a later one to grow.
         #[repr(align(8))]
         struct Properties([u8; 4096]);
 
         let mut properties = Properties([0; 4096]);
         // SAFETY: the buffer is aligned for the struct, and larger.
-        self.check(unsafe { (self.hipGetDeviceProperties)(properties.0.as_mut_ptr().cast(), ordinal) })?;
+        unsafe { self.check((self.hipGetDeviceProperties)(properties.0.as_mut_ptr().cast(), ordinal)) }?;
 
         let field = &properties.0[self.properties_layout.name_offset()..][..NAME_BYTES];
         let bare = field.split(|&byte| byte == b':' || byte == 0).next().unwrap_or_default();

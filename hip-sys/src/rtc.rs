@@ -44,7 +44,7 @@ pub fn hiprtc() -> Result<&'static Compiler, &'static LoadError> {
 fn hiprtc_candidates(runtime: &crate::Library) -> Vec<PathBuf> {
     let mut version = 0;
     // SAFETY: `version` is writable. If the call fails it stays 0, and the unversioned names are left.
-    let _ = runtime.api.check(unsafe { (runtime.api.hipRuntimeGetVersion)(&mut version) });
+    let _ = unsafe { runtime.api.check((runtime.api.hipRuntimeGetVersion)(&mut version)) };
     let (major, minor) = (version / 10_000_000, version / 100_000 % 100);
 
     let name = if cfg!(windows) {

@@ -14,8 +14,11 @@ impl Api {
     ///
     /// A failure is also cleared from the runtime. From HIP 7 it would stay there until read, and another
     /// library in the process would take it for its own.
+    ///
+    /// # Safety
+    /// Any function of the table that has been replaced must keep its HIP call's contract.
     #[inline]
-    pub fn check(&self, code: hipError_t) -> Result<(), Status> {
+    pub unsafe fn check(&self, code: hipError_t) -> Result<(), Status> {
         if code == hipSuccess {
             return Ok(());
         }

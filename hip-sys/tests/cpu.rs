@@ -65,7 +65,8 @@ fn launch_add(stream: hipStream_t, counters: *mut u32, blocks: usize, amount: u3
 fn describes_one_device() {
     let api = cpu::api();
     assert_eq!(get!(hipGetDeviceCount()), 1);
-    assert_eq!(api.architecture(0).unwrap(), "cpu");
+    // SAFETY: the table is unchanged.
+    assert_eq!(unsafe { api.architecture(0) }.unwrap(), "cpu");
     // SAFETY: the table is unchanged.
     assert_eq!(unsafe { api.error_name(api.architecture(1).unwrap_err()) }, "hipErrorInvalidDevice");
     assert!(get!(hipDeviceGetAttribute(hipDeviceAttributeMultiprocessorCount, 0)) >= 1);

@@ -144,7 +144,8 @@ impl Platform {
                 fetch(|flag| hip!(api, hipDeviceGetAttribute(flag, hipDeviceAttributeIntegrated, ordinal)))?,
             )
         };
-        let architecture = match api.architecture(ordinal) {
+        // SAFETY: a device's table is a runtime's own, or one that its caller vouched for.
+        let architecture = match unsafe { api.architecture(ordinal) } {
             Ok(architecture) => architecture,
             Err(Status(code)) => {
                 super::checked(api, "hipGetDeviceProperties", code).map(|()| String::new())?

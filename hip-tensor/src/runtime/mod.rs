@@ -47,12 +47,13 @@ pub(crate) fn checked(
     call: &'static str,
     code: hip_sys::hipError_t,
 ) -> crate::Result<()> {
-    api.check(code).map_err(|status| {
+    // SAFETY: the table is one of ours, or `Device::with_api`'s caller vouches for it.
+    unsafe { api.check(code) }.map_err(|status| {
         let kind = match code {
             hip_sys::hipErrorOutOfMemory => crate::ErrorKind::OutOfMemory,
             _ => crate::ErrorKind::Hip(code),
         };
-        // SAFETY: the table is one of ours, or `Device::with_api`'s caller vouches for it.
+        // SAFETY: as above.
         crate::Error::new(kind, call, unsafe { api.error_name(status) })
     })
 }

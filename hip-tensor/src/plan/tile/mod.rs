@@ -200,7 +200,7 @@ impl<'a> Tiling<'a> {
         if self.cut_alignment() < SECTOR && !self.is_spread() {
             // Runs that continue each other within a box still split the sector between them.
             let joins = self.runs().saturating_sub(output.count) as f32;
-            work.traffic += work.blocks * joins * tuning.costs.split_sector / 2.0;
+            work.traffic += work.blocks * joins * tuning.costs.split_sector;
         }
 
         let stores = self.runs() * self.chunks_per_run();

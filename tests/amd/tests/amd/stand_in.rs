@@ -112,10 +112,10 @@ fn another_device_may_be_current_and_stays_so() {
         for (current, used) in [(0, 1), (1, 0)] {
             let mut afterwards: c_int = -1;
             // SAFETY: both ordinals exist.
-            api.check(unsafe { (api.hipSetDevice)(current) }).unwrap();
+            unsafe { api.check((api.hipSetDevice)(current)) }.unwrap();
             answers.push(exercise(Device::open(Platform::Amd, used)?)?);
             // SAFETY: the pointer is a place for the result.
-            api.check(unsafe { (api.hipGetDevice)(&mut afterwards) }).unwrap();
+            unsafe { api.check((api.hipGetDevice)(&mut afterwards)) }.unwrap();
             assert_eq!(afterwards, current);
         }
         Ok(answers.join(", "))

@@ -16,7 +16,7 @@ fn each_version_describes_its_cards_in_its_own_layout() {
         start(&format!("version={version} {TWO_CARDS}"));
         let api = hip_stand_in::api();
         assert_eq!(api.properties_layout, layout);
-        assert_eq!([0, 1].map(|card| api.architecture(card).unwrap()), ["gfx942", "gfx1036"]);
+        assert_eq!([0, 1].map(|card| unsafe { api.architecture(card) }.unwrap()), ["gfx942", "gfx1036"]);
         assert_eq!(
             [0, 1].map(|card| get!(hipDeviceGetAttribute(hipDeviceAttributeWarpSize, card))),
             [64, 32]
@@ -74,7 +74,10 @@ fn the_real_loader_takes_the_library_for_hip() {
         shared::reset(&format!("version={version} {TWO_CARDS}"));
         unsafe { shared::set_kernels(&KERNELS) };
         let api = unsafe { amd::open(&shared::path()) }.unwrap().api;
-        assert_eq!((api.properties_layout, api.architecture(1).unwrap().as_str()), (layout, "gfx1036"));
+        assert_eq!(
+            (api.properties_layout, unsafe { api.architecture(1) }.unwrap().as_str()),
+            (layout, "gfx1036")
+        );
 
         let mut block = null_mut();
         unsafe { (api.hipMalloc)(&mut block, 1) };
