@@ -64,7 +64,7 @@ pub(crate) struct Costs {
 const IN_ORDER: [usize; 8] = [0, 1, 2, 3, 4, 5, 6, 7];
 
 /// Measured on an H100. The costs, and the instruction counts beside each kernel's plan, were fitted to the times of
-/// every candidate plan of about 400 cases, so that the cheapest is as near the fastest as can be.
+/// every candidate plan of over 300 cases, so that the cheapest is as near the fastest as can be.
 const H100: Tuning = Tuning {
     name: "nvidia",
     direct_threads: 256,
