@@ -1,4 +1,5 @@
-//! `hip-tensor info`: what is installed and what is built in. It opens no device, so it works where that fails.
+//! `hip-tensor info`: what is installed and what is built in. It opens no device, so it works where that
+//! fails.
 
 use std::process::ExitCode;
 

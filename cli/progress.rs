@@ -6,7 +6,8 @@ use serde::Serialize;
 
 use crate::{note, print};
 
-/// A bar on a terminal, which is cleared when this is dropped. It is drawn only between cases, never while one is timed.
+/// A bar on a terminal, which is cleared when this is dropped. It is drawn only between cases, never while
+/// one is timed.
 pub struct Progress {
     bar: ProgressBar,
     writes_lines: bool,

@@ -10,12 +10,14 @@ use super::{Action, Case, Task};
 const SECTOR: usize = 32;
 
 impl Case {
-    /// Each distinct input element read once; each output element written, and read if the operation reads it.
+    /// Each distinct input element read once; each output element written, and read if the operation reads
+    /// it.
     pub fn bytes(&self) -> Result<usize> {
         self.tasks.iter().map(|task| task.traffic(Extent::of_elements)).sum()
     }
 
-    /// What any kernel must move where views leave gaps: whole sectors, and a read of each one partly written.
+    /// What any kernel must move where views leave gaps: whole sectors, and a read of each one partly
+    /// written.
     pub fn true_bytes(&self) -> Result<usize> {
         self.tasks.iter().map(|task| task.traffic(Extent::of_sectors)).sum()
     }

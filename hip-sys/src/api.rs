@@ -36,8 +36,8 @@ macro_rules! table {
             pub hipGetDeviceProperties: Function<PFN_hipGetDeviceProperties>,
             /// The layout that `hipGetDeviceProperties` writes.
             pub properties_layout: PropertiesLayout,
-            /// `hipModuleLaunchKernel`, but the kernel may start before the one ahead of it has ended, and must
-            /// itself wait before it touches memory. This is NVIDIA's programmatic dependent launch, for
+            /// `hipModuleLaunchKernel`, but the kernel may start before the one ahead of it has ended, and
+            /// must itself wait before it touches memory. This is NVIDIA's programmatic dependent launch, for
             /// `sm_90` and later; HIP has none.
             pub launch_overlapping: Option<Function<PFN_hipModuleLaunchKernel>>,
         }

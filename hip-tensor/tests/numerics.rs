@@ -49,7 +49,8 @@ fn every_narrow_value_through_every_cast() {
     }
 }
 
-/// The midpoints between neighbouring values of `to`: all of them for a narrow type, else some in each binade.
+/// The midpoints between neighbouring values of `to`: all of them for a narrow type, else some in each
+/// binade.
 fn midpoints(to: DType) -> Vec<f64> {
     let Some(format) = Format::of(to) else {
         let powers = (0..=64).flat_map(|bit| [-1.5, -0.5, 0.5].map(|near| 2f64.powi(bit) + near));

@@ -9,8 +9,8 @@ use super::{chance, pick};
 use crate::case::Operand;
 use crate::case::operand::Step;
 
-/// A shape of 2^20 to 2^29 elements, mixing tiny, odd and round lengths. The last one drawn takes what is left,
-/// which may be huge.
+/// A shape of 2^20 to 2^29 elements, mixing tiny, odd and round lengths. The last one drawn takes what is
+/// left, which may be huge.
 pub fn lengths(rng: &mut Rng, rank: usize) -> Vec<usize> {
     let mut bits_left = 20.0 + 9.0 * rng.f64();
     let mut shape = Vec::new();
@@ -55,7 +55,8 @@ pub fn output(rng: &mut Rng, dtype: DType, shape: &[usize]) -> Operand {
     viewed(rng, dtype, shape, &[(0.1, permute), (0.04, flip), (0.12, slice), (0.04, lay_out)])
 }
 
-/// Draws a step that ends in the operand's shape, and changes that shape to the one that the step starts from.
+/// Draws a step that ends in the operand's shape, and changes that shape to the one that the step starts
+/// from.
 type Undo = fn(&mut Rng, &mut Operand) -> Step;
 
 /// `steps` go from the last to the first, each with its probability.

@@ -57,8 +57,8 @@ fn data_type(dtype: DType) -> [u8; 4] {
     [code, 8 * dtype.size() as u8, low, high]
 }
 
-/// Takes a tensor from another library. Its deleter runs when the last view of it is dropped, once all work on it
-/// has finished; or at once, if it is refused.
+/// Takes a tensor from another library. Its deleter runs when the last view of it is dropped, once all work
+/// on it has finished; or at once, if it is refused.
 ///
 /// # Safety
 /// - `tensor` is a valid `DLManagedTensorVersioned` that the caller owns, whose deleter may run on any thread.
@@ -142,10 +142,11 @@ struct Exported {
     view: SharedView<Dyn>,
 }
 
-/// Gives a view to another library, which will use it on `stream`. The memory lives until its deleter is called.
+/// Gives a view to another library, which will use it on `stream`. The memory lives until its deleter is
+/// called.
 ///
-/// `stream` waits for the work that has used the view so far. The other library may use the tensor only on that
-/// stream; this crate knows nothing of that work, so the deleter waits for the whole device. During a
+/// `stream` waits for the work that has used the view so far. The other library may use the tensor only on
+/// that stream; this crate knows nothing of that work, so the deleter waits for the whole device. During a
 /// [`Stream::capture`] on that device, the wait and the release are put off until it ends.
 pub fn export<T: Kind>(stream: &Stream, view: SharedView<T>) -> Result<NonNull<ManagedTensor>> {
     let view = view.into_dyn();

@@ -24,7 +24,8 @@ impl Stream {
         if let Some(elements) = array.as_slice() {
             return self.upload(elements, array.shape());
         }
-        // An array that is packed in another order is uploaded as it lies, and reordered at the device's speed.
+        // An array that is packed in another order is uploaded as it lies, and reordered at the device's
+        // speed.
         let Some(memory) = array.as_slice_memory_order() else {
             let mut packed = with_capacity("upload_array", array.len())?;
             array.iter().for_each(|&element| packed.push(element));

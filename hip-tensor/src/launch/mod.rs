@@ -77,8 +77,8 @@ impl Stream {
         if members.is_empty() {
             return Ok(());
         }
-        // SAFETY: the device is current within `submit`. Each plan was made for its operands' layouts, which lie
-        // within their buffers, and stays inside those layouts.
+        // SAFETY: the device is current within `submit`. Each plan was made for its operands' layouts, which
+        // lie within their buffers, and stays inside those layouts.
         self.submit_sorted(&touched, |stream| unsafe {
             match &mut members[..] {
                 [member] => member.launch(self.device(), stream),

@@ -95,8 +95,8 @@ impl Stream {
         })
     }
 
-    /// Runs a prepared operation. Bounds, overlap and alignment are checked again; operands that are less well
-    /// aligned than those it was prepared for get a plan of their own.
+    /// Runs a prepared operation. Bounds, overlap and alignment are checked again; operands that are less
+    /// well aligned than those it was prepared for get a plan of their own.
     pub fn run_prepared(&self, prepared: &Prepared, inputs: &[Input], outputs: &[Output]) -> Result<()> {
         let Prepared { device, request, formula, operands: planned, plan } = prepared;
         let (name, given, wanted) =

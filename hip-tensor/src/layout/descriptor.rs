@@ -4,8 +4,8 @@ use super::Layout;
 
 /// A view, packed to be passed by value to a kernel.
 ///
-/// In HIP it is `HtDescriptor`, from [`DESCRIPTOR_HEADER`](crate::DESCRIPTOR_HEADER), and `ht_at<T>(view, i)` is
-/// element `i` of its row-major sequence.
+/// In HIP it is `HtDescriptor`, from [`DESCRIPTOR_HEADER`](crate::DESCRIPTOR_HEADER), and `ht_at<T>(view, i)`
+/// is element `i` of its row-major sequence.
 pub type Descriptor = kernels_hip::HtDescriptor;
 
 impl Layout {

@@ -1,7 +1,8 @@
 //! Whether views share memory.
 //!
 //! Both questions here come down to this: can `sum(step * x)` hit a target, with each `x` from 0 to a bound?
-//! That is hard in general but easy for what slicing makes, so the search gives up after a while and says yes.
+//! That is hard in general but easy for what slicing makes, so the search gives up after a while and says
+//! yes.
 
 use std::cmp::Reverse;
 use std::ops::Range;
@@ -46,8 +47,8 @@ impl Layout {
     pub(crate) fn may_repeat_positions(&self) -> bool {
         let mut terms: Vec<Term> = self.dims().filter(|dim| dim.len > 1).map(Term::of).collect();
         terms.sort_by_key(|term| term.step);
-        // Take the dim of largest stride in which the two differ. There they differ by at least 1, and in each
-        // smaller dim by any amount in either direction.
+        // Take the dim of largest stride in which the two differ. There they differ by at least 1, and in
+        // each smaller dim by any amount in either direction.
         !self.is_empty()
             && terms.iter().enumerate().any(|(smaller, largest)| {
                 let smaller = &terms[..smaller];

@@ -184,7 +184,8 @@ macro_rules! operators {
 /// Inputs broadcast to the output's shape. Floats compute in f32 (f64 in f64), each step rounded on its own;
 /// integers wrap.
 impl Stream {
-    /// `y = value`, for every type. An integer type must hold the value exactly. This is MIOpen's `SetTensor`.
+    /// `y = value`, for every type. An integer type must hold the value exactly. This is MIOpen's
+    /// `SetTensor`.
     ///
     /// ```
     /// # let stream = hip_tensor::Device::best()?.stream()?;

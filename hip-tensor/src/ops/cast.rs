@@ -150,8 +150,8 @@ impl Stream {
         self.produce("cast", dtype, x.shape(), |output| Op::cast(options, x, output))
     }
 
-    /// `y = convert(x * scale + bias)` in f32, where `scale` and `bias` are f32 tensors: normalising an image, or
-    /// quantising by channel. An `alpha` in `options` multiplies `x` first, in f32.
+    /// `y = convert(x * scale + bias)` in f32, where `scale` and `bias` are f32 tensors: normalising an
+    /// image, or quantising by channel. An `alpha` in `options` multiplies `x` first, in f32.
     ///
     /// ```
     /// # use hip_tensor::Cast;

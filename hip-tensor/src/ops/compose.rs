@@ -246,7 +246,8 @@ impl Stream {
         self.run(&Op::stack(inputs, dim, output)?)
     }
 
-    /// Surrounds the input with `value`. `widths` has a (before, after) for each of the last dims, in their order.
+    /// Surrounds the input with `value`. `widths` has a (before, after) for each of the last dims, in their
+    /// order.
     ///
     /// ```
     /// # let stream = hip_tensor::Device::best()?.stream()?;

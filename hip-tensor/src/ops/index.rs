@@ -137,8 +137,8 @@ impl Stream {
 
     /// Copies index `i` of the source's dim to index `indices[i]` of the destination's: a paged cache update.
     ///
-    /// An index out of range touches nothing, and makes the stream's next wait fail. Where indices repeat, each
-    /// element gets one of the values meant for it. The source may have up to 2^40 elements.
+    /// An index out of range touches nothing, and makes the stream's next wait fail. Where indices repeat,
+    /// each element gets one of the values meant for it. The source may have up to 2^40 elements.
     ///
     /// ```
     /// # let stream = hip_tensor::Device::best()?.stream()?;

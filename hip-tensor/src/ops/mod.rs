@@ -1,5 +1,5 @@
-//! The operations. In each file, [`Op`]'s constructors check the arguments, and [`Stream`](crate::Stream)'s methods
-//! run them.
+//! The operations. In each file, [`Op`]'s constructors check the arguments, and [`Stream`](crate::Stream)'s
+//! methods run them.
 
 mod arithmetic;
 mod cast;

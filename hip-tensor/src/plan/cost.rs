@@ -1,59 +1,10 @@
 //! The cost model. A cost is the bytes of memcpy traffic that would take as long.
 
-use kernels_hip::{Compute, HT_SECTOR_BYTES};
-use smallvec::SmallVec;
+use kernels_hip::Compute;
 
 use super::Tuning;
 use super::problem::Problem;
-use crate::MAX_RANK;
-
-pub(super) const SECTOR: usize = HT_SECTOR_BYTES as usize;
-pub(super) const LINE: usize = 128;
-
-/// A box's size along each axis.
-pub(super) type Extents = [usize; MAX_RANK];
-
-pub(super) type Axes = SmallVec<[usize; MAX_RANK]>;
-
-/// The memory that one operand has in a box, as stretches that are cheapest to read whole.
-pub(super) struct Runs {
-    /// The axes along which a run lies.
-    pub run_axes: Axes,
-    /// The axes that number the runs, by rising stride.
-    pub row_axes: Axes,
-    pub bytes: usize,
-    pub count: usize,
-    /// The axis along which a larger box would have longer runs.
-    pub grows_along: Option<usize>,
-}
-
-impl Runs {
-    pub fn of(problem: &Problem, side: usize, extents: &Extents) -> Self {
-        let stride = |axis: usize| problem.axis(side, axis).stride.unsigned_abs();
-        let mut axes: Axes = (0..problem.rank()).filter(|&axis| stride(axis) != 0).collect();
-        axes.sort_by_key(|&axis| stride(axis));
-
-        let (run_axes, row_axes) = Default::default();
-        let mut runs = Self { run_axes, row_axes, bytes: problem.width(side), count: 1, grows_along: None };
-        for axis in axes {
-            // A gap within a sector is fetched anyway, so it ends a run only where it is costly: between long
-            // runs of the output. After an axis that the box has cut comes no gap but the rest of that axis.
-            let ends_run = runs.grows_along.is_some() || side == 0 && runs.bytes >= LINE;
-            let gap = if ends_run { 0 } else { SECTOR - 1 };
-            if runs.row_axes.is_empty() && stride(axis) <= runs.bytes + gap {
-                runs.bytes += (extents[axis] - 1) * stride(axis);
-                runs.run_axes.push(axis);
-                if extents[axis] < problem.len(axis) {
-                    runs.grows_along.get_or_insert(axis);
-                }
-            } else if extents[axis] > 1 {
-                runs.count *= extents[axis];
-                runs.row_axes.push(axis);
-            }
-        }
-        runs
-    }
-}
+use super::runs::{Extents, LINE, Runs, SECTOR};
 
 /// What a plan asks of the device.
 #[derive(Clone, Copy, Default)]
@@ -73,6 +24,9 @@ pub(super) struct Work {
 const ARITHMETIC: f32 = 15.0;
 /// A block's split sectors are all read at once, and every this many make each about twice as dear.
 const SPLIT_BURST: f32 = 230.0;
+const LARGE_BLOCK_BYTES: f32 = 32768.0;
+/// What the runtime takes of shared memory for each block.
+const RESERVED_SHARED_BYTES: usize = 1024;
 
 impl Work {
     /// Counts the traffic of one operand, which has `runs` in each box of `steps`.
@@ -106,10 +60,8 @@ impl Work {
         };
         let start = (1.0 + misaligned(LINE)) * if side == 0 { costs.output_run } else { costs.input_run };
         self.traffic += if side == 0 {
-            count
-                * (bytes
-                    + start
-                    + misaligned(SECTOR) * costs.split_sector * (1.0 + runs.count as f32 / SPLIT_BURST))
+            let splitting = misaligned(SECTOR) * costs.split_sector * (1.0 + runs.count as f32 / SPLIT_BURST);
+            count * (bytes + start + splitting)
         } else if axes().any(|(dim, step)| dim.stride == 0 && step < dim.len) {
             problem.distinct_bytes(side) as f32 + count * (bytes + 2.0 * start) * costs.repeated_byte
         } else {
@@ -120,16 +72,18 @@ impl Work {
     pub fn cost(&self, problem: &Problem, tuning: &Tuning) -> f32 {
         let (costs, units) = (&tuning.costs, &tuning.units);
         let bytes: usize = (0..problem.sides.len()).map(|side| problem.distinct_bytes(side)).sum();
-        let traffic = self.traffic * if 2 * bytes < 5 * tuning.cache_bytes { costs.cached_byte } else { 1.0 };
-        let memory = traffic * (1.0 + costs.large_block * traffic / self.blocks / 32768.0);
+        // Read once and written once, more fits than `cache_bytes` alone.
+        let stays_cached = bytes < tuning.cache_bytes * 5 / 2;
+        let traffic = self.traffic * if stays_cached { costs.cached_byte } else { 1.0 };
+        let memory = traffic * (1.0 + costs.large_block * traffic / self.blocks / LARGE_BLOCK_BYTES);
 
         let arithmetic = if matches!(problem.compute, Compute::Move(_)) { 0.0 } else { ARITHMETIC };
         let starting = costs.first_instructions * self.blocks * self.threads as f32;
         let instructions = starting + self.instructions + arithmetic * problem.elements() as f32;
         let life =
             costs.latency + costs.instruction_latency * instructions / self.blocks / self.threads as f32;
-        let resident =
-            (units.shared_bytes / (self.shared_bytes + 1024)).min(units.threads / self.threads as usize);
+        let resident = (units.shared_bytes / (self.shared_bytes + RESERVED_SHARED_BYTES))
+            .min(units.threads / self.threads as usize);
         let waiting = life * self.blocks / (resident * units.count) as f32;
 
         // These overlap, but not perfectly; and nothing hides the last block.

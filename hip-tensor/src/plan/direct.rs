@@ -3,8 +3,9 @@
 use bytemuck::Zeroable;
 use kernels_hip::*;
 
-use super::cost::{Extents, LINE, Runs, SECTOR, Work};
+use super::cost::Work;
 use super::problem::Problem;
+use super::runs::{Extents, LINE, Runs, SECTOR};
 use super::{Method, Piece, Shape, Tuning, divisor};
 use crate::MAX_RANK;
 
@@ -26,6 +27,7 @@ impl<'a> Rows<'a> {
         let mut rows = Self { problem, tuning, lanes, row_axis: 0, is_spread: false };
         if rows.access(0) != HT_VECTOR || problem.is_indexed_along(0) {
             rows.is_spread = true;
+            // Of the axes that fill their chunks to three quarters, or else best, the innermost.
             let fill = |axis| (4 * problem.len(axis) / problem.len(axis).next_multiple_of(lanes)).min(3);
             // The elements of a chunk share one index.
             let axes = (0..problem.rank()).filter(|&axis| !problem.is_indexed_along(axis));
@@ -91,8 +93,8 @@ impl<'a> Rows<'a> {
         extents
     }
 
-    /// Whether it is a blend that streams long rows in whole vectors. No tiling beats that, though the model, which
-    /// does not know whether the output is read too, may think so.
+    /// Whether it is a blend that streams long rows in whole vectors. No tiling beats that, though the model,
+    /// which does not know whether the output is read too, may think so.
     pub fn is_ideal(&self) -> bool {
         let problem = self.problem;
         let is_read_once =

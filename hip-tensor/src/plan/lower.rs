@@ -8,8 +8,8 @@ use super::problem::{Problem, Side};
 use super::{Request, Shape, Task};
 use crate::layout::{Dim, common_dims, flatten_dims};
 
-/// Rows shorter than this are padded as they are copied. Their borders share sectors with the rest, and writing
-/// those apart would cost more than the copy.
+/// Rows shorter than this are padded as they are copied. Their borders share sectors with the rest, and
+/// writing those apart would cost more than the copy.
 const SHORT_ROW_BYTES: usize = 2048;
 
 /// `None` if only the general kernel can do it.

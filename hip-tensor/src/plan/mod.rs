@@ -8,6 +8,7 @@ mod cost;
 mod direct;
 mod lower;
 mod problem;
+mod runs;
 mod tile;
 mod tuning;
 

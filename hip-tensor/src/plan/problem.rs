@@ -106,7 +106,8 @@ impl Problem {
         self.sides.iter().map(|side| (side.slot, side.offset)).collect()
     }
 
-    /// Whether a side is broadcast along `axis`, and in the output's order leaves the cache between two readings.
+    /// Whether a side is broadcast along `axis`, and in the output's order leaves the cache between two
+    /// readings.
     pub fn is_read_again(&self, side: usize, axis: usize, tuning: &Tuning) -> bool {
         let distinct = (0..axis).map(|inner| self.axis(side, inner)).filter(|dim| dim.stride != 0);
         self.axis(side, axis).stride == 0

@@ -16,8 +16,8 @@ pub(crate) struct Tuning {
     pub units: Units,
     /// The 4-byte banks of shared memory.
     pub banks: usize,
-    /// For 16-byte reads of shared memory: the groups of four lanes, in an order in which those that are served
-    /// together are neighbours.
+    /// For 16-byte reads of shared memory: the groups of four lanes, in an order in which those that are
+    /// served together are neighbours.
     pub wide_read_order: [usize; 8],
     pub costs: Costs,
 }
@@ -55,16 +55,16 @@ pub(crate) struct Costs {
     pub chunk: f32,
     /// The life of a block that does nothing but wait for memory.
     pub latency: f32,
-    /// What each thread spends before it starts on its plan.
-    pub first_instructions: f32,
     /// What each instruction of a thread adds to that life.
     pub instruction_latency: f32,
+    /// The instructions that each thread runs before it starts on its plan.
+    pub first_instructions: f32,
 }
 
 const IN_ORDER: [usize; 8] = [0, 1, 2, 3, 4, 5, 6, 7];
 
-/// Measured on an H100. The costs, and the instruction counts beside each kernel's plan, were fitted to the times of
-/// every candidate plan of over 300 cases, so that the cheapest is as near the fastest as can be.
+/// Measured on an H100. The costs, and the instruction counts beside each kernel's plan, were fitted to the
+/// times of every candidate plan of over 300 cases, so that the cheapest is as near the fastest as can be.
 const H100: Tuning = Tuning {
     name: "nvidia",
     direct_threads: 256,
@@ -90,8 +90,8 @@ const H100_COSTS: Costs = Costs {
     scattered_line: 6.9,
     chunk: 3.5,
     latency: 1.2e6,
-    first_instructions: 0.0,
     instruction_latency: 1.06e4,
+    first_instructions: 0.0,
 };
 
 static NVIDIA: Tuning = H100;
@@ -158,8 +158,8 @@ static CPU: Tuning = Tuning {
 impl Tuning {
     pub const ALL: [&Self; 6] = [&CDNA, &CDNA4, &RDNA, &RDNA4, &NVIDIA, &CPU];
 
-    /// The numbers for pieces that share a launch. All have one block size, and each block first has to find its
-    /// plan, which favours large blocks.
+    /// The numbers for pieces that share a launch. All have one block size, and each block first has to find
+    /// its plan, which favours large blocks.
     pub fn for_members(&self) -> Self {
         let costs = Costs { latency: 2.0 * self.costs.latency, first_instructions: 150.0, ..self.costs };
         Self { tile_threads: &self.tile_threads[self.tile_threads.len() - 1..], costs, ..*self }

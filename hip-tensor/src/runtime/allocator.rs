@@ -1,7 +1,8 @@
 //! A cache of device memory over `hipMalloc`.
 //!
-//! `hipFree` waits for the whole device, and `hipMallocAsync` has lost data on several ROCm releases. So freed
-//! blocks stay here with their uses, and whoever writes one next is ordered after those like any other writer.
+//! `hipFree` waits for the whole device, and `hipMallocAsync` has lost data on several ROCm releases. So
+//! freed blocks stay here with their uses, and whoever writes one next is ordered after those like any other
+//! writer.
 
 use std::collections::BTreeMap;
 use std::mem;
@@ -143,8 +144,8 @@ impl Device {
 
     /// Gives the cached memory back to the runtime, after waiting for the work that last used it.
     ///
-    /// This also happens when an allocation finds the device full. During a capture on the device, the memory goes
-    /// back only when that ends.
+    /// This also happens when an allocation finds the device full. During a capture on the device, the memory
+    /// goes back only when that ends.
     pub fn trim(self) -> Result<()> {
         let cache = &self.state().allocator.0;
         let cached = {

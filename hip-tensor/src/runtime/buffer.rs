@@ -130,7 +130,8 @@ impl Uses {
         self.conflicts(Access::Write).try_for_each(Use::wait)
     }
 
-    /// Drops `value` once all uses have finished. If that cannot be known, it is leaked: the device may need it.
+    /// Drops `value` once all uses have finished. If that cannot be known, it is leaked: the device may need
+    /// it.
     pub fn release<T>(&self, value: T) {
         if self.wait().or_else(|_| self.wait()).is_err() {
             mem::forget(value);

@@ -38,7 +38,8 @@ impl Captures {
         work()
     }
 
-    /// Does `work` now, or when the last capture ends. Its result is dropped unlocked, and so may come back here.
+    /// Does `work` now, or when the last capture ends. Its result is dropped unlocked, and so may come back
+    /// here.
     pub fn when_none<R: Send + 'static>(&self, work: impl FnOnce() -> R + Send + 'static) {
         let _result = {
             let mut state = lock(&self.0);

@@ -27,8 +27,8 @@ pub struct Graph {
 impl Stream {
     /// Records the work that `record` gives to a private stream, without running it.
     ///
-    /// Operations, batches and users' kernels can be recorded; transfers, events and waits cannot. A tensor made
-    /// while recording holds zeros until the first replay.
+    /// Operations, batches and users' kernels can be recorded; transfers, events and waits cannot. A tensor
+    /// made while recording holds zeros until the first replay.
     ///
     /// ```
     /// # let stream = hip_tensor::Device::best()?.stream()?;
@@ -78,8 +78,8 @@ impl Stream {
 
     /// Runs a graph. It is ordered against other uses of its tensors like any operation.
     ///
-    /// An index out of range fails this stream's next wait. If several streams have replayed the graph and not
-    /// waited since, the first of them to wait gets the error.
+    /// An index out of range fails this stream's next wait. If several streams have replayed the graph and
+    /// not waited since, the first of them to wait gets the error.
     pub fn replay(&self, graph: &Graph) -> Result<()> {
         self.require_no_capture("replay")?;
         require!(

@@ -86,7 +86,8 @@ impl Kernels {
     }
 
     /// # Safety
-    /// The device must be current, and `arguments` must be the kernel's, and describe memory that is there to use.
+    /// The device must be current, and `arguments` must be the kernel's, and describe memory that is there to
+    /// use.
     #[inline]
     pub unsafe fn launch<A>(
         &self,

@@ -28,7 +28,8 @@ impl<T: Element> Pinned<T> {
             return Ok(Self { elements: Raw(ptr::dangling_mut()), len, _memory: None });
         }
         let flags = hipHostMallocPortable | hipHostMallocMapped;
-        // SAFETY: the call makes a block of `bytes`, aligned for any type; zero is a value of every element type.
+        // SAFETY: the call makes a block of `bytes`, aligned for any type; zero is a value of every element
+        // type.
         unsafe {
             let memory = Handle::new(device, Resource::PinnedMemory, |block| {
                 hip!(device.api(), hipHostMalloc(block, bytes, flags))

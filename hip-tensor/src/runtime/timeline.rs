@@ -135,7 +135,8 @@ impl Use {
         Ok(())
     }
 
-    /// Whether it is known to have finished. Only a stream that is gone is asked: it can tell us no other way.
+    /// Whether it is known to have finished. Only a stream that is gone is asked: it can tell us no other
+    /// way.
     pub fn is_finished(&self) -> bool {
         let state = lock(&self.timeline.state);
         let last = state.latest.as_ref().filter(|_| state.stream.is_none());

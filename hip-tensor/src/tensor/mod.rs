@@ -27,11 +27,12 @@ pub type ViewMut<'a, T> = TensorBase<BorrowedMut<'a>, T>;
 /// Borrows cannot show that an output and an input are disjoint here, so each operation checks it.
 pub type SharedView<T> = TensorBase<Shared, T>;
 
-/// Elements of type `T` on a device, held as `S` says: see [`Tensor`], [`View`], [`ViewMut`] and [`SharedView`].
+/// Elements of type `T` on a device, held as `S` says: see [`Tensor`], [`View`], [`ViewMut`] and
+/// [`SharedView`].
 ///
-/// With [`Dyn`] for `T` the element type is a run-time value, and every operation works the same. Making a view
-/// costs no device work; operations, which are methods of [`Stream`](crate::Stream), read and write any view in
-/// one pass.
+/// With [`Dyn`] for `T` the element type is a run-time value, and every operation works the same. Making a
+/// view costs no device work; operations, which are methods of [`Stream`](crate::Stream), read and write any
+/// view in one pass.
 ///
 /// An output cannot also be borrowed as an input:
 ///

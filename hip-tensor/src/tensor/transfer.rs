@@ -239,7 +239,8 @@ impl Stream {
         self.check_transfer("download", bytes, source.operand())?;
         let count = bytes / size_of::<U>();
         let mut elements = with_capacity::<U>("download", count)?;
-        // SAFETY: there is room for `bytes`, the copy is waited for, and if it succeeds it has written them all.
+        // SAFETY: there is room for `bytes`, the copy is waited for, and if it succeeds it has written them
+        // all.
         unsafe {
             self.settle(self.start_download(source, elements.as_mut_ptr().cast()))?;
             make_valid(elements.as_mut_ptr(), count);

@@ -57,7 +57,8 @@ macro_rules! view_methods {
             $whole.laid_out(|layout| layout.flip(dims))
         }
 
-        /// Moves the elements of each of `dims` forward by its shift, wrapping round. The result is read-only.
+        /// Moves the elements of each of `dims` forward by its shift, wrapping round. The result is
+        /// read-only.
         #[doc = example!("roll([1], [1])", "[2, 3]", "[3, 1, 2, 6, 4, 5]")]
         pub fn roll($($receiver)+, shifts: impl AsRef<[i64]>, dims: impl AsRef<[isize]>) -> Result<$view<$($life,)? T>> {
             $whole.laid_out(|layout| layout.roll(shifts, dims))
@@ -118,7 +119,8 @@ macro_rules! view_methods {
             $whole.laid_out(|layout| layout.reshape(shape))
         }
 
-        /// Your own lengths and strides, and an offset from the start of the buffer, checked against the buffer.
+        /// Your own lengths and strides, and an offset from the start of the buffer, checked against the
+        /// buffer.
         #[doc = example!("strided([2, 2], [3, -1], 1)", "[2, 2]", "[2, 1, 5, 4]")]
         pub fn strided($($receiver)+, shape: impl AsRef<[usize]>, strides: impl AsRef<[isize]>, offset: usize) -> Result<$view<$($life,)? T>> {
             $whole.laid_out(|_| Layout::strided(shape, strides, offset))?.checked("strided")

@@ -29,9 +29,8 @@ impl Tiling<'_> {
         let passes = |shift: u32, places: &[usize]| {
             let mut readers = [0u8; MAX_BANKS];
             for &place in places {
-                readers
-                    [(place ^ (place >> shift & HT_SWIZZLE_MASK as usize)) >> unit.ilog2() & (banks - 1)] +=
-                    1;
+                let swizzled = place ^ (place >> shift & HT_SWIZZLE_MASK as usize);
+                readers[(swizzled >> unit.ilog2()) & (banks - 1)] += 1;
             }
             u32::from(readers.into_iter().max().unwrap_or(0))
         };

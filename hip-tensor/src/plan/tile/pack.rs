@@ -4,7 +4,7 @@ use bytemuck::Zeroable;
 use kernels_hip::*;
 
 use super::Tiling;
-use crate::plan::cost::{Axes, SECTOR};
+use crate::plan::runs::{Axes, SECTOR};
 use crate::plan::{Method, Piece, divisor};
 
 /// The swizzle moves bytes within blocks of this size.
@@ -51,7 +51,8 @@ impl Tiling<'_> {
         self.shared_memory().bytes
     }
 
-    /// Boxes go in the output's order, except that those that read the same sectors go while these are cached.
+    /// Boxes go in the output's order, except that those that read the same sectors go while these are
+    /// cached.
     fn grid_axes(&self) -> Axes {
         let problem = self.problem;
         let repeats = |axis| problem.inputs().any(|side| problem.is_read_again(side, axis, self.tuning));

@@ -4,8 +4,9 @@ use smallvec::SmallVec;
 
 use super::Tiling;
 use crate::MAX_RANK;
-use crate::plan::cost::{Extents, Runs, Work};
+use crate::plan::cost::Work;
 use crate::plan::problem::Problem;
+use crate::plan::runs::{Extents, Runs};
 use crate::plan::{Piece, Tuning};
 
 /// How much longer than the inputs' runs the output's are allowed to grow.
@@ -82,10 +83,8 @@ fn growth(problem: &Problem, bias: f32) -> Vec<Extents> {
             // A broadcast input matters less, as it has fewer elements in the box.
             let repeated = || (0..problem.rank()).filter(|&axis| problem.axis(side, axis).stride == 0);
             let repeats: usize = repeated().map(|axis| steps[axis]).product();
-            needs.extend(
-                runs.grows_along
-                    .map(|axis| ((runs.bytes * repeats) as f32 * if side == 0 { 1.0 } else { bias }, axis)),
-            );
+            let length = (runs.bytes * repeats) as f32 * if side == 0 { 1.0 } else { bias };
+            needs.extend(runs.grows_along.map(|axis| (length, axis)));
             // Growing along a broadcast saves staging the same bytes again.
             let reuse = (REUSE_BYTES * output_bytes) as f32 / (runs.count * runs.bytes) as f32 * bias;
             needs.extend(repeated().find(|&axis| steps[axis] < problem.len(axis)).map(|axis| (reuse, axis)));

@@ -4,7 +4,7 @@ use kernels_hip::*;
 
 use super::Tiling;
 use crate::MAX_RANK;
-use crate::plan::cost::Runs;
+use crate::plan::runs::Runs;
 
 const CHUNK: usize = HT_CHUNK_BYTES as usize;
 

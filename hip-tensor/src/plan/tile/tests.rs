@@ -12,7 +12,8 @@ use crate::layout::Dim;
 use crate::plan::problem::{Problem, Side};
 use crate::plan::{Method, Piece, Tuning};
 
-/// Any order of dims, with gaps and flips; an input also has rolls and broadcasts. It returns the buffer's size.
+/// Any order of dims, with gaps and flips; an input also has rolls and broadcasts. It returns the buffer's
+/// size.
 fn random_side(rng: &mut Rng, slot: usize, lens: &[usize], width: usize) -> (Side, usize) {
     let mut order: Vec<usize> = (0..lens.len()).collect();
     if rng.u8(..4) > 0 {
