@@ -2,6 +2,7 @@
 #include "direct.hip"
 #include "general.hip"
 #include "tile.hip"
+#include "weave.hip"
 // This one calls the kernels above.
 #include "many.hip"
 
@@ -19,12 +20,13 @@
     HT_FAMILIES(cast_##width##_4, false, Cast<width, 4>)   \
     HT_FAMILIES(cast_##width##_8, false, Cast<width, 8>)
 
-#define HT_ALL_KERNELS                    \
-    HT_WIDTH(1)                           \
-    HT_WIDTH(2)                           \
-    HT_WIDTH(4)                           \
-    HT_WIDTH(8)                           \
-    HT_FAMILIES(move_16, false, Move<16>) \
+#define HT_ALL_KERNELS                                 \
+    HT_WIDTH(1)                                        \
+    HT_WIDTH(2)                                        \
+    HT_WIDTH(4)                                        \
+    HT_WIDTH(8)                                        \
+    HT_FAMILIES(move_16, false, Move<16>)              \
+    HT_KERNEL(weave, false, HtWeave, ht::weave_kernel) \
     HT_KERNEL(general, false, HtGeneral, ht::general_kernel)
 
 #if !HT_CPU

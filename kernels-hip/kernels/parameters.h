@@ -26,6 +26,8 @@
 #define HT_SWIZZLE_MASK 0x70
 /// What is left of 4 KB of arguments after the header of `HtMany`.
 #define HT_MANY_WORDS 500
+/// The longest row of the weave kernel.
+#define HT_MAX_COLUMNS 32
 
 typedef enum HtType {
     HT_BOOL,
@@ -278,6 +280,24 @@ typedef struct HtMany {
     /// The `HtMember`s, then their recipes.
     unsigned long long words[HT_MANY_WORDS];
 } HtMany;
+
+/// Where one column's elements lie. Address 0 stands for the fill value.
+typedef struct HtColumn {
+    unsigned long long address;
+    long long stride;
+} HtColumn;
+
+typedef struct HtWeave {
+    unsigned threads;
+    unsigned element_bytes;
+    unsigned elements;
+    unsigned rows;
+    HtDivisor columns;
+    unsigned padding;
+    unsigned long long output;
+    HtFormula formula;
+    HtColumn column[HT_MAX_COLUMNS];
+} HtWeave;
 
 typedef struct HtGeneral {
     HtDescriptor output;

@@ -11,6 +11,7 @@ pub const HT_TILE_LANES: u32 = 8;
 pub const HT_SHIFTED_WIDTH: u32 = 2;
 pub const HT_SWIZZLE_MASK: u32 = 112;
 pub const HT_MANY_WORDS: u32 = 500;
+pub const HT_MAX_COLUMNS: u32 = 32;
 #[doc = " Any view of a buffer. Lengths, strides and shifts count elements."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
@@ -296,6 +297,26 @@ pub struct HtMany {
     pub threads: ::core::ffi::c_uint,
     #[doc = " The `HtMember`s, then their recipes."]
     pub words: [::core::ffi::c_ulonglong; 500usize],
+}
+#[doc = " Where one column's elements lie. Address 0 stands for the fill value."]
+#[repr(C)]
+#[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
+pub struct HtColumn {
+    pub address: ::core::ffi::c_ulonglong,
+    pub stride: ::core::ffi::c_longlong,
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
+pub struct HtWeave {
+    pub threads: ::core::ffi::c_uint,
+    pub element_bytes: ::core::ffi::c_uint,
+    pub elements: ::core::ffi::c_uint,
+    pub rows: ::core::ffi::c_uint,
+    pub columns: HtDivisor,
+    pub padding: ::core::ffi::c_uint,
+    pub output: ::core::ffi::c_ulonglong,
+    pub formula: HtFormula,
+    pub column: [HtColumn; 32usize],
 }
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]

@@ -1,6 +1,6 @@
 //! The kernels that every code object holds.
 
-use crate::{HT_CHUNK_BYTES, HT_READ_BYTES, HT_TILE_LANES, HtDirect, HtGeneral, HtMany, HtTile};
+use crate::{HT_CHUNK_BYTES, HT_READ_BYTES, HT_TILE_LANES, HtDirect, HtGeneral, HtMany, HtTile, HtWeave};
 
 /// What a kernel computes. Kernels are compiled for each element width in bytes, and branch on the type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -70,6 +70,8 @@ pub enum Kernel {
     Tile(Compute),
     /// Takes [`HtMany`].
     Many(Compute),
+    /// Takes [`HtWeave`].
+    Weave,
     /// Takes [`HtGeneral`].
     General,
 }
@@ -78,7 +80,7 @@ impl Kernel {
     /// Every kernel, in the order of [`Kernel::number`].
     pub fn all() -> impl Iterator<Item = Self> {
         let families = [Self::Direct, Self::Tile, Self::Many];
-        families.into_iter().flat_map(|family| Compute::all().map(family)).chain([Self::General])
+        families.into_iter().flat_map(|family| Compute::all().map(family)).chain([Self::Weave, Self::General])
     }
 
     /// Its place in [`Kernel::all`].
@@ -88,7 +90,8 @@ impl Kernel {
             Self::Direct(compute) => compute.number(),
             Self::Tile(compute) => Compute::COUNT + compute.number(),
             Self::Many(compute) => 2 * Compute::COUNT + compute.number(),
-            Self::General => 3 * Compute::COUNT,
+            Self::Weave => 3 * Compute::COUNT,
+            Self::General => 3 * Compute::COUNT + 1,
         }
     }
 
@@ -98,6 +101,7 @@ impl Kernel {
             Self::Direct(compute) => format!("direct_{}", compute.name()),
             Self::Tile(compute) => format!("tile_{}", compute.name()),
             Self::Many(compute) => format!("many_{}", compute.name()),
+            Self::Weave => "weave".into(),
             Self::General => "general".into(),
         }
     }
@@ -108,6 +112,7 @@ impl Kernel {
             Self::Direct(_) => size_of::<HtDirect>(),
             Self::Tile(_) => size_of::<HtTile>(),
             Self::Many(_) => size_of::<HtMany>(),
+            Self::Weave => size_of::<HtWeave>(),
             Self::General => size_of::<HtGeneral>(),
         }
     }

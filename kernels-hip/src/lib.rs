@@ -61,6 +61,7 @@ pub const INCLUDES: &[(&str, &str)] = files![
     "direct.hip",
     "tile.hip",
     "many.hip",
+    "weave.hip",
     "general.hip"
 ];
 

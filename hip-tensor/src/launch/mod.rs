@@ -114,10 +114,15 @@ struct Member<'a> {
 
 impl Member<'_> {
     #[inline]
+    fn address(&self, (slot, distance): (usize, isize)) -> u64 {
+        self.op.operands[slot].address().wrapping_add_signed(distance as i64)
+    }
+
+    #[inline]
     fn operands(&self) -> HtOperands {
         let mut address = [0, 0, 0, self.flag];
-        for (address, &(slot, distance)) in address.iter_mut().zip(&self.piece.operands) {
-            *address = self.op.operands[slot].address().wrapping_add_signed(distance as i64);
+        for (address, &operand) in address.iter_mut().zip(&self.piece.operands) {
+            *address = self.address(operand);
         }
         HtOperands { address }
     }
@@ -136,6 +141,17 @@ impl Member<'_> {
                 }
                 Method::Tile(plan) => {
                     kernels.launch(kernel, grid, &HtTile { threads, operands, formula, plan }, stream)
+                }
+                Method::Weave(mut weave) => {
+                    for column in weave.column.iter_mut().filter(|column| column.address != 0) {
+                        column.address = self.address(piece.operands[column.address as usize]);
+                    }
+                    kernels.launch(
+                        kernel,
+                        grid,
+                        &HtWeave { output: operands.address[0], formula, ..weave },
+                        stream,
+                    )
                 }
                 Method::General(mut copy) => {
                     [copy.output.address, copy.input.address, ..] = operands.address;

@@ -11,6 +11,7 @@ mod problem;
 mod runs;
 mod tile;
 mod tuning;
+mod weave;
 
 use std::fmt;
 
@@ -82,6 +83,8 @@ pub(crate) struct Piece {
 pub(crate) enum Method {
     Direct(HtDirectPlan),
     Tile(HtTilePlan),
+    /// Until the launch, a column's address is its number among the piece's operands.
+    Weave(HtWeave),
     General(HtGeneral),
 }
 
@@ -100,6 +103,9 @@ impl Plan {
                 request.name,
                 "the output, of {layout:?}, may write an element twice"
             );
+        }
+        if let Some(piece) = weave::plan(request, operands, tuning) {
+            return Ok(Self { pieces: vec![piece] });
         }
         let pieces = [true, false]
             .into_iter()
@@ -141,6 +147,7 @@ impl Piece {
         match self.method {
             Method::Direct(_) => Kernel::Direct(self.compute),
             Method::Tile(_) => Kernel::Tile(self.compute),
+            Method::Weave(_) => Kernel::Weave,
             Method::General(_) => Kernel::General,
         }
     }
@@ -166,6 +173,7 @@ impl fmt::Display for Plan {
                     let halo = if plan.halo != 0 { " with a halo" } else { "" };
                     write!(f, ", boxes of {steps:?} in {lens:?}{halo}, {} bytes shared", piece.shared_bytes)?;
                 }
+                Method::Weave(weave) => write!(f, ", rows of {}", weave.columns.value)?,
                 Method::General(_) => {}
             }
         }

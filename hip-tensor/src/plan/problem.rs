@@ -11,7 +11,7 @@ use crate::MAX_RANK;
 use crate::layout::{Dim, flatten_dims};
 
 /// The kernels count in 31 bits. This leaves room for rounding up to a box or a block.
-const MAX_ELEMENTS: usize = 1 << 30;
+pub(super) const MAX_ELEMENTS: usize = 1 << 30;
 
 /// One operand of a problem. Strides and the offset count bytes.
 #[derive(Clone, Debug)]

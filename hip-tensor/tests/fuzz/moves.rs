@@ -186,3 +186,24 @@ pub fn index(case: &mut Case) {
         expect_moved(case, &mut y, &x, &x.positions.items, &what);
     }
 }
+
+/// A packed table of short rows, from evenly spaced columns: by `cat`, and then by `pad`.
+pub fn weave(case: &mut Case) {
+    let (dtype, rows) = (case.dtype(|_| true), case.rng.usize(1..=case.limit / 2));
+    let lens: Vec<usize> = (0..case.rng.usize(1..5)).map(|_| case.rng.usize(..6)).collect();
+    let parts: Vec<Operand> = lens.iter().map(|&len| case.input(dtype, &[rows, len])).collect();
+    let views: Vec<_> = parts.iter().map(|part| part.view.view()).collect();
+    let (before, after) = (case.rng.usize(..3), case.rng.usize(..3));
+    let padded = case.stream.pad(&case.stream.cat(&views, 1).unwrap(), [(before, after)], 1).unwrap();
+
+    let one = case.stream.download_bytes(&case.stream.full_dyn(dtype, [], 1).unwrap()).unwrap();
+    let mut wanted = Vec::new();
+    for row in 0..rows {
+        wanted.extend(one.repeat(before));
+        for (part, &len) in parts.iter().zip(&lens) {
+            wanted.extend(part.positions.items[row * len..][..len].iter().flat_map(|&at| part.element(at)));
+        }
+        wanted.extend(one.repeat(after));
+    }
+    assert!(case.stream.download_bytes(&padded).unwrap() == wanted, "{rows} rows of {lens:?} {dtype}");
+}

@@ -104,6 +104,7 @@ fn enough_blocks_of_the_largest_launch_fit_on_a_compute_unit() {
         let tile_threads = *tuning.tile_threads.iter().max().unwrap();
         let (threads, shared_bytes) = match kernel {
             Kernel::Direct(_) | Kernel::General => (tuning.direct_threads, 0),
+            Kernel::Weave => (tuning.direct_threads, size_of::<kernels_hip::HtWeave>() as _),
             Kernel::Tile(_) => (tile_threads, tuning.shared_bytes),
             Kernel::Many(_) => (tuning.direct_threads.max(tile_threads), tuning.shared_bytes),
         };
@@ -143,7 +144,7 @@ fn chunk_bytes(kernel: Kernel) -> Option<(u32, u32)> {
             Some((bytes(1), bytes(0)))
         }
         Kernel::Tile(compute) => Some((HT_CHUNK_BYTES, compute.tile_lanes() * compute.element_bytes(0))),
-        Kernel::General => None,
+        Kernel::Weave | Kernel::General => None,
     }
 }
 
