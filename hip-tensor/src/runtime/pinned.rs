@@ -5,7 +5,7 @@ use hip_sys::{hipHostMallocMapped, hipHostMallocPortable};
 
 use super::handle::{Handle, Raw, Resource};
 use super::{Device, hip};
-use crate::error::error;
+use crate::tensor::byte_count;
 use crate::{Element, Result};
 
 /// Page-locked host memory, which a device can copy at full speed while the host goes on. It is a slice.
@@ -20,10 +20,7 @@ pub struct Pinned<T: Element> {
 impl<T: Element> Pinned<T> {
     /// `len` zeros.
     pub fn zeroed(device: Device, len: usize) -> Result<Self> {
-        let bytes = size_of::<T>().checked_mul(len).filter(|&bytes| isize::try_from(bytes).is_ok());
-        let bytes = bytes.ok_or_else(|| {
-            error!(Overflow, "pinned", "{len} elements of {} have too many bytes", T::DTYPE)
-        })?;
+        let bytes = byte_count("pinned", len, T::DTYPE)?;
         if bytes == 0 {
             return Ok(Self { elements: Raw(ptr::dangling_mut()), len, _memory: None });
         }
