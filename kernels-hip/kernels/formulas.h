@@ -46,7 +46,7 @@ struct Blend {
 
         if (formula.to < HT_IEEE) {
             const auto y = combine<Held<WIDTH>>(formula, a, b, old);
-            return Lanes<WIDTH, COUNT>::from([&](int k) { return y.at[k]; });
+            return Lanes<WIDTH, COUNT>::template from<SPARE_BYTES>([&](int k) { return y.at[k]; });
         } else if constexpr (WIDTH == 8) {
             return to_float<WIDTH>(combine<double>(formula, a, b, old), formula.to, false);
         } else {
@@ -55,6 +55,12 @@ struct Blend {
     }
 
 private:
+    // A narrow integer is kept at the top of its register, where it wraps and compares as a wide one does.
+    static constexpr int SPARE_BYTES = sizeof(Held<WIDTH>) - WIDTH;
+
+    template <class Number>
+    static constexpr bool IS_INTEGER = Number(0.5) == 0;
+
     template <class Number, int COUNT>
     HT_INLINE static Reals<Number, COUNT> combine(const HtFormula& formula, const Lanes<WIDTH, COUNT>& a,
                                                   const Lanes<WIDTH, COUNT>& b,
@@ -66,8 +72,10 @@ private:
                 HT_EACH_OF(k, COUNT) y.at[k] += other.at[k];
             } else if (formula.operation == HT_MUL) {
                 HT_EACH_OF(k, COUNT) y.at[k] *= other.at[k];
+            } else if (formula.operation == HT_MAX) {
+                y = extremes<true>(y, other, formula.to);
             } else {
-                HT_EACH_OF(k, COUNT) y.at[k] = extreme(formula, y.at[k], other.at[k]);
+                y = extremes<false>(y, other, formula.to);
             }
         }
         if (formula.flags & HT_ADDS_OUTPUT) {
@@ -77,15 +85,14 @@ private:
         return y;
     }
 
-    template <class Number>
-    static constexpr bool IS_INTEGER = Number(0.5) == 0;
-
     template <class Number, int COUNT>
     HT_INLINE static Reals<Number, COUNT> term(const HtFormula& formula, int which,
                                                const Lanes<WIDTH, COUNT>& x) {
-        const auto factor = bit_cast<Number>(Held<WIDTH>(formula.constant[which]));
+        auto factor = bit_cast<Number>(Held<WIDTH>(formula.constant[which]));
         if constexpr (IS_INTEGER<Number>) {
-            return Reals<Number, COUNT>::from([&](int k) { return factor * x.get(k); });
+            // A product is at the top if one of its terms is.
+            if (which != 1 || formula.operation != HT_MUL) factor <<= 8 * SPARE_BYTES;
+            return Reals<Number, COUNT>::from([&](int k) { return factor * x.get_unmasked(k); });
         } else {
             auto y = from_float<Number>(x, formula.to);
             HT_EACH_OF(k, COUNT) y.at[k] *= factor;
@@ -93,23 +100,28 @@ private:
         }
     }
 
-    template <class Number>
-    HT_INLINE static Number extreme(const HtFormula& formula, Number a, Number b) {
-        using Bits = Held<WIDTH>;
-        constexpr Bits TOP = Bits(1) << (8 * sizeof(Bits) - 1);
-        const bool is_max = formula.operation == HT_MAX;
+    template <bool IS_MAX, class Number, int COUNT>
+    HT_INLINE static Reals<Number, COUNT> extremes(const Reals<Number, COUNT>& a, const Reals<Number, COUNT>& b,
+                                                   [[maybe_unused]] u32 type) {
         if constexpr (IS_INTEGER<Number>) {
-            // Maps the type's order, or its reverse, onto the unsigned one.
-            const Bits order = (formula.to == HT_SIGNED ? TOP : 0) ^ (is_max ? ~Bits(0) : 0);
-            const auto key = [&](Bits x) { return x << 8 * (sizeof(Bits) - WIDTH) ^ order; };
-            return key(a) < key(b) ? a : b;
+            using Whole = Signed<sizeof(Number)>;
+            const auto extreme = [](auto x, auto y) { return IS_MAX ? greatest(x, y) : least(x, y); };
+            if (type == HT_SIGNED) return a.from([&](int k) { return extreme(Whole(a.at[k]), Whole(b.at[k])); });
+            return a.from([&](int k) { return extreme(a.at[k], b.at[k]); });
         } else {
-            // The maximum is the negated minimum of the negated values.
-            const Bits negate = is_max ? TOP : 0;
-            const Bits x = bit_cast<Bits>(a) ^ negate, y = bit_cast<Bits>(b) ^ negate;
-            const bool takes_x = bit_cast<Number>(x) < bit_cast<Number>(y) || a != a;
-            return bit_cast<Number>((a == b ? x | y : takes_x ? x : y) ^ negate);
+            return a.from([&](int k) { return real_extreme<IS_MAX>(a.at[k], b.at[k]); });
         }
+    }
+
+    template <bool IS_MAX, class Real>
+    HT_INLINE static Real real_extreme(Real a, Real b) {
+#if HT_NATIVE_EXTREMES
+        if constexpr (sizeof(Real) == 4) return IS_MAX ? native_maximum(a, b) : native_minimum(a, b);
+#endif
+        // Equal numbers differ at most in the sign of zero.
+        const auto x = bit_cast<Held<WIDTH>>(a), y = bit_cast<Held<WIDTH>>(b);
+        const bool takes_a = (IS_MAX ? a > b : a < b) || a != a;
+        return bit_cast<Real>(a == b ? (IS_MAX ? x & y : x | y) : takes_a ? x : y);
     }
 };
 

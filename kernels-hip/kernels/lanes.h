@@ -24,6 +24,9 @@ using Held = typename Width<BYTES>::Held;
 template <int BYTES>
 using Signed = typename Width<BYTES>::Signed;
 
+// Times a byte, that byte four times.
+constexpr u32 EACH_BYTE = 0x01010101;
+
 template <int A, int B>
 constexpr int LEAST = A < B ? A : B;
 
@@ -64,8 +67,9 @@ template <int WIDTH, int COUNT>
 struct Lanes {
     static constexpr int BYTES = WIDTH * COUNT;
     static constexpr int ACCESS = LEAST<BYTES, HT_CHUNK_BYTES>;
+    static constexpr int WORDS = (BYTES + 3) / 4;
 
-    u32 word[(BYTES + 3) / 4] = {};
+    u32 word[WORDS] = {};
 
     // The `k`th piece of PIECE bytes.
     template <int PIECE = WIDTH>
@@ -78,6 +82,12 @@ struct Lanes {
         } else {
             return Stored<PIECE>(at[0] >> k * PIECE % 4 * 8);
         }
+    }
+
+    // Element `k` in the low bytes, with anything above it.
+    HT_INLINE Held<WIDTH> get_unmasked(int k) const {
+        if constexpr (WIDTH < 4) return word[k * WIDTH / 4] >> k * WIDTH % 4 * 8;
+        return get(k);
     }
 
     // Sets a piece that is still zero, to a value that fits it.
@@ -93,17 +103,25 @@ struct Lanes {
         }
     }
 
-    template <class Element>
+    // Element `k` is the WIDTH bytes of `element(k)` from its byte FIRST on.
+    template <int FIRST = 0, class Element>
     HT_INLINE static Lanes from(Element element) {
         Lanes lanes;
-        HT_EACH_OF(k, COUNT) lanes.put(k, Stored<WIDTH>(element(k)));
+        if constexpr (WIDTH < 4 && BYTES >= 4) {
+            const auto pair = [&](int k) { return pair_up<WIDTH, FIRST>(element(2 * k), element(2 * k + 1)); };
+            HT_EACH_OF(k, WORDS) lanes.word[k] = WIDTH == 2 ? pair(k) : pair_up<2>(pair(2 * k), pair(2 * k + 1));
+        } else if constexpr (FIRST > 0) {
+            HT_EACH_OF(k, COUNT) lanes.put(k, Stored<WIDTH>(element(k) >> 8 * FIRST));
+        } else {
+            HT_EACH_OF(k, COUNT) lanes.put(k, Stored<WIDTH>(element(k)));
+        }
         return lanes;
     }
 
     HT_INLINE static Lanes splat(Stored<WIDTH> element) {
         Lanes lanes;
         if constexpr (WIDTH < 4 && BYTES >= 4) {
-            HT_EACH_OF(k, BYTES / 4) lanes.word[k] = element * (WIDTH == 1 ? 0x01010101u : 0x00010001u);
+            HT_EACH_OF(k, WORDS) lanes.word[k] = element * (WIDTH == 1 ? EACH_BYTE : 0x00010001u);
         } else {
             HT_EACH_OF(k, COUNT) lanes.put(k, element);
         }
@@ -124,11 +142,11 @@ struct Lanes {
 
     HT_INLINE static Lanes load(u64 address) { return load(address, FromDevice()); }
 
-    template <int WORDS>
+    template <int DROPPED>
     HT_INLINE void drop_words_if(bool wanted) {
-        HT_EACH_OF(k, BYTES / 4 - WORDS) {
+        HT_EACH_OF(k, WORDS - DROPPED) {
             // Choosing between the two places instead would put the array in scratch memory.
-            const u32 near = word[k], far = word[k + WORDS];
+            const u32 near = word[k], far = word[k + DROPPED];
             word[k] = wanted ? far : near;
         }
     }
@@ -139,21 +157,20 @@ struct Lanes {
     // Loads from any address. It reads up to ACCESS bytes on either side.
     template <class Address, class Fetch>
     HT_INLINE static Lanes load_shifted(Address address, Fetch fetch) {
-        constexpr int WORDS = (BYTES + ACCESS) / 4;
         const u32 excess = u32(address) % ACCESS;
-        Lanes<4, WORDS> wide;
+        Lanes<4, (BYTES + ACCESS) / 4> wide;
         HT_EACH_OF(k, BYTES / ACCESS + 1) wide.template put<ACCESS>(k, fetch(address - excess + k * ACCESS));
         if constexpr (ACCESS > 8) wide.template drop_words_if<2>(excess & 8);
         if constexpr (ACCESS > 4) wide.template drop_words_if<1>(excess & 4);
         Lanes lanes;
-        HT_EACH_OF(k, BYTES / 4) lanes.word[k] = u32((u64(wide.word[k + 1]) << 32 | wide.word[k]) >> excess % 4 * 8);
+        HT_EACH_OF(k, WORDS) lanes.word[k] = u32((u64(wide.word[k + 1]) << 32 | wide.word[k]) >> excess % 4 * 8);
         return lanes;
     }
 
     HT_INLINE Lanes reversed() const {
         Lanes lanes;
-        HT_EACH_OF(k, BYTES / 4) {
-            const u32 last = word[BYTES / 4 - 1 - k], halves = last << 16 | last >> 16;
+        HT_EACH_OF(k, WORDS) {
+            const u32 last = word[WORDS - 1 - k], halves = last << 16 | last >> 16;
             lanes.word[k] = WIDTH == 2 ? halves : (halves & 0x00ff00ff) << 8 | (halves >> 8 & 0x00ff00ff);
         }
         return lanes;

@@ -48,16 +48,13 @@ struct SmallFloat {
         return as_float(u32(i32(bits) >> (8 - exponent_bits)) & keep) * power_of_two(127 - bias);
     }
 
-    // The code nearest to `min(|x|, limit)`, with the sign of `x`.
-    template <int BITS>
-    HT_INLINE u32 encode(float x, float limit) const {
-        const u32 magnitude = least(as_bits(x) & ~SIGN_BIT, as_bits(limit));
-        // Adding a number whose last place is the format's last place does the rounding.
-        const u32 binade = greatest(magnitude & INFINITY_BITS, as_bits(power_of_two(1 - bias)));
-        const float rounder = as_float(binade + (u32(23 - mantissa_bits) << 23));
-        const float rounded = (as_float(magnitude) + rounder) - rounder;
-        const u32 code = as_bits(rounded * power_of_two(bias - 127)) >> (23 - mantissa_bits);
-        return code | (as_bits(x) & SIGN_BIT) >> (32 - BITS);
+    // In the low bits, the code nearest to `min(|x|, limit)`.
+    HT_INLINE u32 encode_magnitude(float x, float limit) const {
+        const float limited = lesser_number(magnitude(x), limit);
+        const u32 least_exponent = 128 - bias, exponent = greatest(as_bits(limited) >> 23, least_exponent);
+        // Adding a number whose last place is the format's does the rounding. Its low bits supply the exponent.
+        const u32 offset = (u32(23 - mantissa_bits) << 23) - (least_exponent << mantissa_bits);
+        return as_bits(limited + as_float(exponent * ((1u << 23) + (1u << mantissa_bits)) + offset));
     }
 };
 
@@ -85,20 +82,21 @@ HT_INLINE u32 to_f16(float x) {
 #if HT_NATIVE_F16
     return native_to_f16(x);
 #else
-    return f16_format().encode<16>(x, HALF_OVERFLOW) | (x != x ? 0x200 : 0);
+    return x != x ? 0x7e00 : u16(f16_format().encode_magnitude(x, HALF_OVERFLOW)) | (as_bits(x) & SIGN_BIT) >> 16;
 #endif
 }
 
-template <int COUNT>
-HT_INLINE Lanes<2, COUNT> to_bf16(const Reals<float, COUNT>& x) {
-#if HT_NATIVE_BF16
+template <bool IS_BF16, int COUNT>
+HT_INLINE Lanes<2, COUNT> to_half(const Reals<float, COUNT>& x) {
+#if HT_NATIVE_HALF_PAIRS
     Lanes<2, COUNT> lanes;
-    HT_EACH_OF(k, COUNT / 2) lanes.word[k] = native_to_bf16_pair(x.at[2 * k], x.at[2 * k + 1]);
+    HT_EACH_OF(k, COUNT / 2) lanes.word[k] = native_to_half_pair(x.at[2 * k], x.at[2 * k + 1], IS_BF16);
     return lanes;
 #else
-    return Lanes<2, COUNT>::from([&](int k) {
+    if (!IS_BF16) return Lanes<2, COUNT>::from([&](int k) { return to_f16(x.at[k]); });
+    return Lanes<2, COUNT>::template from<2>([&](int k) {
         const u32 bits = as_bits(x.at[k]);
-        return (x.at[k] != x.at[k] ? NAN_BITS : bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+        return x.at[k] != x.at[k] ? NAN_BITS : bits + 0x7fff + (bits >> 16 & 1);
     });
 #endif
 }
@@ -107,37 +105,68 @@ template <int COUNT>
 HT_INLINE Reals<float, COUNT> from_f8(const Lanes<1, COUNT>& x, u32 type) {
     using Floats = Reals<float, COUNT>;
     if (type == HT_E5M2) return Floats::from([&](int k) { return from_f16(x.get(k) << 8); });
-    const SmallFloat format = f8_format(type);
-    const u32 nan = type == HT_E4M3 ? 0x7f : 0x80, nan_mask = type == HT_E4M3 ? 0x7f : 0xff;
-    return Floats::from([&](int k) {
-        return (x.get(k) & nan_mask) == nan ? as_float(NAN_BITS) : format.decode<8>(x.get(k) << 24);
-    });
-}
-
-template <int COUNT>
-HT_INLINE Lanes<1, COUNT> to_f8(const Reals<float, COUNT>& x, u32 type, bool saturate) {
-#if HT_NATIVE_E4M3
+#if HT_NATIVE_F8
     if (type == HT_E4M3) {
-        // `x * 0 + x` is `x`, except that infinity becomes NaN.
-        Reals<float, COUNT> y = x;
-        if (!saturate) HT_EACH_OF(k, COUNT) y.at[k] = fmaf(y.at[k], 0.0f, y.at[k]);
-        Lanes<1, COUNT> lanes;
-        HT_EACH_OF(k, COUNT / 2) {
-            lanes.template put<2>(k, native_to_saturated_e4m3_pair(y.at[2 * k], y.at[2 * k + 1]));
-        }
-        return lanes;
+        return Floats::from([&](int k) {
+            return from_f16(native_e4m3_pair_to_f16(x.template get<2>(k / 2)) >> k % 2 * 16);
+        });
     }
 #endif
     const SmallFloat format = f8_format(type);
+    auto y = Floats::from([&](int k) { return format.decode<8>(x.get_unmasked(k) << 24); });
+
+    // NaNs are rare, so they are looked for four at a time: they are the zero bytes of `differences`.
+    const u32 nan = type == HT_E4M3 ? 0x7f : 0x80, nan_mask = type == HT_E4M3 ? 0x7f : 0xff;
+    Lanes<1, COUNT> differences;
+    u32 borrows = 0;
+    HT_EACH_OF(k, differences.WORDS) {
+        differences.word[k] = (x.word[k] & nan_mask * EACH_BYTE) ^ nan * EACH_BYTE;
+        borrows |= (differences.word[k] - EACH_BYTE) & ~differences.word[k];
+    }
+    if (borrows & 0x80 * EACH_BYTE) HT_EACH_OF(k, COUNT) y.at[k] = differences.get(k) ? y.at[k] : as_float(NAN_BITS);
+    return y;
+}
+
+#if HT_NATIVE_F8
+template <bool IS_E5M2, int COUNT>
+HT_INLINE Lanes<1, COUNT> native_to_f8(const Reals<float, COUNT>& x, bool saturate) {
+    Lanes<1, COUNT> codes;
+    HT_EACH_OF(k, COUNT / 4) codes.word[k] = native_to_saturated_f8_word(x.at + 4 * k, IS_E5M2);
+    // The code after the largest is infinity in e5m2, and NaN in e4m3.
+    const float overflow = IS_E5M2 ? 61440.0f : as_float(INFINITY_BITS);
+    if (!saturate) {
+        HT_EACH_OF(k, COUNT) {
+            if (magnitude(x.at[k]) >= overflow) codes.word[k / 4] += 1 << k % 4 * 8;
+        }
+    }
+    return codes;
+}
+#endif
+
+template <int COUNT>
+HT_INLINE Lanes<1, COUNT> to_f8(const Reals<float, COUNT>& x, u32 type, bool saturate) {
+#if HT_NATIVE_F8
+    if (type == HT_E4M3) return native_to_f8<false>(x, saturate);
+    if (type == HT_E5M2) return native_to_f8<true>(x, saturate);
+#endif
+    using Codes = Lanes<1, COUNT>;
+    const SmallFloat format = f8_format(type);
     const bool is_fnuz = type >= HT_E4M3FNUZ, has_infinity = type == HT_E5M2;
     const float limit = has_infinity && !saturate ? HALF_OVERFLOW : format.largest;
+    auto codes = Codes::from([&](int k) { return format.encode_magnitude(x.at[k], limit); });
+
+    // In the fnuz formats the code of -0 is taken by NaN, so a sign is kept only if its code carries into it.
+    const auto signs = Codes::template from<3>([&](int k) { return as_bits(x.at[k]); });
+    const u32 carrier = (is_fnuz ? 0x7f : 0x80) * EACH_BYTE;
+    HT_EACH_OF(k, Codes::WORDS) codes.word[k] |= signs.word[k] & (codes.word[k] + carrier) & 0x80 * EACH_BYTE;
+
+    // One sum shows whether all are finite, as they nearly always are.
+    float total = 0;
+    HT_EACH_OF(k, COUNT) total += magnitude(x.at[k]);
+    if (total < as_float(INFINITY_BITS)) return codes;
     const u32 last_number = has_infinity || saturate ? INFINITY_BITS : INFINITY_BITS - 1;
-    const u32 nan = is_fnuz ? 0x80 : 0x7f;
-    // In the fnuz formats the code of -0 is taken by NaN.
-    const u32 becomes_zero = is_fnuz ? 0x80 : 0;
-    return Lanes<1, COUNT>::from([&](int k) {
-        const u32 code = format.encode<8>(x.at[k], limit);
-        return (as_bits(x.at[k]) & ~SIGN_BIT) > last_number ? nan : code == becomes_zero ? 0 : code;
+    return Codes::from([&](int k) {
+        return as_bits(magnitude(x.at[k])) <= last_number ? codes.get_unmasked(k) : is_fnuz ? 0x80 : 0x7f;
     });
 }
 
@@ -185,7 +214,7 @@ HT_INLINE Lanes<WIDTH, COUNT> to_float(Reals<Real, COUNT> x, u32 type, bool satu
         if constexpr (WIDTH == 4) {
             return Result::from([&](int k) { return as_bits(x.at[k]); });
         } else {
-            return type == HT_BF16 ? to_bf16(x) : Result::from([&](int k) { return to_f16(x.at[k]); });
+            return type == HT_BF16 ? to_half<true>(x) : to_half<false>(x);
         }
     }
 }

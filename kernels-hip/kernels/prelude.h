@@ -70,9 +70,11 @@ HT_INLINE To bit_cast(const From& from) {
 #if HT_NVIDIA
 HT_INLINE float nearest_whole(float x) { return rintf(x); }
 HT_INLINE double nearest_whole(double x) { return rint(x); }
+HT_INLINE float magnitude(float x) { return fabsf(x); }
 #else
 HT_INLINE float nearest_whole(float x) { return __builtin_rintf(x); }
 HT_INLINE double nearest_whole(double x) { return __builtin_rint(x); }
+HT_INLINE float magnitude(float x) { return __builtin_fabsf(x); }
 #endif
 
 // For numbers that are not NaN. nvcc makes one instruction of these, and two of a comparison.
@@ -91,6 +93,31 @@ HT_INLINE Real greater_number(Real a, Real b) {
     return fmax(a, b);
 #else
     return a > b ? a : b;
+#endif
+}
+
+// The lesser and the greater: NaN if either is, and -0 is below +0. formulas.h has the portable form.
+#if HT_NVIDIA && __CUDA_ARCH__ >= 800
+#define HT_NATIVE_EXTREMES 1
+HT_INLINE float native_minimum(float a, float b) {
+    asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    return a;
+}
+HT_INLINE float native_maximum(float a, float b) {
+    asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    return a;
+}
+#endif
+
+// BYTES of `low` and then BYTES of `high`, each from its byte FIRST on. What follows them is arbitrary.
+template <int BYTES, int FIRST = 0>
+HT_INLINE u32 pair_up(u32 low, u32 high) {
+#if HT_AMD
+    return __builtin_amdgcn_perm(high, low, (BYTES == 1 ? 0x0400 : 0x05040100) + FIRST * 0x01010101);
+#elif HT_NVIDIA
+    return __byte_perm(low, high, (BYTES == 1 ? 0x40 : 0x5410) + FIRST * 0x1111);
+#else
+    return (low >> 8 * FIRST & (BYTES == 1 ? 0xff : 0xffff)) | high >> 8 * FIRST << 8 * BYTES;
 #endif
 }
 
@@ -135,18 +162,35 @@ HT_INLINE u32 native_to_f16(float x) {
     return bits;
 }
 #if __CUDA_ARCH__ >= 800
-#define HT_NATIVE_BF16 1
-HT_INLINE u32 native_to_bf16_pair(float low, float high) {
+#define HT_NATIVE_HALF_PAIRS 1
+HT_INLINE u32 native_to_half_pair(float low, float high, bool is_bf16) {
     u32 bits;
-    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
+    if (is_bf16) {
+        asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
+    } else {
+        asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
+    }
     return bits;
 }
 #endif
 #if __CUDA_ARCH__ >= 890
-#define HT_NATIVE_E4M3 1
-HT_INLINE u32 native_to_saturated_e4m3_pair(float low, float high) {
-    u16 bits;
-    asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(bits) : "f"(high), "f"(low));
+#define HT_NATIVE_F8 1
+HT_INLINE u32 native_e4m3_pair_to_f16(u16 codes) {
+    u32 bits;
+    asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(bits) : "h"(codes));
+    return bits;
+}
+HT_INLINE u32 native_to_saturated_f8_word(const float* x, bool is_e5m2) {
+    u16 pair[2];
+    HT_EACH_OF(k, 2) {
+        if (is_e5m2) {
+            asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(pair[k]) : "f"(x[2 * k + 1]), "f"(x[2 * k]));
+        } else {
+            asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair[k]) : "f"(x[2 * k + 1]), "f"(x[2 * k]));
+        }
+    }
+    u32 bits;
+    asm("mov.b32 %0, {%1, %2};" : "=r"(bits) : "h"(pair[0]), "h"(pair[1]));
     return bits;
 }
 #endif

@@ -18,12 +18,13 @@ HT_INLINE void weave_chunk(const Block& block, const HtWeave& weave, u32 number)
     const auto fill = Move<WIDTH>::template fill<COUNT>(weave.formula);
 
     u32 row = first, column = take_digit(row, weave.columns);
-    const auto lanes = Lanes<WIDTH, COUNT>::from([&](int) {
+    Lanes<WIDTH, COUNT> lanes;
+    HT_EACH_OF(k, COUNT) {
         const auto source = bit_cast<HtColumn>(block.shared<u32x4>(column * sizeof(HtColumn)));
         const u64 address = source.address + row * source.stride;
         if (++column == weave.columns.value) column = 0, row = least(row + 1, last_row);
-        return source.address ? Held<WIDTH>(global<Stored<WIDTH>>(address)) : fill.get(0);
-    });
+        lanes.put(k, source.address ? Held<WIDTH>(global<Stored<WIDTH>>(address)) : fill.get(0));
+    }
     OutputChunk{weave.output + u64(first) * WIDTH, WIDTH, count, count >= COUNT}.store(lanes);
 }
 
