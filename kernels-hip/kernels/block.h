@@ -10,12 +10,16 @@ namespace ht {
 extern __attribute__((shared, aligned(128))) u8 shared_memory[];
 #endif
 
-// A 16-byte copy from device memory to shared memory, both aligned.
-struct ChunkCopy {
+// An aligned copy from device memory to shared memory.
+struct Copy {
     bool wanted;
     u64 address;
     u32 place;
 };
+
+#if HT_NVIDIA && __CUDA_ARCH__ >= 800
+#define HT_COPIES_ASYNCHRONOUSLY 1
+#endif
 
 // The threads of one block. A kernel is a series of phases with barriers between them; on the CPU a
 // phase is a plain loop.
@@ -30,6 +34,17 @@ struct Block {
         return *reinterpret_cast<T*>(memory + place);
     }
 
+    // One of a table of 16-byte records, in a single access.
+    template <class Record>
+    HT_INLINE Record record(u32 table, u32 number) const {
+        return bit_cast<Record>(shared<u32x4>(table + number * sizeof(Record)));
+    }
+
+    template <class Record>
+    HT_INLINE void set_record(u32 table, u32 number, const Record& record) const {
+        shared<u32x4>(table + number * sizeof(Record)) = bit_cast<u32x4>(record);
+    }
+
     // Shares `visit(0)` to `visit(count - 1)` among the threads.
     template <class Visit>
     HT_INLINE void for_each(u32 count, Visit visit) const {
@@ -40,8 +55,8 @@ struct Block {
 #endif
     }
 
-    // Whether `for_each(count, ...)` gives this thread anything to do.
-    HT_INLINE bool takes_part(u32 count) const { return thread < count; }
+    // The same block with its threads numbered from a later wave, so that short loops run side by side.
+    HT_INLINE Block turned(u32 waves) const { return {index, threads, memory, (thread - 64 * waves) & (threads - 1)}; }
 
     template <class Visit>
     HT_INLINE void for_each_thread(Visit visit) const {
@@ -62,39 +77,49 @@ struct Block {
 #endif
     }
 
-    // Starts the copies `find(0)` to `find(count - 1)`; `finish_staging` completes them.
-    template <class Find>
-    HT_INLINE void stage(u32 count, Find find) const {
-#if HT_AMD || (HT_NVIDIA && __CUDA_ARCH__ < 800)
-        constexpr int IN_FLIGHT = 4;
-        HT_NO_UNROLL for (u32 first = thread; first < count; first += IN_FLIGHT * threads) {
-            ChunkCopy copy[IN_FLIGHT];
-            u32x4 chunk[IN_FLIGHT];
-            HT_EACH_OF(k, IN_FLIGHT) {
-                const u32 i = first + k * threads;
-                copy[k] = i < count ? find(i) : ChunkCopy{};
-                if (copy[k].wanted) chunk[k] = global<u32x4>(copy[k].address);
+    // Starts this thread's copies `find(0)` to `find(COUNT - 1)`, each of one `T`. `finish_staging` completes them.
+    template <class T, int COUNT, class Find>
+    HT_INLINE void stage(Find find) const {
+        Copy copy[COUNT];
+        HT_EACH_OF(k, COUNT) copy[k] = find(k);
+#if HT_COPIES_ASYNCHRONOUSLY
+        if constexpr (sizeof(T) >= 4) {
+            HT_EACH_OF(k, COUNT) {
+                if (!copy[k].wanted) continue;
+                const u32 place = u32(__cvta_generic_to_shared(memory)) + copy[k].place;
+                if constexpr (sizeof(T) == HT_CHUNK_BYTES) {
+                    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(place), "l"(copy[k].address));
+                } else {
+                    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(place), "l"(copy[k].address),
+                                 "n"(sizeof(T)));
+                }
             }
-            HT_EACH_OF(k, IN_FLIGHT) {
-                if (copy[k].wanted) shared<u32x4>(copy[k].place) = chunk[k];
+        } else
+#endif
+        {
+            T value[COUNT];
+            HT_EACH_OF(k, COUNT) value[k] = copy[k].wanted ? global<T>(copy[k].address) : T();
+            HT_EACH_OF(k, COUNT) {
+                if (copy[k].wanted) shared<T>(copy[k].place) = value[k];
             }
         }
+    }
+
+    // Shares the copies of chunks `find(0)` to `find(count - 1)` among the threads.
+    template <class Find>
+    HT_INLINE void stage_chunks(u32 count, Find find) const {
+#if HT_CPU || HT_COPIES_ASYNCHRONOUSLY
+        for_each(count, [&](u32 i) { stage<u32x4, 1>([&](int) { return find(i); }); });
 #else
-        for_each(count, [&](u32 i) {
-            const ChunkCopy copy = find(i);
-            if (!copy.wanted) return;
-#if HT_NVIDIA
-            const u32 place = u32(__cvta_generic_to_shared(memory)) + copy.place;
-            asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(place), "l"(copy.address));
-#else
-            shared<u32x4>(copy.place) = global<u32x4>(copy.address);
-#endif
-        });
+        constexpr int IN_FLIGHT = 4;
+        HT_NO_UNROLL for (u32 first = thread; first < count; first += IN_FLIGHT * threads) {
+            stage<u32x4, IN_FLIGHT>([&](int k) { return first + k * threads < count ? find(first + k * threads) : Copy{}; });
+        }
 #endif
     }
 
     HT_INLINE void finish_staging() const {
-#if HT_NVIDIA && __CUDA_ARCH__ >= 800
+#if HT_COPIES_ASYNCHRONOUSLY
         asm volatile("cp.async.wait_all;" ::: "memory");
 #endif
         barrier();
@@ -111,7 +136,13 @@ HT_INLINE void await_earlier_kernels() {
 #endif
 }
 
-// Starts to fetch a sector that is about to be written in part. On an H100 such a write otherwise costs
+#if HT_NVIDIA
+constexpr bool CAN_PREFETCH = true;
+#else
+constexpr bool CAN_PREFETCH = false;
+#endif
+
+// Starts to fetch a sector that is about to be read, or written in part. On an H100 such a write otherwise costs
 // several times as much.
 HT_INLINE void prefetch([[maybe_unused]] u64 address) {
 #if HT_NVIDIA

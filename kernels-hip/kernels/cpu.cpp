@@ -50,23 +50,18 @@ struct OneValue {
     }
 };
 
-template <int FROM = 8, int TO = 8>
-u64 cast_one(const HtFormula& formula, u32 from_bytes, u32 to_bytes, u64 bits) {
-    if constexpr (FROM > 1) {
-        if (from_bytes < FROM) return cast_one<FROM / 2, TO>(formula, from_bytes, to_bytes, bits);
-    }
-    if constexpr (TO > 1) {
-        if (to_bytes < TO) return cast_one<FROM, TO / 2>(formula, from_bytes, to_bytes, bits);
-    }
-    return Cast<FROM, TO>::template apply<1>(formula, OneValue{bits}).get(0);
-}
-
 }  // namespace
 
 extern "C" const CpuImage hip_tensor_cpu_image = {0x5550435f504948, sizeof KERNELS / sizeof *KERNELS, KERNELS};
 
 extern "C" u64 hip_tensor_cast_one(const HtFormula* formula, u32 from_bytes, u32 to_bytes, u64 bits) {
-    return cast_one(*formula, from_bytes, to_bytes, bits);
+    u64 result = 0;
+    for_width<1, 8>(from_bytes, [&](auto from) {
+        for_width<1, 8>(to_bytes, [&](auto to) {
+            result = Cast<decltype(from)::BYTES, to.BYTES>::template apply<1>(*formula, OneValue{bits}).get(0);
+        });
+    });
+    return result;
 }
 
 }  // namespace ht

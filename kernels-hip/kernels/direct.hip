@@ -2,6 +2,7 @@
 //
 // It takes any layout, and runs at memory speed where the rows are aligned and long.
 #include "formulas.h"
+#include "indices.h"
 
 namespace ht {
 
@@ -85,24 +86,6 @@ HT_INLINE DirectChunk locate_chunk(const HtOperands& operands, const HtDirectPla
     return chunk;
 }
 
-// Moves the chunk along the indexed dim, or raises the error flag and returns false.
-HT_INLINE bool follow_index(const HtOperands& operands, const HtFormula& formula, DirectChunk& chunk) {
-    u64 index = formula.flags & HT_WIDE_INDICES ? global<u64>(chunk.row[1]) : global<u32>(chunk.row[1]);
-    if (formula.from == HT_SIGNED && !(formula.flags & HT_WIDE_INDICES)) index = i32(index);
-    if (index >= formula.constant[0]) {
-        global<volatile u32>(operands.address[HT_OPERANDS - 1]) = 1;
-        return false;
-    }
-    const u64 shifted = index + formula.constant[2];
-    const u64 distance = least(shifted, shifted - formula.constant[0]) * formula.constant[1];
-    if (formula.operation == HT_SELECT) {
-        chunk.row[0] += distance;
-    } else {
-        chunk.output.address += distance;
-    }
-    return true;
-}
-
 template <class Formula>
 HT_INLINE void run_direct(const Block& block, const HtOperands& operands, const HtFormula& formula,
                           const HtDirectPlan& plan) {
@@ -113,9 +96,14 @@ HT_INLINE void run_direct(const Block& block, const HtOperands& operands, const 
         DirectChunk chunk = locate_chunk<Formula::INPUTS, Formula::OUT, COUNT>(operands, plan, number);
         if (plan.has_gaps) chunk.output.prefetch_each(COUNT);
         await_earlier_kernels();
-        if (Formula::IS_MOVE && formula.operation >= HT_SELECT && !follow_index(operands, formula, chunk)) {
-            if (formula.flags & HT_ZERO_STRAYS) chunk.output.store(Lanes<Formula::OUT, COUNT>());
-            return;
+        if (Formula::IS_MOVE && formula.operation >= HT_SELECT) {
+            const Jump jump = follow_index(operands.address, formula, chunk.row[1]);
+            if (!jump.is_valid) {
+                if (formula.flags & HT_ZERO_STRAYS) chunk.output.store(Lanes<Formula::OUT, COUNT>());
+                return;
+            }
+            chunk.row[0] += formula.operation == HT_SELECT ? jump.distance : 0;
+            chunk.output.address += formula.operation == HT_SELECT ? 0 : jump.distance;
         }
         chunk.output.store(Formula::template apply<COUNT>(formula, chunk));
     });

@@ -3,22 +3,16 @@
 
 namespace ht {
 
-template <int WIDTH = HT_CHUNK_BYTES>
-HT_INLINE void copy_element(u64 to, u64 from, u64 bytes) {
-    if (bytes == WIDTH) {
-        global<Stored<WIDTH>>(to) = global<Stored<WIDTH>>(from);
-    } else if constexpr (WIDTH > 1) {
-        copy_element<WIDTH / 2>(to, from, bytes);
-    }
-}
-
 HT_INLINE void general_kernel(const Block& block, const HtGeneral& copy) {
     await_earlier_kernels();
     block.for_each_thread([&](u32 thread) {
         const u64 grid = u64(copy.blocks) * block.threads;
         HT_NO_UNROLL for (u64 i = u64(block.index) * block.threads + thread; i < copy.output.count; i += grid) {
-            copy_element(copy.output.address + ht_offset(copy.output, i) * copy.element_bytes,
-                         copy.input.address + ht_offset(copy.input, i) * copy.element_bytes, copy.element_bytes);
+            const u64 to = copy.output.address + ht_offset(copy.output, i) * copy.element_bytes;
+            const u64 from = copy.input.address + ht_offset(copy.input, i) * copy.element_bytes;
+            for_width<1, HT_CHUNK_BYTES>(u32(copy.element_bytes), [&](auto width) {
+                global<Stored<width.BYTES>>(to) = global<Stored<width.BYTES>>(from);
+            });
         }
     });
 }

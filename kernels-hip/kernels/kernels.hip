@@ -2,31 +2,35 @@
 #include "direct.hip"
 #include "general.hip"
 #include "tile.hip"
-#include "weave.hip"
 // This one calls the kernels above.
 #include "many.hip"
 
-#define HT_FAMILIES(formula, LEAN, ...)                                             \
-    HT_KERNEL(direct_##formula, LEAN, HtDirect, ht::direct_kernel<ht::__VA_ARGS__>) \
-    HT_KERNEL(tile_##formula, false, HtTile, ht::tile_kernel<ht::__VA_ARGS__>)      \
-    HT_KERNEL(many_##formula, false, HtMany, ht::many_kernel<ht::__VA_ARGS__>)
+// A formula's kernels are compiled for each width of its output. Those that mostly find their way, rather than
+// move data, branch on the width of the input.
+#define HT_SHARED(formula, Formula, NARROWEST, WIDEST)                                             \
+    HT_KERNEL(tile_##formula, false, HtTile, ht::tile_kernel<ht::Formula, NARROWEST, WIDEST>) \
+    HT_KERNEL(many_##formula, false, HtMany, ht::many_kernel<ht::Formula, NARROWEST, WIDEST>)
+
+#define HT_DIRECT(formula, LEAN, ...) HT_KERNEL(direct_##formula, LEAN, HtDirect, ht::direct_kernel<ht::__VA_ARGS__>)
+
+#define HT_MOVE(width)                          \
+    HT_DIRECT(move_##width, false, Move<width>) \
+    HT_SHARED(move_##width, Move, width, width)
 
 // A 16-bit blend with a broadcast input has the fewest bytes in flight, so it needs every thread.
-#define HT_WIDTH(width)                                    \
-    HT_FAMILIES(move_##width, false, Move<width>)          \
-    HT_FAMILIES(blend_##width, width == 2, Blend<width>)   \
-    HT_FAMILIES(cast_##width##_1, false, Cast<width, 1>)   \
-    HT_FAMILIES(cast_##width##_2, false, Cast<width, 2>)   \
-    HT_FAMILIES(cast_##width##_4, false, Cast<width, 4>)   \
-    HT_FAMILIES(cast_##width##_8, false, Cast<width, 8>)
+#define HT_ARITHMETIC(width)                           \
+    HT_DIRECT(blend_##width, width == 2, Blend<width>) \
+    HT_SHARED(blend_##width, Blend, width, width)      \
+    HT_DIRECT(cast_1_##width, false, Cast<1, width>)   \
+    HT_DIRECT(cast_2_##width, false, Cast<2, width>)   \
+    HT_DIRECT(cast_4_##width, false, Cast<4, width>)   \
+    HT_DIRECT(cast_8_##width, false, Cast<8, width>)   \
+    HT_SHARED(cast_to_##width, CastTo<width>::From, 1, 8)
 
-#define HT_ALL_KERNELS                                 \
-    HT_WIDTH(1)                                        \
-    HT_WIDTH(2)                                        \
-    HT_WIDTH(4)                                        \
-    HT_WIDTH(8)                                        \
-    HT_FAMILIES(move_16, false, Move<16>)              \
-    HT_KERNEL(weave, false, HtWeave, ht::weave_kernel) \
+#define HT_ALL_KERNELS                                                  \
+    HT_MOVE(1) HT_MOVE(2) HT_MOVE(4) HT_MOVE(8) HT_MOVE(16)             \
+    HT_ARITHMETIC(1) HT_ARITHMETIC(2) HT_ARITHMETIC(4) HT_ARITHMETIC(8) \
+    HT_KERNEL(join, false, HtJoin, ht::join_kernel)                     \
     HT_KERNEL(general, false, HtGeneral, ht::general_kernel)
 
 #if !HT_CPU

@@ -24,6 +24,20 @@ using Held = typename Width<BYTES>::Held;
 template <int BYTES>
 using Signed = typename Width<BYTES>::Signed;
 
+template <int WIDTH>
+struct WidthTag {
+    static constexpr int BYTES = WIDTH;
+};
+
+// Calls `visit` with the `WidthTag` of `bytes`, which is a power of two within the bounds.
+template <int NARROWEST, int WIDEST, class Visit>
+HT_INLINE void for_width(u32 bytes, Visit visit) {
+    if constexpr (WIDEST > NARROWEST) {
+        if (bytes < WIDEST) return for_width<NARROWEST, WIDEST / 2>(bytes, visit);
+    }
+    visit(WidthTag<WIDEST>());
+}
+
 // Times a byte, that byte four times.
 constexpr u32 EACH_BYTE = 0x01010101;
 
@@ -151,13 +165,20 @@ struct Lanes {
         }
     }
 
-    // Whether `load_shifted` exists and pays.
+    HT_INLINE void swap_halves_if(bool wanted) {
+        HT_EACH_OF(k, WORDS / 2) {
+            const u32 low = word[k], high = word[k + WORDS / 2];
+            word[k] = wanted ? high : low, word[k + WORDS / 2] = wanted ? low : high;
+        }
+    }
+
+    // Whether `load_shifted` is worth its second load from device memory.
     static constexpr bool SHIFTS = WIDTH <= HT_SHIFTED_WIDTH && BYTES >= 4;
 
-    // Loads from any address. It reads up to ACCESS bytes on either side.
+    // Loads from any multiple of WIDTH. It reads up to ACCESS bytes on either side.
     template <class Address, class Fetch>
     HT_INLINE static Lanes load_shifted(Address address, Fetch fetch) {
-        const u32 excess = u32(address) % ACCESS;
+        const u32 excess = u32(address) & (ACCESS - WIDTH);
         Lanes<4, (BYTES + ACCESS) / 4> wide;
         HT_EACH_OF(k, BYTES / ACCESS + 1) wide.template put<ACCESS>(k, fetch(address - excess + k * ACCESS));
         if constexpr (ACCESS > 8) wide.template drop_words_if<2>(excess & 8);
@@ -218,8 +239,8 @@ struct OutputChunk {
 };
 
 // The elements in a chunk: one store's worth, unless that would make the reads too long.
-template <class Formula, int LIMIT = HT_CHUNK_BYTES>
-constexpr int LANES = LEAST<LEAST<HT_CHUNK_BYTES / Formula::OUT, HT_READ_BYTES / Formula::IN>, LIMIT>;
+template <class Formula>
+constexpr int LANES = LEAST<HT_CHUNK_BYTES / Formula::OUT, HT_READ_BYTES / Formula::IN>;
 
 }  // namespace ht
 

@@ -2,7 +2,7 @@
 
 namespace ht {
 
-template <class Formula>
+template <template <int> class Formula, int NARROWEST, int WIDEST>
 HT_INLINE void many_kernel(Block block, const HtMany& many) {
     const HtMember* members = reinterpret_cast<const HtMember*>(many.words);
     u32 round = block.index;
@@ -20,13 +20,20 @@ HT_INLINE void many_kernel(Block block, const HtMany& many) {
     const HtFormula* formula = reinterpret_cast<const HtFormula*>(many.words + member.recipe);
     const void* plan = formula + 1;
     // Only moves have both kernels here, to keep the code object small.
-    if constexpr (Formula::IS_MOVE) {
-        if (member.tiled) {
-            run_tile<Formula>(block, member.operands, *formula, *static_cast<const HtTilePlan*>(plan));
-            return;
+    if constexpr (Formula<WIDEST>::IS_MOVE) {
+        if (member.tile_input) {
+            const auto* input = reinterpret_cast<const HtTileInput*>(many.words + member.recipe + member.tile_input);
+            return run_tile<Formula, NARROWEST, WIDEST>(Tile<true, false>{
+                block, member.operands.address, *formula, *static_cast<const HtTilePlan*>(plan), input});
         }
     }
-    run_direct<typename Formula::Member>(block, member.operands, *formula, *static_cast<const HtDirectPlan*>(plan));
+    for_width<NARROWEST, WIDEST>(many.element_bytes, [&](auto width) {
+        block.index *= many.turns;
+        HT_NO_UNROLL for (u32 turn = 0; turn < many.turns; ++turn, ++block.index) {
+            run_direct<typename Formula<width.BYTES>::Member>(block, member.operands, *formula,
+                                                              *static_cast<const HtDirectPlan*>(plan));
+        }
+    });
 }
 
 }  // namespace ht

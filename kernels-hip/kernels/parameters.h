@@ -18,16 +18,17 @@
 #define HT_SECTOR_BYTES 32
 /// The most that a thread reads of one input at a time.
 #define HT_READ_BYTES 32
-/// The most elements that a thread gathers from a tile at a time.
-#define HT_TILE_LANES 8
+/// The most elements that a thread stages at a time, where it does so one by one.
+#define HT_SHEAF 8
 /// The widest elements that are worth reading as a misaligned vector rather than one by one.
 #define HT_SHIFTED_WIDTH 2
 /// The address bits that the swizzle of a tile changes.
 #define HT_SWIZZLE_MASK 0x70
 /// What is left of 4 KB of arguments after the header of `HtMany`.
 #define HT_MANY_WORDS 500
-/// The longest row of the weave kernel.
-#define HT_MAX_COLUMNS 32
+/// The most sources that one join takes, and the most layouts among them.
+#define HT_JOIN_SOURCES 64
+#define HT_JOIN_INPUTS 7
 
 typedef enum HtType {
     HT_BOOL,
@@ -102,7 +103,7 @@ typedef enum HtAccess {
     HT_VECTOR,
     /// They are all one element.
     HT_SPLAT,
-    /// They are packed but not aligned; in the direct kernel, forwards or backwards.
+    /// They are packed, forwards or backwards, but not aligned.
     HT_SHIFTED,
 } HtAccess;
 
@@ -144,9 +145,9 @@ typedef struct HtDirectPlan {
 /// Axis numbers plus one, four bits each, the first in the lowest bits.
 typedef unsigned HtAxisList;
 
+/// One axis of the output, and the boxes along it.
 typedef struct HtTileAxis {
-    long long stride[HT_OPERANDS];
-    /// The boxes along this axis.
+    long long stride;
     HtDivisor boxes;
     /// The most indices that a box holds, its halo included.
     HtDivisor extent;
@@ -158,40 +159,8 @@ typedef struct HtTileAxis {
     unsigned boxes_before_seam;
     /// How many boxes lie on both sides of the seam, and so are numbered twice.
     unsigned boxes_on_seam;
-    /// Whether the axis is whole in every box and its roll is applied inside the box.
-    unsigned wraps;
-    unsigned shift[HT_INPUTS];
-    /// The stride in shared memory, which equals the input's modulo 16.
-    int pitch[HT_INPUTS];
-} HtTileAxis;
-
-/// How one input is staged. Places are offsets into shared memory.
-typedef struct HtTileInput {
-    HtSpan span;
-    /// The axes along which one run of the input lies.
-    HtAxisList run_axes;
-    /// The axes that number the runs.
-    HtAxisList row_axes;
-    unsigned runs;
-    HtDivisor chunks_per_run;
-    /// The place of the box's first element, if its address is a multiple of 16.
-    unsigned origin;
-    unsigned swizzle;
-    /// The place of an `HtInputRun` for each run of the input.
-    unsigned run_table;
-    /// The place of an `unsigned short` for each run of the output: where it starts in this input.
-    unsigned start_table;
-    /// The place of the gather table: the offsets of a chunk's elements, for each phase.
-    unsigned gather_table;
-    /// The pitch of the output's top axis.
-    int top_pitch;
-    /// The pitch of axis 0.
-    int lead_pitch;
-    unsigned element_bytes;
-    /// An `HtAccess`. Vectors that turn out to be misaligned are gathered like `HT_EACH`.
-    unsigned access;
     unsigned padding;
-} HtTileInput;
+} HtTileAxis;
 
 /// A run of the output is its whole inner axes times a stretch of the next, its top axis.
 typedef struct HtTilePlan {
@@ -202,8 +171,8 @@ typedef struct HtTilePlan {
     /// The axes that number the output's runs.
     HtAxisList row_axes;
     unsigned top_axis;
-    /// The most runs that any operand has.
-    unsigned most_runs;
+    /// The bytes in an element of the output, as a power of two.
+    unsigned element_shift;
     /// As in `HtDirectPlan`.
     unsigned has_splat_factors;
     /// The elements in the inner axes.
@@ -213,25 +182,96 @@ typedef struct HtTilePlan {
     unsigned halo;
     /// The phases at the start of a long inner axis that share the gather table's first row.
     unsigned plain_phases;
+    /// The words in a row of a gather table.
+    HtDivisor gather_words;
     unsigned runs;
     HtDivisor chunks_per_run;
     /// The distance between the elements of a chunk where the output has gaps; otherwise 0.
     unsigned spread;
-    /// The place of an `HtOutputRun` for each run of the output.
+    /// The place of an `HtOutputRun` for each run of the output. Places are offsets into shared memory.
     unsigned run_table;
-    /// For a pad: the phases that come from the input. The rest get the fill value. 0 and 0 otherwise.
-    unsigned kept_begin;
-    unsigned kept_end;
-    HtTileInput input[HT_INPUTS];
+    /// The axis along which the indices lie, after the top axis; `HT_MAX_RANK` if there are none.
+    unsigned indexed_axis;
+    unsigned index_shift;
+    unsigned padding;
+    long long index_stride;
     HtTileAxis axis[HT_MAX_RANK];
 } HtTilePlan;
 
-/// The aligned chunks that cover one run of an input.
-typedef struct HtInputRun {
+typedef struct HtInputAxis {
+    long long stride;
+    /// How many values this axis's digit has in the numbering of rows or columns.
+    HtDivisor count;
+    /// The stride in shared memory.
+    int pitch;
+    /// The input has the output's indices from `begin` on; in a join, not all of them.
+    unsigned begin;
+    unsigned length;
+    /// A roll is applied either when the tile is staged, or when it is read.
+    unsigned shift;
+    unsigned tile_shift;
+} HtInputAxis;
+
+/// How one input is staged: as rows and columns of chunks, or of sheaves.
+typedef struct HtTileInput {
+    HtSpan span;
+    /// Its place among the operands. In a join, sources of the same layout may follow it.
+    unsigned operand;
+    /// The distance in shared memory between those sources.
+    unsigned source_pitch;
+    unsigned element_bytes;
+    /// The axes that number the rows; by chunks, a row is a run.
+    HtAxisList row_axes;
+    HtAxisList column_axes;
+    unsigned rows;
+    HtDivisor columns;
+    /// The axis along which the elements of a sheaf lie, and the distance between them; 0 by chunks.
+    unsigned sheaf_axis;
+    HtDivisor spread;
+    /// The place of an `HtInputEntry` for each row, and then for each column of sheaves.
+    unsigned table;
+    /// The place of the box's first element, but for its misalignment.
+    unsigned origin;
+    /// The shift that brings the bits that choose the swizzle down to `HT_SWIZZLE_MASK`.
+    unsigned swizzle;
+    /// The bit of a chunk's number that makes its thread gather the second half first; or 0.
+    unsigned swap_bit;
+    /// The place of an `unsigned short` for each run of the output: where it starts in this input.
+    unsigned start_table;
+    /// The place of the gather table: the offsets of a chunk's elements, for each phase.
+    unsigned gather_table;
+    /// The pitch of the output's top axis.
+    int top_pitch;
+    /// An `HtAccess`, in which `HT_VECTOR` need not be aligned.
+    unsigned access;
+    unsigned padding;
+    HtInputAxis axis[HT_MAX_RANK];
+} HtTileInput;
+
+typedef struct HtStretch {
+    unsigned start;
+    unsigned extent;
+} HtStretch;
+
+/// Where a block's box lies. It stands at the start of shared memory.
+typedef struct HtBox {
+    /// The staged indices of each axis.
+    HtStretch along[HT_MAX_RANK];
+    /// The output's address for the first of them.
+    unsigned long long output;
+    /// The first index of the top axis that is this box's to write, relative to the first staged one.
+    int own_start;
+    /// For an input that is staged by chunks: its first element's address, modulo 16.
+    unsigned misalignment[HT_INPUTS];
+} HtBox;
+
+/// A row or a column of an input's box.
+typedef struct HtInputEntry {
     unsigned long long address;
     unsigned place;
-    unsigned chunks;
-} HtInputRun;
+    /// By chunks: how many it has. By sheaves: its share of the indices left along the sheaf's axis.
+    int count;
+} HtInputEntry;
 
 /// The elements `max(first, 0)..end` of one run of the output; element `first` starts a sector.
 typedef struct HtOutputRun {
@@ -257,7 +297,18 @@ typedef struct HtTile {
     HtOperands operands;
     HtFormula formula;
     HtTilePlan plan;
+    HtTileInput input[HT_INPUTS];
 } HtTile;
+
+typedef struct HtJoin {
+    unsigned threads;
+    /// The chunks of the tile that get the formula's value first; none unless it is a pad.
+    unsigned fill_chunks;
+    unsigned long long operands[1 + HT_JOIN_SOURCES];
+    HtFormula formula;
+    HtTilePlan plan;
+    HtTileInput input[HT_JOIN_INPUTS];
+} HtJoin;
 
 typedef struct HtMember {
     HtOperands operands;
@@ -266,7 +317,8 @@ typedef struct HtMember {
     unsigned blocks;
     /// The word at which its formula stands, followed by its plan less the axes not in use.
     unsigned recipe;
-    unsigned tiled;
+    /// For the tile kernel: how many words after that its input stands. Otherwise 0.
+    unsigned tile_input;
 } HtMember;
 
 /// Several operations in one launch. The grid is `1 << round_shift` rounds, each with an even share
@@ -277,27 +329,13 @@ typedef struct HtMany {
     /// The blocks in a round.
     HtDivisor slots;
     unsigned threads;
+    /// The direct kernel's blocks that one block does in turn, having found its member once.
+    unsigned turns;
+    /// The bytes in an element of each member's first input.
+    unsigned element_bytes;
     /// The `HtMember`s, then their recipes.
     unsigned long long words[HT_MANY_WORDS];
 } HtMany;
-
-/// Where one column's elements lie. Address 0 stands for the fill value.
-typedef struct HtColumn {
-    unsigned long long address;
-    long long stride;
-} HtColumn;
-
-typedef struct HtWeave {
-    unsigned threads;
-    unsigned element_bytes;
-    unsigned elements;
-    unsigned rows;
-    HtDivisor columns;
-    unsigned padding;
-    unsigned long long output;
-    HtFormula formula;
-    HtColumn column[HT_MAX_COLUMNS];
-} HtWeave;
 
 typedef struct HtGeneral {
     HtDescriptor output;

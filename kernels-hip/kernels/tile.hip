@@ -1,137 +1,97 @@
-// The tile kernel: a block stages one box of each input in shared memory, in aligned chunks and in
-// the input's order, then gathers from there the aligned chunks of the output.
-#include "boxes.h"
+// The tile kernel: a block stages one box of each input in shared memory, then gathers from there the
+// aligned chunks of the output.
 #include "formulas.h"
+#include "gathering.h"
+#include "staging.h"
 
 namespace ht {
 
-HT_INLINE void stage_input(const Block& block, const HtTileInput& staged) {
-    block.stage(staged.runs * staged.chunks_per_run.value, [&](u32 number) {
-        const u32 chunk = take_digit(number, staged.chunks_per_run), offset = chunk * HT_CHUNK_BYTES;
-        const auto run = bit_cast<HtInputRun>(block.shared<u32x4>(staged.run_table + number * sizeof(HtInputRun)));
-        return ChunkCopy{chunk < run.chunks, run.address + offset, swizzle(run.place + offset, staged)};
-    });
-}
-
-struct TileChunk {
-    const Block& block;
-    const HtTilePlan& plan;
-    OutputChunk output;
-    u32 run;
-    // Its first element within the run.
-    u32 first;
-
-    HT_INLINE u32 inputs() const { return plan.inputs; }
-
-    HT_INLINE bool has_splat_factors() const { return plan.has_splat_factors; }
-
-    HT_INLINE u32 start_of_run(const HtTileInput& staged) const {
-        return block.shared<u16>(staged.start_table + run * sizeof(u16));
-    }
-
-    template <int WIDTH>
-    HT_INLINE Stored<WIDTH> read_splat(int input) const {
-        return block.shared<Stored<WIDTH>>(swizzle(start_of_run(plan.input[input]), plan.input[input]));
-    }
-
-    template <int WIDTH, int COUNT>
-    HT_INLINE Lanes<WIDTH, COUNT> read(int input) const {
-        using Result = Lanes<WIDTH, COUNT>;
-        const HtTileInput& staged = plan.input[input];
-        const u32 run_start = start_of_run(staged);
-        if (staged.access != HT_EACH) {
-            if (staged.access == HT_SPLAT) return Result::splat(read_splat<WIDTH>(input));
-            const u32 start = run_start + first * WIDTH;
-            const auto fetch = [&](u32 place) {
-                return block.shared<Stored<Result::ACCESS>>(swizzle(place, staged));
-            };
-            if (start % Result::ACCESS == 0) return Result::load(start, fetch);
-            if constexpr (Result::SHIFTS) return Result::load_shifted(start, fetch);
-        }
-        return gather<WIDTH, COUNT>(staged, run_start);
-    }
-
-    template <int WIDTH, int COUNT>
-    HT_INLINE Lanes<WIDTH, COUNT> gather(const HtTileInput& staged, u32 run_start) const {
-        constexpr int WORDS = (COUNT + 1) / 2;
-        u32 top = first;
-        const u32 phase = take_digit(top, plan.inner), lead = least(phase, plan.plain_phases);
-        const u32 start = run_start + top * staged.top_pitch + lead * staged.lead_pitch;
-        const u32 offsets = staged.gather_table + (phase - lead) * 4 * WORDS;
-        Lanes<2, 2 * WORDS> places;
-        places.template put<4 * WORDS>(0, block.shared<Stored<4 * WORDS>>(offsets));
-        HT_EACH_OF(k, WORDS) places.word[k] = swizzle(places.word[k] + start * 0x10001, staged);
-        if (output.count < COUNT) {
-            // Elements past the run's end may lie outside shared memory.
-            HT_EACH_OF(k, WORDS) {
-                places.word[k] &= 2 * k + 1 < output.count ? ~0u : 2 * k < output.count ? 0xffff : 0;
-            }
-        }
-        return Lanes<WIDTH, COUNT>::from([&](int k) { return block.shared<Stored<WIDTH>>(places.get(k)); });
-    }
-};
-
-// A pad copies rows that are as long as the output's, and then covers what lay beyond their ends. Such
-// rows are at least as long as a chunk.
-template <int WIDTH, int COUNT>
-HT_INLINE Lanes<WIDTH, COUNT> with_borders(const Lanes<WIDTH, COUNT>& copied, const Lanes<WIDTH, COUNT>& fill,
-                                           const HtTilePlan& plan, u32 first) {
-    const u32 phase = take_digit(first, plan.inner);
-    const u32 row = plan.inner.value, kept = plan.kept_end - plan.kept_begin;
-    const u32 past_begin = wrap(phase, row - plan.kept_begin, row);
-    return copied.from([&](int k) { return wrap(past_begin, k, row) < kept ? copied.get(k) : fill.get(k); });
-}
-
-template <class Formula, int COUNT>
-HT_INLINE void write_output(const Block& block, const HtFormula& formula, const HtTilePlan& plan) {
-    const i64 stride = plan.axis[0].stride[0], stride_in_chunk = stride * greatest(plan.spread, 1u);
-    block.for_each(plan.runs * plan.chunks_per_run.value, [&](u32 number) {
-        const i32 column = i32(take_digit(number, plan.chunks_per_run));
-        const auto run = bit_cast<HtOutputRun>(block.shared<u32x4>(plan.run_table + number * sizeof(HtOutputRun)));
-        u32 first;
-        OutputChunk output;
+// Calls `visit` with each chunk of the box's output.
+template <int WIDTH, int COUNT, class Tile, class Visit>
+HT_INLINE void for_chunks(const Tile& tile, Visit visit) {
+    const HtTilePlan& plan = tile.plan;
+    const i64 stride = plan.axis[0].stride, stride_in_chunk = stride * greatest(plan.spread, 1u);
+    tile.block.for_each(plan.runs * plan.chunks_per_run.value, [&](u32 number) {
+        TileChunk chunk{tile.block, plan, tile.inputs, {}, number, number, 0};
+        const i32 column = i32(take_digit(chunk.run, plan.chunks_per_run));
+        const auto run = tile.block.template record<HtOutputRun>(plan.run_table, chunk.run);
         if (plan.spread) {
             if (column >= run.end) return;
-            first = column;
+            chunk.first = column;
             const int count = int(divide(run.end - column - 1, plan.chunks_per_run) + 1);
-            output = {run.address + first * stride, stride_in_chunk, count, false};
-            output.prefetch_each(COUNT);
+            chunk.output = {run.address + chunk.first * stride, stride_in_chunk, least(count, COUNT), false};
+            chunk.output.prefetch_each(COUNT);
         } else {
             const i32 aligned = run.first + column * COUNT;
-            first = greatest(aligned, 0);
-            const int count = least(aligned + COUNT, run.end) - i32(first);
+            chunk.first = greatest(aligned, 0);
+            const int count = least(aligned + COUNT, run.end) - i32(chunk.first);
             if (count <= 0) return;
-            output = {run.address + first * Formula::OUT, stride_in_chunk, count, count == COUNT};
+            chunk.output = {run.address + chunk.first * WIDTH, stride_in_chunk, count, count == COUNT};
         }
-        auto result = Formula::template apply<COUNT>(formula, TileChunk{block, plan, output, number, first});
-        if constexpr (Formula::IS_MOVE) {
-            if (plan.kept_end) result = with_borders(result, Formula::template fill<COUNT>(formula), plan, first);
-        }
-        output.store(result);
+        visit(chunk);
     });
 }
 
-template <class Formula>
-HT_INLINE void run_tile(const Block& block, const HtOperands& operands, const HtFormula& formula,
-                        const HtTilePlan& plan) {
-    // A move's second input holds indices, which only the direct kernel follows.
-    constexpr int INPUTS = Formula::IS_MOVE ? 1 : Formula::INPUTS;
-    constexpr int COUNT = LANES<Formula, HT_TILE_LANES>;
-    const Box box = block.takes_part(plan.most_runs) ? locate_box<INPUTS>(operands, plan, block.index) : Box{};
-
-    loop_over_inputs<INPUTS>(plan, [&](int input) { list_input_runs(block, operands, plan, box, input); });
-    block.barrier();
-    await_earlier_kernels();
-    loop_over_inputs<INPUTS>(plan, [&](int input) { stage_input(block, plan.input[input]); });
-    list_output_runs<INPUTS, Formula::OUT>(block, plan, box);
-    loop_over_inputs<INPUTS>(plan, [&](int input) { list_gathers<COUNT>(block, plan, input); });
-    block.finish_staging();
-    write_output<Formula, COUNT>(block, formula, plan);
+// A real loop: unrolled, the visits would be a sixth of the code object.
+template <int MOST, class Visit>
+HT_INLINE void for_inputs(u32 inputs, Visit visit) {
+    if constexpr (MOST == 1) {
+        if (inputs > 0) visit(0);
+    } else {
+        HT_NO_UNROLL for (u32 input = 0; input < inputs; ++input) visit(input);
+    }
 }
 
-template <class Formula>
+// Runs `Formula<width>`, for the width of the first input.
+template <template <int> class Formula, int NARROWEST, int WIDEST, bool IS_MOVE, bool IS_JOIN>
+HT_INLINE void run_tile(const Tile<IS_MOVE, IS_JOIN>& tile) {
+    // A move's indices are not staged, and a join's inputs share one tile.
+    constexpr int TILES = IS_MOVE ? 1 : Formula<WIDEST>::INPUTS, STAGED = IS_JOIN ? HT_JOIN_INPUTS : TILES;
+    const Block& block = tile.block;
+    const u32 inputs = tile.plan.inputs, tiles = least<u32>(inputs, TILES);
+    const auto is_by_chunks = [&](u32 input) { return !IS_JOIN && !tile.inputs[input].spread.value; };
+
+    block.for_each(1, [&](u32) { tile.locate_box(); });
+    block.barrier();
+    for_inputs<STAGED>(inputs, [&](u32 input) { is_by_chunks(input) ? list_runs(tile, input) : list_sheaves(tile, input); });
+    block.barrier();
+
+    await_earlier_kernels();
+    for_inputs<STAGED>(inputs, [&](u32 input) {
+        if (is_by_chunks(input)) return stage_runs(block, tile.inputs[input]);
+        for_width<NARROWEST, WIDEST>(tile.inputs[input].element_bytes,
+                                     [&](auto width) { stage_sheaves<width.BYTES>(block, tile.inputs[input]); });
+    });
+    list_output_runs<TILES>(tile, tiles);
+    for_inputs<IS_JOIN ? 1 : TILES>(tiles, [&](u32 input) { list_gathers(block, tile.plan, tile.inputs[input]); });
+    if constexpr (Formula<WIDEST>::MAY_READ_OUTPUT && CAN_PREFETCH) {
+        if (tile.formula.flags & HT_READS_OUTPUT) {
+            block.barrier();
+            for_chunks<WIDEST, LANES<Formula<WIDEST>>>(tile, [](const TileChunk& chunk) { prefetch(chunk.output.address); });
+        }
+    }
+    block.finish_staging();
+
+    for_width<NARROWEST, WIDEST>(tile.inputs[0].element_bytes, [&](auto width) {
+        using Chosen = Formula<width.BYTES>;
+        for_chunks<Chosen::OUT, LANES<Chosen>>(tile, [&](const TileChunk& chunk) {
+            chunk.output.store(Chosen::template apply<LANES<Chosen>>(tile.formula, chunk));
+        });
+    });
+}
+
+template <template <int> class Formula, int NARROWEST, int WIDEST>
 HT_INLINE void tile_kernel(const Block& block, const HtTile& arguments) {
-    run_tile<Formula>(block, arguments.operands, arguments.formula, arguments.plan);
+    run_tile<Formula, NARROWEST, WIDEST>(Tile<Formula<WIDEST>::IS_MOVE, false>{
+        block, arguments.operands.address, arguments.formula, arguments.plan, arguments.input});
+}
+
+// A cat, stack or pad, whose inputs each fill a part of one tile. Written apart, narrow parts would write each
+// sector many times over.
+HT_INLINE void join_kernel(const Block& block, const HtJoin& join) {
+    const u32x4 fill = Move<HT_CHUNK_BYTES>::fill<1>(join.formula).get(0);
+    block.for_each(join.fill_chunks, [&](u32 chunk) { block.set_record(join.input[0].origin, chunk, fill); });
+    run_tile<Move, 1, HT_CHUNK_BYTES>(Tile<true, true>{block, join.operands, join.formula, join.plan, join.input});
 }
 
 }  // namespace ht

@@ -7,11 +7,12 @@ pub const HT_MAX_THREADS: u32 = 256;
 pub const HT_CHUNK_BYTES: u32 = 16;
 pub const HT_SECTOR_BYTES: u32 = 32;
 pub const HT_READ_BYTES: u32 = 32;
-pub const HT_TILE_LANES: u32 = 8;
+pub const HT_SHEAF: u32 = 8;
 pub const HT_SHIFTED_WIDTH: u32 = 2;
 pub const HT_SWIZZLE_MASK: u32 = 112;
 pub const HT_MANY_WORDS: u32 = 500;
-pub const HT_MAX_COLUMNS: u32 = 32;
+pub const HT_JOIN_SOURCES: u32 = 64;
+pub const HT_JOIN_INPUTS: u32 = 7;
 #[doc = " Any view of a buffer. Lengths, strides and shifts count elements."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
@@ -109,7 +110,7 @@ pub const HT_EACH: HtAccess = 0;
 pub const HT_VECTOR: HtAccess = 1;
 #[doc = " They are all one element."]
 pub const HT_SPLAT: HtAccess = 2;
-#[doc = " They are packed but not aligned; in the direct kernel, forwards or backwards."]
+#[doc = " They are packed, forwards or backwards, but not aligned."]
 pub const HT_SHIFTED: HtAccess = 3;
 #[doc = " How a thread reaches its elements of an operand."]
 pub type HtAccess = ::core::ffi::c_uint;
@@ -153,11 +154,11 @@ pub struct HtDirectPlan {
 }
 #[doc = " Axis numbers plus one, four bits each, the first in the lowest bits."]
 pub type HtAxisList = ::core::ffi::c_uint;
+#[doc = " One axis of the output, and the boxes along it."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtTileAxis {
-    pub stride: [::core::ffi::c_longlong; 4usize],
-    #[doc = " The boxes along this axis."]
+    pub stride: ::core::ffi::c_longlong,
     pub boxes: HtDivisor,
     #[doc = " The most indices that a box holds, its halo included."]
     pub extent: HtDivisor,
@@ -169,39 +170,6 @@ pub struct HtTileAxis {
     pub boxes_before_seam: ::core::ffi::c_uint,
     #[doc = " How many boxes lie on both sides of the seam, and so are numbered twice."]
     pub boxes_on_seam: ::core::ffi::c_uint,
-    #[doc = " Whether the axis is whole in every box and its roll is applied inside the box."]
-    pub wraps: ::core::ffi::c_uint,
-    pub shift: [::core::ffi::c_uint; 3usize],
-    #[doc = " The stride in shared memory, which equals the input's modulo 16."]
-    pub pitch: [::core::ffi::c_int; 3usize],
-}
-#[doc = " How one input is staged. Places are offsets into shared memory."]
-#[repr(C)]
-#[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
-pub struct HtTileInput {
-    pub span: HtSpan,
-    #[doc = " The axes along which one run of the input lies."]
-    pub run_axes: HtAxisList,
-    #[doc = " The axes that number the runs."]
-    pub row_axes: HtAxisList,
-    pub runs: ::core::ffi::c_uint,
-    pub chunks_per_run: HtDivisor,
-    #[doc = " The place of the box's first element, if its address is a multiple of 16."]
-    pub origin: ::core::ffi::c_uint,
-    pub swizzle: ::core::ffi::c_uint,
-    #[doc = " The place of an `HtInputRun` for each run of the input."]
-    pub run_table: ::core::ffi::c_uint,
-    #[doc = " The place of an `unsigned short` for each run of the output: where it starts in this input."]
-    pub start_table: ::core::ffi::c_uint,
-    #[doc = " The place of the gather table: the offsets of a chunk's elements, for each phase."]
-    pub gather_table: ::core::ffi::c_uint,
-    #[doc = " The pitch of the output's top axis."]
-    pub top_pitch: ::core::ffi::c_int,
-    #[doc = " The pitch of axis 0."]
-    pub lead_pitch: ::core::ffi::c_int,
-    pub element_bytes: ::core::ffi::c_uint,
-    #[doc = " An `HtAccess`. Vectors that turn out to be misaligned are gathered like `HT_EACH`."]
-    pub access: ::core::ffi::c_uint,
     pub padding: ::core::ffi::c_uint,
 }
 #[doc = " A run of the output is its whole inner axes times a stretch of the next, its top axis."]
@@ -215,8 +183,8 @@ pub struct HtTilePlan {
     #[doc = " The axes that number the output's runs."]
     pub row_axes: HtAxisList,
     pub top_axis: ::core::ffi::c_uint,
-    #[doc = " The most runs that any operand has."]
-    pub most_runs: ::core::ffi::c_uint,
+    #[doc = " The bytes in an element of the output, as a power of two."]
+    pub element_shift: ::core::ffi::c_uint,
     #[doc = " As in `HtDirectPlan`."]
     pub has_splat_factors: ::core::ffi::c_uint,
     #[doc = " The elements in the inner axes."]
@@ -225,25 +193,100 @@ pub struct HtTilePlan {
     pub halo: ::core::ffi::c_uint,
     #[doc = " The phases at the start of a long inner axis that share the gather table's first row."]
     pub plain_phases: ::core::ffi::c_uint,
+    #[doc = " The words in a row of a gather table."]
+    pub gather_words: HtDivisor,
     pub runs: ::core::ffi::c_uint,
     pub chunks_per_run: HtDivisor,
     #[doc = " The distance between the elements of a chunk where the output has gaps; otherwise 0."]
     pub spread: ::core::ffi::c_uint,
-    #[doc = " The place of an `HtOutputRun` for each run of the output."]
+    #[doc = " The place of an `HtOutputRun` for each run of the output. Places are offsets into shared memory."]
     pub run_table: ::core::ffi::c_uint,
-    #[doc = " For a pad: the phases that come from the input. The rest get the fill value. 0 and 0 otherwise."]
-    pub kept_begin: ::core::ffi::c_uint,
-    pub kept_end: ::core::ffi::c_uint,
-    pub input: [HtTileInput; 3usize],
+    #[doc = " The axis along which the indices lie, after the top axis; `HT_MAX_RANK` if there are none."]
+    pub indexed_axis: ::core::ffi::c_uint,
+    pub index_shift: ::core::ffi::c_uint,
+    pub padding: ::core::ffi::c_uint,
+    pub index_stride: ::core::ffi::c_longlong,
     pub axis: [HtTileAxis; 8usize],
 }
-#[doc = " The aligned chunks that cover one run of an input."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
-pub struct HtInputRun {
+pub struct HtInputAxis {
+    pub stride: ::core::ffi::c_longlong,
+    #[doc = " How many values this axis's digit has in the numbering of rows or columns."]
+    pub count: HtDivisor,
+    #[doc = " The stride in shared memory."]
+    pub pitch: ::core::ffi::c_int,
+    #[doc = " The input has the output's indices from `begin` on; in a join, not all of them."]
+    pub begin: ::core::ffi::c_uint,
+    pub length: ::core::ffi::c_uint,
+    #[doc = " A roll is applied either when the tile is staged, or when it is read."]
+    pub shift: ::core::ffi::c_uint,
+    pub tile_shift: ::core::ffi::c_uint,
+}
+#[doc = " How one input is staged: as rows and columns of chunks, or of sheaves."]
+#[repr(C)]
+#[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
+pub struct HtTileInput {
+    pub span: HtSpan,
+    #[doc = " Its place among the operands. In a join, sources of the same layout may follow it."]
+    pub operand: ::core::ffi::c_uint,
+    #[doc = " The distance in shared memory between those sources."]
+    pub source_pitch: ::core::ffi::c_uint,
+    pub element_bytes: ::core::ffi::c_uint,
+    #[doc = " The axes that number the rows; by chunks, a row is a run."]
+    pub row_axes: HtAxisList,
+    pub column_axes: HtAxisList,
+    pub rows: ::core::ffi::c_uint,
+    pub columns: HtDivisor,
+    #[doc = " The axis along which the elements of a sheaf lie, and the distance between them; 0 by chunks."]
+    pub sheaf_axis: ::core::ffi::c_uint,
+    pub spread: HtDivisor,
+    #[doc = " The place of an `HtInputEntry` for each row, and then for each column of sheaves."]
+    pub table: ::core::ffi::c_uint,
+    #[doc = " The place of the box's first element, but for its misalignment."]
+    pub origin: ::core::ffi::c_uint,
+    #[doc = " The shift that brings the bits that choose the swizzle down to `HT_SWIZZLE_MASK`."]
+    pub swizzle: ::core::ffi::c_uint,
+    #[doc = " The bit of a chunk's number that makes its thread gather the second half first; or 0."]
+    pub swap_bit: ::core::ffi::c_uint,
+    #[doc = " The place of an `unsigned short` for each run of the output: where it starts in this input."]
+    pub start_table: ::core::ffi::c_uint,
+    #[doc = " The place of the gather table: the offsets of a chunk's elements, for each phase."]
+    pub gather_table: ::core::ffi::c_uint,
+    #[doc = " The pitch of the output's top axis."]
+    pub top_pitch: ::core::ffi::c_int,
+    #[doc = " An `HtAccess`, in which `HT_VECTOR` need not be aligned."]
+    pub access: ::core::ffi::c_uint,
+    pub padding: ::core::ffi::c_uint,
+    pub axis: [HtInputAxis; 8usize],
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
+pub struct HtStretch {
+    pub start: ::core::ffi::c_uint,
+    pub extent: ::core::ffi::c_uint,
+}
+#[doc = " Where a block's box lies. It stands at the start of shared memory."]
+#[repr(C)]
+#[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
+pub struct HtBox {
+    #[doc = " The staged indices of each axis."]
+    pub along: [HtStretch; 8usize],
+    #[doc = " The output's address for the first of them."]
+    pub output: ::core::ffi::c_ulonglong,
+    #[doc = " The first index of the top axis that is this box's to write, relative to the first staged one."]
+    pub own_start: ::core::ffi::c_int,
+    #[doc = " For an input that is staged by chunks: its first element's address, modulo 16."]
+    pub misalignment: [::core::ffi::c_uint; 3usize],
+}
+#[doc = " A row or a column of an input's box."]
+#[repr(C)]
+#[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
+pub struct HtInputEntry {
     pub address: ::core::ffi::c_ulonglong,
     pub place: ::core::ffi::c_uint,
-    pub chunks: ::core::ffi::c_uint,
+    #[doc = " By chunks: how many it has. By sheaves: its share of the indices left along the sheaf's axis."]
+    pub count: ::core::ffi::c_int,
 }
 #[doc = " The elements `max(first, 0)..end` of one run of the output; element `first` starts a sector."]
 #[repr(C)]
@@ -274,6 +317,18 @@ pub struct HtTile {
     pub operands: HtOperands,
     pub formula: HtFormula,
     pub plan: HtTilePlan,
+    pub input: [HtTileInput; 3usize],
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
+pub struct HtJoin {
+    pub threads: ::core::ffi::c_uint,
+    #[doc = " The chunks of the tile that get the formula's value first; none unless it is a pad."]
+    pub fill_chunks: ::core::ffi::c_uint,
+    pub operands: [::core::ffi::c_ulonglong; 65usize],
+    pub formula: HtFormula,
+    pub plan: HtTilePlan,
+    pub input: [HtTileInput; 7usize],
 }
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
@@ -284,7 +339,8 @@ pub struct HtMember {
     pub blocks: ::core::ffi::c_uint,
     #[doc = " The word at which its formula stands, followed by its plan less the axes not in use."]
     pub recipe: ::core::ffi::c_uint,
-    pub tiled: ::core::ffi::c_uint,
+    #[doc = " For the tile kernel: how many words after that its input stands. Otherwise 0."]
+    pub tile_input: ::core::ffi::c_uint,
 }
 #[doc = " Several operations in one launch. The grid is `1 << round_shift` rounds, each with an even share\n of every member's blocks, so that members that write neighbouring bytes do so at the same time."]
 #[repr(C)]
@@ -295,28 +351,12 @@ pub struct HtMany {
     #[doc = " The blocks in a round."]
     pub slots: HtDivisor,
     pub threads: ::core::ffi::c_uint,
+    #[doc = " The direct kernel's blocks that one block does in turn, having found its member once."]
+    pub turns: ::core::ffi::c_uint,
+    #[doc = " The bytes in an element of each member's first input."]
+    pub element_bytes: ::core::ffi::c_uint,
     #[doc = " The `HtMember`s, then their recipes."]
     pub words: [::core::ffi::c_ulonglong; 500usize],
-}
-#[doc = " Where one column's elements lie. Address 0 stands for the fill value."]
-#[repr(C)]
-#[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
-pub struct HtColumn {
-    pub address: ::core::ffi::c_ulonglong,
-    pub stride: ::core::ffi::c_longlong,
-}
-#[repr(C)]
-#[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
-pub struct HtWeave {
-    pub threads: ::core::ffi::c_uint,
-    pub element_bytes: ::core::ffi::c_uint,
-    pub elements: ::core::ffi::c_uint,
-    pub rows: ::core::ffi::c_uint,
-    pub columns: HtDivisor,
-    pub padding: ::core::ffi::c_uint,
-    pub output: ::core::ffi::c_ulonglong,
-    pub formula: HtFormula,
-    pub column: [HtColumn; 32usize],
 }
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]

@@ -1,6 +1,6 @@
 //! The kernels that every code object holds.
 
-use crate::{HT_CHUNK_BYTES, HT_READ_BYTES, HT_TILE_LANES, HtDirect, HtGeneral, HtMany, HtTile, HtWeave};
+use crate::{HT_CHUNK_BYTES, HT_READ_BYTES, HtDirect, HtGeneral, HtJoin, HtMany, HtTile};
 
 /// What a kernel computes. Kernels are compiled for each element width in bytes, and branch on the type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -27,14 +27,9 @@ impl Compute {
         })
     }
 
-    /// The elements that a thread of the direct kernel handles: `LANES` in lanes.h.
-    pub fn direct_lanes(self) -> u32 {
+    /// The elements that a thread handles at a time: `LANES` in lanes.h.
+    pub fn lanes(self) -> u32 {
         (HT_CHUNK_BYTES / self.element_bytes(0)).min(HT_READ_BYTES / self.element_bytes(1))
-    }
-
-    /// The elements that a thread of the tile kernel gathers at a time.
-    pub fn tile_lanes(self) -> u32 {
-        self.direct_lanes().min(HT_TILE_LANES)
     }
 
     fn all() -> impl Iterator<Item = Self> {
@@ -59,9 +54,17 @@ impl Compute {
             Self::Cast(from, to) => format!("cast_{from}_{to}"),
         }
     }
+
+    /// The name in the families whose casts branch on the source's width.
+    fn shared_name(self) -> String {
+        match self {
+            Self::Cast(_, to) => format!("cast_to_{to}"),
+            _ => self.name(),
+        }
+    }
 }
 
-/// One entry point.
+/// What can be launched.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kernel {
     /// Takes [`HtDirect`].
@@ -70,8 +73,8 @@ pub enum Kernel {
     Tile(Compute),
     /// Takes [`HtMany`].
     Many(Compute),
-    /// Takes [`HtWeave`].
-    Weave,
+    /// Takes [`HtJoin`].
+    Join,
     /// Takes [`HtGeneral`].
     General,
 }
@@ -80,7 +83,7 @@ impl Kernel {
     /// Every kernel, in the order of [`Kernel::number`].
     pub fn all() -> impl Iterator<Item = Self> {
         let families = [Self::Direct, Self::Tile, Self::Many];
-        families.into_iter().flat_map(|family| Compute::all().map(family)).chain([Self::Weave, Self::General])
+        families.into_iter().flat_map(|family| Compute::all().map(family)).chain([Self::Join, Self::General])
     }
 
     /// Its place in [`Kernel::all`].
@@ -90,18 +93,18 @@ impl Kernel {
             Self::Direct(compute) => compute.number(),
             Self::Tile(compute) => Compute::COUNT + compute.number(),
             Self::Many(compute) => 2 * Compute::COUNT + compute.number(),
-            Self::Weave => 3 * Compute::COUNT,
+            Self::Join => 3 * Compute::COUNT,
             Self::General => 3 * Compute::COUNT + 1,
         }
     }
 
-    /// Its symbol.
+    /// Its symbol, which the tiled casts to one width share, as do the batched ones.
     pub fn name(self) -> String {
         match self {
             Self::Direct(compute) => format!("direct_{}", compute.name()),
-            Self::Tile(compute) => format!("tile_{}", compute.name()),
-            Self::Many(compute) => format!("many_{}", compute.name()),
-            Self::Weave => "weave".into(),
+            Self::Tile(compute) => format!("tile_{}", compute.shared_name()),
+            Self::Many(compute) => format!("many_{}", compute.shared_name()),
+            Self::Join => "join".into(),
             Self::General => "general".into(),
         }
     }
@@ -112,7 +115,7 @@ impl Kernel {
             Self::Direct(_) => size_of::<HtDirect>(),
             Self::Tile(_) => size_of::<HtTile>(),
             Self::Many(_) => size_of::<HtMany>(),
-            Self::Weave => size_of::<HtWeave>(),
+            Self::Join => size_of::<HtJoin>(),
             Self::General => size_of::<HtGeneral>(),
         }
     }
@@ -127,7 +130,8 @@ mod tests {
         let image = crate::cpu_image();
         // SAFETY: the image lists `count` kernels with static names.
         let compiled = unsafe { std::slice::from_raw_parts(image.kernels, image.count) };
-        assert_eq!(compiled.len(), Kernel::all().count());
+        let names: std::collections::BTreeSet<_> = Kernel::all().map(Kernel::name).collect();
+        assert_eq!(compiled.len(), names.len());
         for (number, kernel) in Kernel::all().enumerate() {
             assert_eq!(kernel.number(), number);
             // SAFETY: as above.

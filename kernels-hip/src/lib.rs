@@ -57,11 +57,13 @@ pub const INCLUDES: &[(&str, &str)] = files![
     "lanes.h",
     "numbers.h",
     "formulas.h",
-    "boxes.h",
+    "indices.h",
+    "box.h",
+    "staging.h",
+    "gathering.h",
     "direct.hip",
     "tile.hip",
     "many.hip",
-    "weave.hip",
     "general.hip"
 ];
 

@@ -1,15 +1,13 @@
 //! Packs several pieces into one launch: each distinct recipe once, and then the addresses of each member.
 
-use std::mem::offset_of;
-
-use bytemuck::{Zeroable, bytes_of, cast_slice_mut};
+use bytemuck::{Pod, Zeroable, bytes_of, cast_slice_mut};
 use hip_sys::hipStream_t;
 use kernels_hip::*;
 use smallvec::SmallVec;
 
 use super::Member;
-use crate::plan::{Method, divisor};
-use crate::{Device, Result};
+use crate::plan::{Method, Tuning, divisor};
+use crate::{Device, MAX_RANK, Result};
 
 const WORD: usize = size_of::<u64>();
 const MEMBER_WORDS: usize = size_of::<HtMember>() / WORD;
@@ -18,6 +16,10 @@ const FORMULA_WORDS: usize = size_of::<HtFormula>() / WORD;
 const MAX_BLOCKS: u32 = 1 << 23;
 /// A round has at least this many blocks for each member, of which at most one is idle.
 const BLOCKS_PER_SHARE: u32 = 32;
+/// The most blocks of the direct kernel that one block does.
+const MOST_TURNS: usize = 4;
+/// Blocks take turns only as far as leaves enough of them to fill the device this often.
+const LEAST_FILLINGS: usize = 8;
 
 /// # Safety
 /// As for [`Member::launch`].
@@ -33,7 +35,7 @@ pub(super) unsafe fn launch(members: &mut [Member], device: Device, stream: hipS
             // SAFETY: passed on to the caller; the packer only rearranges the members' arguments.
             unsafe {
                 if count > 1 {
-                    let grid = packer.finish(device.tuning().direct_threads);
+                    let grid = packer.finish(first.piece.compute, device.tuning());
                     device.kernels().launch(Kernel::Many(first.piece.compute), grid, &packer.many, stream)?;
                 } else {
                     first.launch(device, stream)?;
@@ -45,18 +47,22 @@ pub(super) unsafe fn launch(members: &mut [Member], device: Device, stream: hipS
     Ok(())
 }
 
+/// A plan and, for the tile kernel, its input.
+type PlanBytes<'a> = [&'a [u8]; 2];
+
 /// The member's plan without the axes that it does not use; `None` if it needs a launch of its own.
 #[inline]
-fn plan_bytes<'a>(member: &Member<'a>) -> Option<&'a [u8]> {
+fn plan_bytes<'a>(member: &Member<'a>) -> Option<PlanBytes<'a>> {
+    /// The axes come last.
+    fn trimmed<Axis>(plan: &impl Pod, rank: usize) -> &[u8] {
+        &bytes_of(plan)[..size_of_val(plan) - (MAX_RANK - rank) * size_of::<Axis>()]
+    }
     match (&member.piece.method, member.piece.compute) {
         (Method::Direct(plan), Compute::Cast(..)) if plan.inputs > 1 => None,
-        (Method::Direct(plan), _) => Some(
-            &bytes_of(plan)
-                [..offset_of!(HtDirectPlan, axis) + plan.rank as usize * size_of::<HtDirectAxis>()],
-        ),
-        (Method::Tile(plan), Compute::Move(_)) => {
-            let rank = plan.axis.iter().take_while(|axis| axis.length > 0).count();
-            Some(&bytes_of(plan)[..offset_of!(HtTilePlan, axis) + rank * size_of::<HtTileAxis>()])
+        (Method::Direct(plan), _) => Some([trimmed::<HtDirectAxis>(&**plan, plan.rank as usize), &[]]),
+        (Method::Tile(tile), Compute::Move(_)) => {
+            let rank = tile.plan.axis.iter().take_while(|axis| axis.length > 0).count();
+            Some([trimmed::<HtTileAxis>(&tile.plan, rank), trimmed::<HtInputAxis>(&tile.input[0], rank)])
         }
         _ => None,
     }
@@ -66,7 +72,7 @@ fn plan_bytes<'a>(member: &Member<'a>) -> Option<&'a [u8]> {
 struct Packer<'a> {
     many: HtMany,
     /// The formula, the plan and the first word of each.
-    recipes: SmallVec<[(&'a HtFormula, &'a [u8], usize); 16]>,
+    recipes: SmallVec<[(&'a HtFormula, PlanBytes<'a>, usize); 16]>,
     blocks: u32,
     shared_bytes: u32,
 }
@@ -86,19 +92,19 @@ impl<'a> Packer<'a> {
 
         let with_formula = || self.recipes.iter().filter(|recipe| recipe.0 == formula);
         let known = with_formula()
-            .find(|recipe| std::ptr::eq(recipe.1, plan))
+            .find(|recipe| std::ptr::eq(recipe.1[0], plan[0]))
             .or_else(|| with_formula().find(|recipe| recipe.1 == plan));
         let known = known.map(|recipe| recipe.2);
-        let new_words = if known.is_some() { 0 } else { FORMULA_WORDS + plan.len() / WORD };
+        let input_word = FORMULA_WORDS + plan[0].len() / WORD;
+        let new_words = if known.is_some() { 0 } else { input_word + plan[1].len() / WORD };
         if members_end + new_words > recipes_start || self.blocks + piece.blocks > MAX_BLOCKS {
             return false;
         }
         let recipe = known.unwrap_or_else(|| {
             let start = recipes_start - new_words;
-            let (formula_words, plan_words) =
-                self.many.words[start..recipes_start].split_at_mut(FORMULA_WORDS);
-            cast_slice_mut(formula_words).copy_from_slice(bytes_of(formula));
-            cast_slice_mut(plan_words).copy_from_slice(plan);
+            for (word, bytes) in [(0, bytes_of(formula)), (FORMULA_WORDS, plan[0]), (input_word, plan[1])] {
+                cast_slice_mut(&mut self.many.words[start + word..])[..bytes.len()].copy_from_slice(bytes);
+            }
             self.recipes.push((formula, plan, start));
             start
         });
@@ -107,7 +113,7 @@ impl<'a> Packer<'a> {
             first_slot: 0,
             blocks: piece.blocks,
             recipe: recipe as u32,
-            tiled: matches!(piece.method, Method::Tile(_)).into(),
+            tile_input: if plan[1].is_empty() { 0 } else { input_word as u32 },
         };
         self.many.members += 1;
         self.blocks += piece.blocks;
@@ -116,12 +122,15 @@ impl<'a> Packer<'a> {
     }
 
     /// Deals the blocks into rounds, and returns the grid.
-    fn finish(&mut self, threads: u32) -> [u32; 3] {
-        let many = &mut self.many;
-        many.threads = threads;
-        many.round_shift = (self.blocks / (many.members * BLOCKS_PER_SHARE)).max(1).ilog2();
+    fn finish(&mut self, compute: Compute, tuning: &Tuning) -> [u32; 3] {
+        let (many, threads) = (&mut self.many, tuning.direct_threads);
+        let resident = tuning.units.count * tuning.units.threads / threads as usize;
+        many.turns = (self.blocks as usize / (LEAST_FILLINGS * resident)).clamp(1, MOST_TURNS) as u32;
+        (many.threads, many.element_bytes) = (threads, compute.element_bytes(1));
+        many.round_shift = (self.blocks / (many.members * BLOCKS_PER_SHARE * many.turns)).max(1).ilog2();
         let mut slots = 0;
         for member in cast_slice_mut::<_, HtMember>(&mut many.words[..many.members as usize * MEMBER_WORDS]) {
+            member.blocks = member.blocks.div_ceil(if member.tile_input == 0 { many.turns } else { 1 });
             member.first_slot = slots;
             slots += member.blocks.div_ceil(1 << many.round_shift);
         }

@@ -114,16 +114,16 @@ struct Member<'a> {
 
 impl Member<'_> {
     #[inline]
-    fn address(&self, (slot, distance): (usize, isize)) -> u64 {
-        self.op.operands[slot].address().wrapping_add_signed(distance as i64)
+    fn write_addresses(&self, addresses: &mut [u64]) {
+        for (address, &(slot, distance)) in addresses.iter_mut().zip(&self.piece.operands) {
+            *address = self.op.operands[slot].address().wrapping_add_signed(distance as i64);
+        }
     }
 
     #[inline]
     fn operands(&self) -> HtOperands {
         let mut address = [0, 0, 0, self.flag];
-        for (address, &operand) in address.iter_mut().zip(&self.piece.operands) {
-            *address = self.address(operand);
-        }
+        self.write_addresses(&mut address);
         HtOperands { address }
     }
 
@@ -135,25 +135,23 @@ impl Member<'_> {
         let grid = [piece.blocks, piece.threads, piece.shared_bytes];
         // SAFETY: passed on to the caller.
         unsafe {
-            match piece.method {
-                Method::Direct(plan) => {
-                    kernels.launch(kernel, grid, &HtDirect { threads, operands, formula, plan }, stream)
+            match &piece.method {
+                Method::Direct(plan) => kernels.launch(
+                    kernel,
+                    grid,
+                    &HtDirect { threads, operands, formula, plan: **plan },
+                    stream,
+                ),
+                Method::Tile(tile) => {
+                    kernels.launch(kernel, grid, &HtTile { operands, formula, ..**tile }, stream)
                 }
-                Method::Tile(plan) => {
-                    kernels.launch(kernel, grid, &HtTile { threads, operands, formula, plan }, stream)
+                Method::Join(join) => {
+                    let mut join = HtJoin { formula, ..**join };
+                    self.write_addresses(&mut join.operands);
+                    kernels.launch(kernel, grid, &join, stream)
                 }
-                Method::Weave(mut weave) => {
-                    for column in weave.column.iter_mut().filter(|column| column.address != 0) {
-                        column.address = self.address(piece.operands[column.address as usize]);
-                    }
-                    kernels.launch(
-                        kernel,
-                        grid,
-                        &HtWeave { output: operands.address[0], formula, ..weave },
-                        stream,
-                    )
-                }
-                Method::General(mut copy) => {
+                Method::General(copy) => {
+                    let mut copy = **copy;
                     [copy.output.address, copy.input.address, ..] = operands.address;
                     kernels.launch(kernel, grid, &copy, stream)
                 }

@@ -13,7 +13,7 @@ pub use arithmetic::{BinaryOp, Factors};
 use bytemuck::Zeroable;
 pub use compose::Indexing;
 pub(crate) use copy::require_copyable;
-use kernels_hip::{Compute, HtFormula};
+use kernels_hip::{Compute, HT_READS_OUTPUT, HtFormula};
 use smallvec::SmallVec;
 
 use crate::Result;
@@ -134,7 +134,13 @@ impl<'a> Op<'a> {
         output: Operand<'a>,
     ) -> Self {
         Self {
-            request: Request { name, task, compute, outputs: 1 },
+            request: Request {
+                name,
+                task,
+                compute,
+                outputs: 1,
+                reads_output: formula.flags & HT_READS_OUTPUT != 0,
+            },
             formula,
             operands: Operands::new(output),
         }

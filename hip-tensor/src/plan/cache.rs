@@ -76,7 +76,11 @@ impl Cache {
         let key = &mut self.key;
         key.clear();
         key.push(std::ptr::from_ref(tuning).addr());
-        key.push(task | parameter << 8 | Kernel::Direct(request.compute).number() << 16);
+        key.push(
+            task | parameter << 8
+                | Kernel::Direct(request.compute).number() << 16
+                | usize::from(request.reads_output) << 24,
+        );
         if let Task::Pad(before) = &request.task {
             key.extend(before);
         }

@@ -1,15 +1,19 @@
 //! Plans for the kernels that use no shared memory.
 
+use std::array;
+use std::cmp::Reverse;
+
 use bytemuck::Zeroable;
 use kernels_hip::*;
 
-use super::cost::Work;
+use super::cost::{Boxes, Work};
 use super::problem::Problem;
-use super::runs::{Extents, LINE, Runs, SECTOR};
+use super::runs::{BURST, Extents, LINE, Runs, SECTOR, WAVE, units_touched};
 use super::{Method, Piece, Shape, Tuning, divisor};
 use crate::MAX_RANK;
 
 /// A problem as the direct kernel sees it: rows cut into chunks, one chunk a thread.
+#[derive(Clone, Copy)]
 pub(super) struct Rows<'a> {
     problem: &'a Problem,
     tuning: &'a Tuning,
@@ -22,18 +26,26 @@ pub(super) struct Rows<'a> {
 }
 
 impl<'a> Rows<'a> {
+    /// The cheapest way; for a small problem, a good one that is quick to find.
     pub fn new(problem: &'a Problem, tuning: &'a Tuning) -> Self {
-        let lanes = problem.compute.direct_lanes() as usize;
-        let mut rows = Self { problem, tuning, lanes, row_axis: 0, is_spread: false };
-        if rows.access(0) != HT_VECTOR || problem.is_indexed_along(0) {
-            rows.is_spread = true;
+        let ways = Self::ways(problem, tuning);
+        let best = if problem.output_bytes() > tuning.small_bytes {
+            ways.map(|rows| (rows.cost(), rows)).min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, rows)| rows)
+        } else {
             // Of the axes that fill their chunks to three quarters, or else best, the innermost.
-            let fill = |axis| (4 * problem.len(axis) / problem.len(axis).next_multiple_of(lanes)).min(3);
-            // The elements of a chunk share one index.
-            let axes = (0..problem.rank()).filter(|&axis| !problem.is_indexed_along(axis));
-            rows.row_axis = axes.rev().max_by_key(|&axis| fill(axis)).unwrap_or(0);
-        }
-        rows
+            ways.min_by_key(|rows| Reverse((4 * problem.elements() / (rows.chunks() * rows.lanes)).min(3)))
+        };
+        best.expect("the index stays the same along some axis")
+    }
+
+    pub fn ways(problem: &'a Problem, tuning: &'a Tuning) -> impl Iterator<Item = Self> {
+        let lanes = problem.compute.lanes() as usize;
+        let packed = Self { problem, tuning, lanes, row_axis: 0, is_spread: false };
+        let is_spread = packed.access(0) != HT_VECTOR || problem.is_indexed_along(0);
+        // The elements of a chunk share one index.
+        let axes =
+            (0..if is_spread { problem.rank() } else { 1 }).filter(|&axis| !problem.is_indexed_along(axis));
+        axes.map(move |row_axis| Self { row_axis, is_spread, ..packed })
     }
 
     fn access(&self, side: usize) -> HtAccess {
@@ -48,11 +60,13 @@ impl<'a> Rows<'a> {
         let wraps_between_chunks = row.shift == 0 || (row.shift | row.len) % self.lanes == 0;
         let is_packed =
             row.len >= self.lanes && (row.stride == width as isize || self.lanes == 1 && side > 0);
+        // `SHIFTS` in lanes.h.
+        let can_shift = width <= HT_SHIFTED_WIDTH as usize && self.lanes * width >= 4;
         if self.is_spread {
             HT_EACH
         } else if is_packed && is_aligned && wraps_between_chunks {
             HT_VECTOR
-        } else if side > 0 && row.stride.unsigned_abs() == width && problem.can_shift(side, self.lanes) {
+        } else if side > 0 && row.stride.unsigned_abs() == width && can_shift {
             HT_SHIFTED
         } else {
             HT_EACH
@@ -68,7 +82,7 @@ impl<'a> Rows<'a> {
             stretch *= dim.len;
         }
         let alignment = problem.sides[0].alignment_with(dims.map(|dim| dim.stride).chain([stretch as isize]));
-        !problem.is_indexed
+        !problem.is_indexed()
             && problem.output_bytes() > self.tuning.small_bytes
             && stretch < 16 * SECTOR
             && alignment < SECTOR
@@ -82,15 +96,30 @@ impl<'a> Rows<'a> {
         self.problem.elements() / self.problem.len(self.row_axis) * self.chunks_per_row()
     }
 
-    /// The box that `threads` neighbouring threads touch at once.
-    fn reach(&self, threads: usize) -> Extents {
+    /// How many values each digit of a thread's number has, from the fastest on.
+    fn digits(&self) -> impl Iterator<Item = (usize, usize)> {
+        let count = |axis| if axis == self.row_axis { self.chunks_per_row() } else { self.problem.len(axis) };
+        (0..self.problem.rank()).map(move |axis| (axis, count(axis)))
+    }
+
+    /// The box that the threads of a block touch at once.
+    fn reach(&self) -> Extents {
         let mut extents = [1; MAX_RANK];
-        let mut left = threads * if self.is_spread { 1 } else { self.lanes };
-        for (axis, extent) in extents.iter_mut().enumerate().take(self.problem.rank()) {
-            *extent = self.problem.len(axis).min(left);
-            left = left.div_ceil(*extent);
+        let mut left = self.tuning.direct_threads as usize;
+        for (axis, count) in self.digits() {
+            let is_whole = left >= count;
+            let lanes = if axis == self.row_axis && (is_whole || !self.is_spread) { self.lanes } else { 1 };
+            extents[axis] = self.problem.len(axis).min(left * lanes);
+            left = left.div_ceil(count);
         }
         extents
+    }
+
+    /// The lines or sectors of a side that one access by a wave touches.
+    fn touched(&self, side: usize, unit: usize) -> f32 {
+        let step = |axis| if axis == self.row_axis && !self.is_spread { self.lanes } else { 1 };
+        let stride = |axis| self.problem.axis(side, axis).stride.unsigned_abs() * step(axis);
+        units_touched(unit, self.digits().map(|(axis, count)| (stride(axis), count)))
     }
 
     /// Whether it is a blend that streams long rows in whole vectors. No tiling beats that, though the model,
@@ -107,40 +136,53 @@ impl<'a> Rows<'a> {
     }
 
     pub fn cost(&self) -> f32 {
-        const WAVE: usize = 32;
+        self.work().cost(self.problem, self.tuning)
+    }
+
+    pub fn work(&self) -> Work {
         let (problem, tuning, threads) = (self.problem, self.tuning, self.tuning.direct_threads);
-        let (block, wave) = (self.reach(threads as usize), self.reach(WAVE));
-        let mut work =
-            Work { blocks: self.chunks().div_ceil(threads as usize) as f32, threads, ..Work::default() };
-        let mut instructions = 24 + 22 * problem.rank();
+        let (costs, counts, block) = (&tuning.costs, &tuning.costs.instructions, self.reach());
+        let (chunks, lanes) = (self.chunks() as f32, self.lanes as f32);
+        let mut work = Work {
+            blocks: (chunks / threads as f32).ceil(),
+            threads,
+            waiting: costs.latency,
+            ..Work::default()
+        };
+        let mut instructions = counts.direct_chunk + counts.direct_axis * problem.rank() as f32;
         for side in 0..problem.sides.len() {
-            work.add_runs(problem, tuning, side, &block, &Runs::of(problem, side, &block), false);
-            // Unlike boxes, rows always go in the output's order, so a large broadcast input is read again.
+            let runs = Runs::of(problem, side, &block);
+            // Unlike boxes, rows always go in the output's order.
+            let before = |axis| (0..axis).map(|inner| problem.len(inner)).product::<usize>();
+            let wasteful = BURST.div_ceil(runs.bytes) * problem.width(side);
+            let are_near = runs.grows_along.is_none_or(|axis| before(axis) * wasteful <= tuning.cache_bytes);
+            work.add_runs(problem, tuning, side, &runs, Boxes { steps: &block, are_near, is_mended: false });
             let forgotten = (0..problem.rank()).filter(|&axis| problem.is_read_again(side, axis, tuning));
             work.traffic += ((forgotten.map(|axis| problem.len(axis)).product::<usize>() - 1)
                 * problem.distinct_bytes(side)) as f32;
-            match self.access(side) {
-                HT_SHIFTED => instructions += 31,
-                HT_EACH => {
-                    let runs = Runs::of(problem, side, &wave);
-                    let lines = (runs.count * runs.bytes.div_ceil(LINE)).min(WAVE);
-                    work.accesses += (problem.elements() * lines / WAVE) as f32 * tuning.costs.scattered_line;
-                    instructions += 7 * self.lanes;
-                }
-                _ => {}
-            }
+
+            let access = self.access(side);
+            let each = if access == HT_EACH { lanes } else { 1.0 };
+            let price = match (side, access) {
+                (0, HT_EACH) => self.touched(side, SECTOR) * costs.scattered_sector,
+                _ => self.touched(side, LINE) * costs.scattered_line,
+            };
+            work.accesses += chunks * each / WAVE as f32 * price;
+            instructions += match access {
+                HT_SHIFTED => counts.shifted,
+                HT_EACH => counts.scattered * lanes,
+                _ => 0.0,
+            };
         }
         if self.is_spread && self.row_axis == 0 && problem.axis(0, 0).stride == problem.width(0) as isize {
             // Each store of a wave covers a stretch of a row, and splits the sectors at its ends.
-            work.traffic += (problem.elements() / self.chunks_per_row().min(WAVE)) as f32
-                * tuning.costs.split_sector
-                / 2.0;
+            work.traffic += (problem.elements() / self.chunks_per_row().min(WAVE)) as f32 * costs.inner_split;
         }
-        work.instructions = (self.chunks() * instructions) as f32;
-        work.cost(problem, tuning)
+        work.instructions = chunks * instructions + problem.arithmetic(chunks, counts);
+        work
     }
 
-    pub fn piece(&self) -> Piece {
+    pub fn piece(&self, cost: f32) -> Piece {
         let problem = self.problem;
         let mut plan = HtDirectPlan {
             rank: problem.rank() as u32,
@@ -149,7 +191,9 @@ impl<'a> Rows<'a> {
             row_length: problem.len(self.row_axis) as u32,
             spread: if self.is_spread { self.chunks_per_row() as u32 } else { 1 },
             before_row: divisor((0..self.row_axis).map(|axis| problem.len(axis)).product()),
-            has_splat_factors: problem.has_splat_factors(|side| self.access(side)),
+            has_splat_factors: (problem.inputs().len() > 1
+                && problem.inputs().skip(1).all(|side| self.access(side) == HT_SPLAT))
+            .into(),
             has_gaps: self.has_gaps().into(),
             ..Zeroable::zeroed()
         };
@@ -158,7 +202,9 @@ impl<'a> Rows<'a> {
         for (packed, axis) in plan.axis.iter_mut().zip(order) {
             packed.count =
                 divisor(if axis == self.row_axis { self.chunks_per_row() } else { problem.len(axis) });
-            (packed.stride, packed.shift) = problem.packed_axis(axis);
+            let dim = |side| (side < problem.sides.len()).then(|| problem.stored_axis(side, axis));
+            packed.stride = array::from_fn(|side| dim(side).map_or(0, |dim| dim.stride as i64));
+            packed.shift = array::from_fn(|input| dim(1 + input).map_or(0, |dim| dim.shift as u32));
         }
         for side in 0..problem.sides.len() {
             plan.access[side] = self.access(side);
@@ -169,11 +215,12 @@ impl<'a> Rows<'a> {
         let threads = self.tuning.direct_threads;
         Piece {
             compute: problem.compute,
-            method: Method::Direct(plan),
+            method: Method::Direct(Box::new(plan)),
             blocks: plan.chunks.div_ceil(threads),
             threads,
             shared_bytes: 0,
             operands: problem.operands(),
+            cost,
         }
     }
 }
@@ -186,6 +233,14 @@ pub(super) fn general(compute: Compute, operands: &[Shape], tuning: &Tuning) -> 
     let blocks = operands[0].layout.len().div_ceil(threads as usize).min(MAX_BLOCKS) as u32;
     let [output, input] = [0, 1].map(|slot| operands[slot].layout.descriptor(0, 0));
     let element_bytes = operands[0].element_bytes.into();
-    let method = Method::General(HtGeneral { output, input, element_bytes, blocks, threads });
-    Piece { compute, method, blocks, threads, shared_bytes: 0, operands: vec![(0, 0), (1, 0)] }
+    let method = Method::General(Box::new(HtGeneral { output, input, element_bytes, blocks, threads }));
+    Piece {
+        compute,
+        method,
+        blocks,
+        threads,
+        shared_bytes: 0,
+        operands: vec![(0, 0), (1, 0)],
+        cost: f32::INFINITY,
+    }
 }

@@ -4,16 +4,12 @@ use std::cmp::Reverse;
 use std::iter;
 use std::ops::Range;
 
-use super::problem::{Problem, Side};
+use super::problem::{Problem, Relation, Side};
 use super::{Request, Shape, Task};
-use crate::layout::{Dim, common_dims, flatten_dims};
-
-/// Rows shorter than this are padded as they are copied. Their borders share sectors with the rest, and
-/// writing those apart would cost more than the copy.
-const SHORT_ROW_BYTES: usize = 2048;
+use crate::layout::{Dim, common_dims};
 
 /// `None` if only the general kernel can do it.
-pub(super) fn lower(request: &Request, operands: &[Shape], may_pad_rows: bool) -> Option<Vec<Problem>> {
+pub(super) fn lower(request: &Request, operands: &[Shape]) -> Option<Vec<Problem>> {
     let lowering = Lowering { request, operands };
     if operands[0].layout.is_empty() {
         return Some(Vec::new());
@@ -22,9 +18,10 @@ pub(super) fn lower(request: &Request, operands: &[Shape], may_pad_rows: bool) -
         Task::Elementwise => vec![lowering.elementwise()],
         Task::Sequence => lowering.sequence()?,
         Task::Meshgrid(is_swapped) => lowering.meshgrid(is_swapped),
-        Task::Cat(d) => lowering.join(d, false),
-        Task::Stack(d) => lowering.join(d, true),
-        Task::Pad(before) => lowering.pad(&before, may_pad_rows),
+        Task::Cat(d) | Task::Stack(d) => {
+            parts(request, operands, d).map(|part| lowering.place(d, part)).collect()
+        }
+        Task::Pad(before) => lowering.pad(&before),
         Task::Repeat => vec![lowering.repeat()],
         Task::IndexSelect(d) => vec![lowering.indexed(d, 1)],
         Task::IndexCopy(d) => vec![lowering.indexed(d, 0)],
@@ -50,7 +47,7 @@ impl Lowering<'_> {
     }
 
     fn problem(&self, sides: impl IntoIterator<Item = Side>) -> Problem {
-        Problem::new(self.request.compute, sides.into_iter().collect())
+        Problem::new(self.request, sides.into_iter().collect())
     }
 
     fn elementwise(&self) -> Problem {
@@ -121,30 +118,15 @@ impl Lowering<'_> {
         (0..count).map(grid).collect()
     }
 
-    fn join(&self, d: usize, adds_dim: bool) -> Vec<Problem> {
-        let mut start = 0;
-        let place = |slot| {
-            let mut input = self.whole(slot);
-            if adds_dim {
-                input.dims.insert(d, Dim::UNIT);
-            }
-            let len = input.dims[d].len;
-            start += len;
-            self.problem([narrowed(self.whole(0), d, start - len..start), input])
-        };
-        (1..self.operands.len()).map(place).collect()
+    fn place(&self, d: usize, part: Side) -> Problem {
+        self.problem([narrowed(self.whole(0), d, part.window(d)), Side { begins: Vec::new(), ..part }])
     }
 
     /// Peels the borders off the output, outermost dim first; the input goes into what is left.
-    fn pad(&self, before: &[usize], may_pad_rows: bool) -> Vec<Problem> {
+    fn pad(&self, before: &[usize]) -> Vec<Problem> {
         let (mut interior, input) = (self.whole(0), self.whole(1));
         let mut problems = Vec::new();
         for (d, (dim, &start)) in iter::zip(&input.dims, before).enumerate() {
-            if let Some(rows) = may_pad_rows.then(|| self.padded_rows(&interior, &input, d, start)).flatten()
-            {
-                problems.push(rows);
-                return problems;
-            }
             for border in [0..start, start + dim.len..interior.dims[d].len] {
                 problems.push(self.problem([narrowed(interior.clone(), d, border)]));
             }
@@ -152,31 +134,6 @@ impl Lowering<'_> {
         }
         problems.push(self.problem([interior, input]));
         problems
-    }
-
-    /// One problem for the interior and the borders of dim `d`, if the dims from there on are one short row.
-    fn padded_rows(&self, output: &Side, input: &Side, d: usize, start: usize) -> Option<Problem> {
-        let width = self.operands[0].element_bytes as usize;
-        let inner_lens = |side: &Side| side.dims[d + 1..].iter().map(|dim| dim.len).product::<usize>();
-        let inner = inner_lens(input);
-        let (len, kept) = (output.dims[d].len * inner, start * inner..(start + input.dims[d].len) * inner);
-        if inner != inner_lens(output)
-            || kept.is_empty()
-            || kept.len() == len
-            || len * width >= SHORT_ROW_BYTES
-        {
-            return None;
-        }
-        let as_rows =
-            |side: &Side, offset: isize| {
-                let mut row = [side.dims[d..].to_vec()];
-                flatten_dims(&mut row);
-                let dims = [&side.dims[..d], &[Dim::new(len, width as isize)]].concat();
-                matches!(row[0][..], [Dim { stride, shift: 0, .. }] if stride == width as isize)
-                    .then(|| Side { offset: side.offset + offset, dims, ..*side })
-            };
-        let sides = [as_rows(output, 0)?, as_rows(input, -((kept.start * width) as isize))?];
-        Some(Problem { kept: Some(kept), ..self.problem(sides) })
     }
 
     fn repeat(&self) -> Problem {
@@ -208,12 +165,27 @@ impl Lowering<'_> {
         let mut order: Vec<(usize, Dim)> = self.dims(0).into_iter().enumerate().collect();
         order.sort_by_key(|(_, dim)| Reverse(dim.stride.unsigned_abs()));
         let sorted = |side: Side| Side { dims: order.iter().map(|&(d, _)| side.dims[d]).collect(), ..side };
-        Problem { is_indexed: true, ..self.problem(sides.into_iter().chain([indices]).map(sorted)) }
+        let relation = Relation::Indexed { side: indexed, reach: replaced.reach() };
+        Problem { relation, ..self.problem(sides.into_iter().chain([indices]).map(sorted)) }
     }
 }
 
+/// The inputs of a cat or stack along dim `d`, each with the place at which it begins.
+pub(super) fn parts(request: &Request, operands: &[Shape], d: usize) -> impl Iterator<Item = Side> {
+    (1..operands.len()).scan(0, move |end, slot| {
+        let mut part = Side::new(operands, slot, operands[slot].layout.dims());
+        if request.task == Task::Stack(d) {
+            part.dims.insert(d, Dim::new(1, 0));
+        }
+        part.begins = vec![0; part.dims.len()];
+        part.begins[d] = *end;
+        *end += part.dims[d].len;
+        Some(part)
+    })
+}
+
 /// Keeps the indices `range` of an unrolled dim.
-fn narrowed(mut side: Side, d: usize, range: Range<usize>) -> Side {
+pub(super) fn narrowed(mut side: Side, d: usize, range: Range<usize>) -> Side {
     if !range.is_empty() {
         side.offset += side.dims[d].offset_of(range.start);
     }

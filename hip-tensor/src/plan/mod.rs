@@ -6,12 +6,12 @@
 mod cache;
 mod cost;
 mod direct;
+mod join;
 mod lower;
 mod problem;
 mod runs;
 mod tile;
 mod tuning;
-mod weave;
 
 use std::fmt;
 
@@ -61,6 +61,7 @@ pub(crate) struct Request {
     pub compute: Compute,
     /// How many of the operands, which come first, are written.
     pub outputs: usize,
+    pub reads_output: bool,
 }
 
 /// The launches that do one operation. It prints as a line for each.
@@ -77,15 +78,16 @@ pub(crate) struct Piece {
     pub shared_bytes: u32,
     /// For each of the kernel's operands, which of the operation's it is, and how many bytes further on.
     pub operands: Vec<(usize, isize)>,
+    /// As in cost.rs; 0 where a piece is too small for that to be worked out.
+    cost: f32,
 }
 
-#[allow(clippy::large_enum_variant, reason = "plans are made once and read in place")]
+/// A kernel's arguments, but for the addresses and the formula.
 pub(crate) enum Method {
-    Direct(HtDirectPlan),
-    Tile(HtTilePlan),
-    /// Until the launch, a column's address is its number among the piece's operands.
-    Weave(HtWeave),
-    General(HtGeneral),
+    Direct(Box<HtDirectPlan>),
+    Tile(Box<HtTile>),
+    Join(Box<HtJoin>),
+    General(Box<HtGeneral>),
 }
 
 impl Plan {
@@ -104,50 +106,48 @@ impl Plan {
                 "the output, of {layout:?}, may write an element twice"
             );
         }
-        if let Some(piece) = weave::plan(request, operands, tuning) {
-            return Ok(Self { pieces: vec![piece] });
-        }
-        let pieces = [true, false]
-            .into_iter()
-            .find_map(|may_pad_rows| pieces(request, operands, may_pad_rows, tuning));
-        Ok(Self {
-            pieces: pieces.unwrap_or_else(|| vec![direct::general(request.compute, operands, tuning)]),
-        })
+        let apart = lower::lower(request, operands).and_then(|problems| pieces(request, problems, tuning));
+        let apart = apart.unwrap_or_else(|| vec![direct::general(request.compute, operands, tuning)]);
+        let is_large = operands[0].layout.len() * operands[0].element_bytes as usize > tuning.small_bytes;
+        let joined = is_large.then(|| pieces(request, join::lower(request, operands)?, tuning)).flatten();
+        let cost = |pieces: &[Piece]| pieces.iter().map(|piece| piece.cost).sum::<f32>();
+        Ok(Self { pieces: joined.filter(|joined| cost(joined) < cost(&apart)).unwrap_or(apart) })
     }
 }
 
-/// `None` if the direct and tile kernels cannot do it in this way.
-fn pieces(request: &Request, operands: &[Shape], may_pad_rows: bool, tuning: &Tuning) -> Option<Vec<Piece>> {
-    let problems = lower::lower(request, operands, may_pad_rows)?;
+/// `None` if some join has no tiling.
+fn pieces(request: &Request, problems: Vec<Problem>, tuning: &Tuning) -> Option<Vec<Piece>> {
     let mut problems: Vec<Problem> = problems.into_iter().flat_map(Problem::normalised).collect();
     // Pieces of one width can share a launch.
     let widening = problems.iter().map(Problem::widening).min().unwrap_or(1);
     problems.iter_mut().for_each(|problem| problem.widen(widening));
 
-    // A meshgrid is one launch, and more than five tile plans may not fit in its arguments.
-    let may_tile = !matches!(request.task, Task::Meshgrid(_)) || problems.len() <= 5;
+    // A meshgrid is one launch, and more than seven tile plans may not fit in its arguments.
+    let may_tile = !matches!(request.task, Task::Meshgrid(_)) || problems.len() <= 7;
     let parts: Vec<Problem> = problems.into_iter().flat_map(Problem::within_limits).collect();
-    let tuning = if parts.len() > 1 { &tuning.for_members() } else { tuning };
+    let tuning = if parts.len() > 1 && !parts[0].is_join() { &tuning.for_members() } else { tuning };
     parts.iter().map(|problem| Piece::cheapest(problem, may_tile, tuning)).collect()
 }
 
 impl Piece {
     fn cheapest(problem: &Problem, may_tile: bool, tuning: &Tuning) -> Option<Self> {
+        if problem.is_join() {
+            return tile::cheaper_than(f32::INFINITY, problem, tuning);
+        }
         let direct = direct::Rows::new(problem, tuning);
-        let direct_cost = || if problem.kept.is_none() { direct.cost() } else { f32::INFINITY };
-        let may_tile = may_tile
-            && !problem.is_indexed
-            && !direct.is_ideal()
-            && problem.output_bytes() > tuning.small_bytes;
-        let tile = may_tile.then(|| tile::cheaper_than(direct_cost(), problem, tuning)).flatten();
-        tile.or_else(|| problem.kept.is_none().then(|| direct.piece()))
+        if problem.output_bytes() <= tuning.small_bytes {
+            return Some(direct.piece(0.0));
+        }
+        let cost = direct.cost();
+        let tile = (may_tile && !direct.is_ideal()).then(|| tile::cheaper_than(cost, problem, tuning));
+        Some(tile.flatten().unwrap_or_else(|| direct.piece(cost)))
     }
 
     pub fn kernel(&self) -> Kernel {
         match self.method {
             Method::Direct(_) => Kernel::Direct(self.compute),
             Method::Tile(_) => Kernel::Tile(self.compute),
-            Method::Weave(_) => Kernel::Weave,
+            Method::Join(_) => Kernel::Join,
             Method::General(_) => Kernel::General,
         }
     }
@@ -166,17 +166,27 @@ impl fmt::Display for Plan {
             write!(f, "{}: {} blocks of {} threads", piece.kernel().name(), piece.blocks, piece.threads)?;
             match &piece.method {
                 Method::Direct(plan) => write!(f, ", rank {}, rows of {}", plan.rank, plan.row_length)?,
-                Method::Tile(plan) => {
-                    let axes = || plan.axis.iter().rev().filter(|axis| axis.length > 0);
-                    let lens: Vec<_> = axes().map(|axis| axis.length).collect();
-                    let steps: Vec<_> = axes().map(|axis| axis.step).collect();
-                    let halo = if plan.halo != 0 { " with a halo" } else { "" };
-                    write!(f, ", boxes of {steps:?} in {lens:?}{halo}, {} bytes shared", piece.shared_bytes)?;
-                }
-                Method::Weave(weave) => write!(f, ", rows of {}", weave.columns.value)?,
+                Method::Tile(tile) => describe_tiles(f, &tile.plan, &tile.input, piece.shared_bytes)?,
+                Method::Join(join) => describe_tiles(f, &join.plan, &join.input, piece.shared_bytes)?,
                 Method::General(_) => {}
             }
         }
         Ok(())
     }
+}
+
+fn describe_tiles(
+    f: &mut fmt::Formatter,
+    plan: &HtTilePlan,
+    inputs: &[HtTileInput],
+    bytes: u32,
+) -> fmt::Result {
+    let axes = || plan.axis.iter().rev().filter(|axis| axis.length > 0);
+    let lens: Vec<_> = axes().map(|axis| axis.length).collect();
+    let steps: Vec<_> = axes().map(|axis| axis.step).collect();
+    write!(f, ", boxes of {steps:?} in {lens:?}{}", if plan.halo != 0 { " with a halo" } else { "" })?;
+    for input in inputs.iter().filter(|input| input.spread.value > 0) {
+        write!(f, ", operand {} by elements", input.operand)?;
+    }
+    write!(f, ", {bytes} bytes shared")
 }

@@ -7,7 +7,11 @@ use super::problem::Problem;
 use crate::MAX_RANK;
 
 pub(super) const SECTOR: usize = HT_SECTOR_BYTES as usize;
+/// The least that is fetched from device memory into the cache.
+pub(super) const BURST: usize = 64;
 pub(super) const LINE: usize = 128;
+/// The threads whose accesses are counted together.
+pub(super) const WAVE: usize = 32;
 
 /// A box's size along each axis.
 pub(super) type Extents = [usize; MAX_RANK];
@@ -29,7 +33,8 @@ pub(super) struct Runs {
 impl Runs {
     pub fn of(problem: &Problem, side: usize, extents: &Extents) -> Self {
         let stride = |axis: usize| problem.axis(side, axis).stride.unsigned_abs();
-        let mut axes: Axes = (0..problem.rank()).filter(|&axis| stride(axis) != 0).collect();
+        let (extents, len) = (problem.clamped(side, extents), |axis| problem.axis(side, axis).len);
+        let mut axes: Axes = (0..problem.rank()).filter(|&axis| stride(axis) != 0 && len(axis) > 1).collect();
         axes.sort_by_key(|&axis| stride(axis));
 
         let (run_axes, row_axes) = Default::default();
@@ -42,7 +47,7 @@ impl Runs {
             if runs.row_axes.is_empty() && stride(axis) <= runs.bytes + gap {
                 runs.bytes += (extents[axis] - 1) * stride(axis);
                 runs.run_axes.push(axis);
-                if extents[axis] < problem.len(axis) {
+                if extents[axis] < len(axis) {
                     runs.grows_along.get_or_insert(axis);
                 }
             } else if extents[axis] > 1 {
@@ -52,4 +57,32 @@ impl Runs {
         }
         runs
     }
+
+    /// Of the runs' starts in boxes that are `steps` apart, up to a line, in a buffer that starts on one.
+    pub fn alignment(&self, problem: &Problem, side: usize, steps: &Extents) -> usize {
+        let between_runs = |axis: usize| match problem.axis(side, axis) {
+            dim if dim.stride.unsigned_abs() >= self.bytes => dim.stride,
+            dim if steps[axis] < dim.len => dim.stride * steps[axis] as isize,
+            _ => 0,
+        };
+        let start = problem.sides[side].offset + problem.sides[side].span(0).start;
+        let bits =
+            (0..problem.rank()).map(between_runs).fold(LINE as isize | start, |bits, more| bits | more);
+        1 << bits.trailing_zeros()
+    }
+}
+
+/// The lines or sectors that a wave touches, given the stride and count of each digit of its threads' numbers.
+pub(super) fn units_touched(unit: usize, digits: impl Iterator<Item = (usize, usize)>) -> f32 {
+    let (mut left, mut stretches, mut span) = (WAVE as f32, 1.0, 0.0);
+    for (stride, count) in digits {
+        let count = left.min(count as f32);
+        left /= count;
+        if (stride as f32) < span + unit as f32 {
+            span += (count - 1.0) * stride as f32;
+        } else {
+            stretches *= count;
+        }
+    }
+    (stretches * (1.0 + span / unit as f32)).min(WAVE as f32)
 }

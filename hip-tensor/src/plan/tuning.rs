@@ -13,6 +13,8 @@ pub(crate) struct Tuning {
     pub small_bytes: usize,
     /// What can be read twice, with as much written in between, and come from the cache the second time.
     pub cache_bytes: usize,
+    /// The narrowest copy to shared memory that a thread need not wait for.
+    pub asynchronous_bytes: usize,
     pub units: Units,
     /// The 4-byte banks of shared memory.
     pub banks: usize,
@@ -37,28 +39,66 @@ pub(crate) struct Costs {
     pub input_run: f32,
     /// The same for the output.
     pub output_run: f32,
-    /// A byte that a broadcast reads again, from the cache.
+    /// A run that no other block continues soon.
+    pub lone_run: f32,
+    /// A byte that is fetched with such a run, and is not part of it.
+    pub wasted_byte: f32,
+    /// A byte that is read again, from the cache.
     pub repeated_byte: f32,
     /// Any byte, where the whole operation fits in the cache.
     pub cached_byte: f32,
     /// A sector of which a block writes only a part.
     pub split_sector: f32,
+    /// A sector that a block writes whole, but in two stores.
+    pub inner_split: f32,
     /// How much dearer each byte is, for each 32 KB that a block moves: more in flight keeps less order.
     pub large_block: f32,
     /// One instruction of one thread.
     pub instruction: f32,
     /// One pass of 32 threads over the banks of shared memory.
     pub bank_pass: f32,
-    /// Each cache line that 32 threads read or write an element at a time.
+    /// Each cache line that 32 threads read an element at a time.
     pub scattered_line: f32,
+    /// Each sector that they write so.
+    pub scattered_sector: f32,
     /// One thread's look-up of a run, and its access to device memory.
     pub chunk: f32,
     /// The life of a block that does nothing but wait for memory.
     pub latency: f32,
+    /// What each axis adds to that life, while one thread locates the box.
+    pub axis_latency: f32,
+    /// What each sheaf that a thread waits for adds.
+    pub sheaf_latency: f32,
     /// What each instruction of a thread adds to that life.
     pub instruction_latency: f32,
-    /// The instructions that each thread runs before it starts on its plan.
-    pub first_instructions: f32,
+    pub instructions: Instructions,
+}
+
+/// How many a thread runs for each step of a kernel.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Instructions {
+    /// Finding its member, in a launch of many.
+    pub member: f32,
+    pub direct_chunk: f32,
+    pub direct_axis: f32,
+    /// A misaligned vector.
+    pub shifted: f32,
+    /// An element that is loaded or stored on its own.
+    pub scattered: f32,
+    /// Passing through the tile kernel's phases.
+    pub tile_thread: f32,
+    /// An entry of a table, and each of its digits.
+    pub entry: f32,
+    pub digit: f32,
+    pub staged_chunk: f32,
+    pub sheaf: f32,
+    pub stored_chunk: f32,
+    /// A chunk's share of one tile, and each element of it that is gathered.
+    pub read: f32,
+    pub gathered: f32,
+    /// A chunk that is not merely moved, and each of its elements.
+    pub computed_chunk: f32,
+    pub computed: f32,
 }
 
 const IN_ORDER: [usize; 8] = [0, 1, 2, 3, 4, 5, 6, 7];
@@ -72,6 +112,7 @@ const H100: Tuning = Tuning {
     shared_bytes: 48 << 10,
     cache_bytes: 16 << 20,
     small_bytes: 128 << 10,
+    asynchronous_bytes: 4,
     units: Units { count: 132, threads: 1792, shared_bytes: 228 << 10 },
     banks: 32,
     wide_read_order: IN_ORDER,
@@ -91,7 +132,29 @@ const H100_COSTS: Costs = Costs {
     chunk: 3.5,
     latency: 1.2e6,
     instruction_latency: 1.06e4,
-    first_instructions: 0.0,
+    lone_run: 10.0,
+    wasted_byte: 0.8,
+    inner_split: 60.0,
+    scattered_sector: 30.0,
+    axis_latency: 3e5,
+    sheaf_latency: 1.5e6,
+    instructions: Instructions {
+        member: 0.0,
+        direct_chunk: 24.0,
+        direct_axis: 22.0,
+        shifted: 31.0,
+        scattered: 6.0,
+        tile_thread: 70.0,
+        entry: 90.0,
+        digit: 25.0,
+        staged_chunk: 17.0,
+        sheaf: 85.0,
+        stored_chunk: 25.0,
+        read: 20.0,
+        gathered: 4.0,
+        computed_chunk: 30.0,
+        computed: 6.0,
+    },
 };
 
 static NVIDIA: Tuning = H100;
@@ -103,6 +166,7 @@ const CDNA3: Tuning = Tuning {
     tile_threads: &[256],
     shared_bytes: 16 << 10,
     cache_bytes: 4 << 20,
+    asynchronous_bytes: usize::MAX,
     units: Units { count: 304, threads: 2048, shared_bytes: 64 << 10 },
     wide_read_order: [0, 5, 1, 4, 2, 7, 3, 6],
     ..H100
@@ -149,6 +213,9 @@ static CPU: Tuning = Tuning {
         bank_pass: 0.0,
         scattered_line: 64.0,
         latency: 0.0,
+        axis_latency: 0.0,
+        sheaf_latency: 0.0,
+        inner_split: 0.0,
         instruction_latency: 0.0,
         ..H100_COSTS
     },
@@ -161,7 +228,8 @@ impl Tuning {
     /// The numbers for pieces that share a launch. All have one block size, and each block first has to find
     /// its plan, which favours large blocks.
     pub fn for_members(&self) -> Self {
-        let costs = Costs { latency: 2.0 * self.costs.latency, first_instructions: 150.0, ..self.costs };
+        let instructions = Instructions { member: 150.0, ..self.costs.instructions };
+        let costs = Costs { latency: 2.0 * self.costs.latency, instructions, ..self.costs };
         Self { tile_threads: &self.tile_threads[self.tile_threads.len() - 1..], costs, ..*self }
     }
 

@@ -1,30 +1,62 @@
-//! Choosing the swizzle under which gathers meet the fewest bank conflicts.
+//! Choosing the swizzle under which single accesses to a tile meet the fewest bank conflicts.
 
+use std::array;
 use std::ops::RangeInclusive;
 
 use kernels_hip::*;
 use smallvec::SmallVec;
 
 use super::Tiling;
+use super::sheaves::Sheaves;
+use super::staging::{Fetch, Staging};
+use crate::plan::runs::WAVE;
 
 /// The bits that choose the swizzle lie above those that it changes, and within a 16-bit place.
 const SHIFTS: RangeInclusive<u32> = 3..=9;
-/// The lanes that are simulated together.
-const LANES: usize = 32;
 const SAMPLES: usize = 4;
 const MAX_BANKS: usize = 64;
+/// Threads this far apart read the same bank, if each takes 16 neighbouring bytes.
+const SWAP_BIT: usize = 8;
+
+/// The places that the threads of a wave touch at one moment, rolls and edges aside.
+type Sample = [usize; WAVE];
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Swizzle {
+    /// Over the banks, for all the samples.
+    passes: u32,
+    pub swap_bit: usize,
+    pub shift: u32,
+}
+
+impl Swizzle {
+    /// The passes over the banks that one access by a wave takes.
+    pub fn passes(self) -> f32 {
+        self.passes as f32 / SAMPLES as f32
+    }
+}
 
 impl Tiling<'_> {
-    /// The best shift, and the passes over the banks that a read by all the lanes then takes.
-    pub(super) fn swizzle(&self, input: usize, origin: usize) -> (u32, f32) {
-        if matches!(self.inputs[input].access, HT_SHIFTED | HT_SPLAT) {
-            return (*SHIFTS.end(), 1.0);
+    /// The best for `input`, whose first element lies at `origin`.
+    pub(super) fn swizzle(&self, input: &Staging, origin: usize) -> Swizzle {
+        let best = |swap_bit, sample: &dyn Fn(usize) -> Sample| {
+            let (passes, shift) = self.best_shift(input, origin, array::from_fn(sample));
+            Swizzle { passes, swap_bit, shift }
+        };
+        let gathering = |swap_bit| best(swap_bit, &|sample| self.gathered(input, sample, swap_bit));
+        match &input.method {
+            Fetch::Sheaves(sheaves) => best(0, &|sample| staged(input, sheaves, sample)),
+            Fetch::Chunks(_) if input.access != HT_EACH => {
+                Swizzle { passes: 0, swap_bit: 0, shift: *SHIFTS.end() }
+            }
+            Fetch::Chunks(_) if self.lanes == 16 => gathering(0).min(gathering(SWAP_BIT)),
+            Fetch::Chunks(_) => gathering(0),
         }
-        let width = self.problem.width(1 + input);
-        let samples: [[usize; LANES]; SAMPLES] =
-            std::array::from_fn(|sample| self.gathered_places(input, origin, sample));
-        // A wide read is served a part of the lanes at a time.
-        let unit = width.max(4);
+    }
+
+    fn best_shift(&self, input: &Staging, origin: usize, samples: [Sample; SAMPLES]) -> (u32, u32) {
+        // A wide access is served a part of the lanes at a time.
+        let unit = self.problem.width(input.side).max(4);
         let banks = self.tuning.banks * 4 / unit;
         let passes = |shift: u32, places: &[usize]| {
             let mut readers = [0u8; MAX_BANKS];
@@ -34,9 +66,10 @@ impl Tiling<'_> {
             }
             u32::from(readers.into_iter().max().unwrap_or(0))
         };
-        // Lanes that read one unit share a pass, whatever the swizzle.
+        // Lanes that touch one unit share a pass, whatever the swizzle.
         let distinct = |group: &[usize]| {
-            let mut units: SmallVec<[usize; LANES]> = group.iter().map(|place| place & !(unit - 1)).collect();
+            let mut units: SmallVec<[usize; WAVE]> =
+                group.iter().map(|place| place.wrapping_add(origin) & !(unit - 1)).collect();
             units.sort_unstable();
             units.dedup();
             units
@@ -44,30 +77,40 @@ impl Tiling<'_> {
         let groups: SmallVec<[_; SAMPLES]> =
             samples.iter().flat_map(|places| places.chunks(banks)).map(distinct).collect();
         let total = |shift: u32| groups.iter().map(|group| passes(shift, group)).sum::<u32>();
-        let (passes, shift) = SHIFTS.map(|shift| (total(shift), shift)).min().unwrap_or_default();
-        (shift, passes as f32 / SAMPLES as f32)
+        SHIFTS.map(|shift| (total(shift), shift)).min().unwrap_or_default()
     }
 
-    /// The place that each of some neighbouring threads reads at one moment, rolls and edges aside.
-    fn gathered_places(&self, input: usize, origin: usize, sample: usize) -> [usize; LANES] {
-        let pitches = &self.inputs[input].pitches;
+    fn gathered(&self, input: &Staging, sample: usize, swap_bit: usize) -> Sample {
         let (row_axes, chunks_per_run) = (self.row_axes(), self.chunks_per_run());
-        let is_wide = self.problem.width(1 + input) == HT_CHUNK_BYTES as usize;
-        let offset = |axes: &mut dyn Iterator<Item = usize>, mut number: usize| {
-            axes.fold(0, |offset, axis| {
-                let index = number % self.extents[axis];
-                number /= self.extents[axis];
-                offset + index as isize * pitches[axis]
-            })
-        };
-        std::array::from_fn(|lane| {
+        let is_wide = self.problem.width(input.side) == HT_CHUNK_BYTES as usize;
+        let digit = |axis: usize| (self.extents[axis], input.pitches[axis]);
+        array::from_fn(|lane| {
             let lane = if is_wide { self.tuning.wide_read_order[lane / 4] * 4 + lane % 4 } else { lane };
-            let chunk = sample * LANES + lane;
+            let chunk = sample * WAVE + lane;
             let (run, column) = (chunk / chunks_per_run, chunk % chunks_per_run);
-            let element = if self.is_spread() { column } else { column * self.lanes + sample % self.lanes };
-            origin.wrapping_add_signed(
-                offset(&mut row_axes.iter().copied(), run) + offset(&mut (0..=self.top), element),
-            )
+            let within = sample % self.lanes + if chunk & swap_bit != 0 { self.lanes / 2 } else { 0 };
+            let element = if self.is_spread() {
+                column + within * chunks_per_run
+            } else {
+                column * self.lanes + within
+            };
+            let start = place(run, row_axes.iter().copied().map(digit));
+            start.wrapping_add(place(element, (0..=self.top).map(digit)))
         })
     }
+}
+
+fn staged(input: &Staging, sheaves: &Sheaves, sample: usize) -> Sample {
+    let digits = || sheaves.digits().map(|(axis, count, step)| (count, input.pitches[axis] * step as isize));
+    array::from_fn(|lane| place(sample * WAVE + lane, digits()))
+}
+
+/// Where `number` lies, given how many values each of its digits has, and their pitches.
+fn place(mut number: usize, digits: impl Iterator<Item = (usize, isize)>) -> usize {
+    let mut place = 0usize;
+    for (count, pitch) in digits.filter(|&(count, _)| count > 1) {
+        place = place.wrapping_add_signed((number % count) as isize * pitch);
+        number /= count;
+    }
+    place
 }

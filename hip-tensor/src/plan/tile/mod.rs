@@ -1,8 +1,10 @@
 //! Plans for the tile kernel: which box a block takes, and where that lies in shared memory.
 
 mod banks;
+mod grid;
 mod pack;
 mod search;
+mod sheaves;
 mod staging;
 #[cfg(test)]
 mod tests;
@@ -14,13 +16,11 @@ use smallvec::SmallVec;
 use staging::Staging;
 
 use super::Tuning;
-use super::problem::Problem;
+use super::problem::{MAX_ELEMENTS, Problem, Side};
 use super::runs::{Axes, Extents, SECTOR};
 
 /// The most phases that a gather table may list.
 const MAX_PHASES: usize = 256;
-/// Extents are packed in 16 bits.
-const MAX_EXTENT: usize = u16::MAX as usize;
 /// Keeps the grid times the block below 2^32, even in a launch with other members.
 const MAX_BOXES: usize = 1 << 22;
 
@@ -38,6 +38,8 @@ pub(super) struct Tiling<'a> {
     top: usize,
     /// The indices of `top` that are staged before a box's own.
     halo: usize,
+    /// A bit for each side that is staged by elements rather than by chunks.
+    by_elements: u128,
     inputs: SmallVec<[Staging; HT_INPUTS as usize]>,
 }
 
@@ -57,11 +59,22 @@ impl<'a> Tiling<'a> {
         steps: Extents,
         top: usize,
         has_halo: bool,
+        by_elements: u128,
     ) -> Option<Self> {
-        let lanes = problem.compute.tile_lanes() as usize;
-        let mut tiling =
-            Self { problem, tuning, lanes, steps, extents: steps, top, halo: 0, inputs: SmallVec::new() };
-        if problem.kept.is_some() && (top != 1 || problem.len(0) < lanes) {
+        let lanes = problem.compute.lanes() as usize;
+        let mut tiling = Self {
+            problem,
+            tuning,
+            lanes,
+            steps,
+            extents: steps,
+            top,
+            halo: 0,
+            by_elements,
+            inputs: SmallVec::new(),
+        };
+        // An index must be the same throughout a run, as one that is out of range leaves the run out.
+        if problem.elements() > MAX_ELEMENTS || problem.is_indexed() && problem.indexed_axis() <= Some(top) {
             return None;
         }
         if has_halo {
@@ -77,13 +90,44 @@ impl<'a> Tiling<'a> {
             !tiling.is_cut_at_seam(axis)
                 || shifts.next().is_none_or(|first| shifts.all(|shift| shift == first))
         };
-        if tiling.phases() > MAX_PHASES
-            || !(0..problem.rank()).all(|axis| has_one_seam(axis) && tiling.extents[axis] <= MAX_EXTENT)
-        {
+        if !(0..problem.rank()).all(has_one_seam) {
             return None;
         }
-        tiling.inputs = problem.inputs().map(|side| Staging::new(&tiling, side)).collect();
-        (tiling.shared_bytes() <= tuning.shared_bytes && tiling.boxes() <= MAX_BOXES).then_some(tiling)
+        tiling.inputs = tiling.stage()?;
+        let can_gather =
+            tiling.phases() <= MAX_PHASES || tiling.inputs.iter().all(|input| input.access != HT_EACH);
+        (can_gather && tiling.shared_bytes() <= tuning.shared_bytes && tiling.boxes() <= MAX_BOXES)
+            .then_some(tiling)
+    }
+
+    fn stage(&self) -> Option<SmallVec<[Staging; HT_INPUTS as usize]>> {
+        let problem = self.problem;
+        if !problem.is_join() {
+            let stage = |side| match self.is_by_elements(side) {
+                true => Staging::by_sheaves(self, side, 1),
+                false => Staging::by_chunks(self, side),
+            };
+            return problem.staged().map(stage).collect();
+        }
+        // Sources of one layout differ only in their place within the box, if that holds them all.
+        let is_in_box = |side, axis| self.is_whole(axis) || problem.axis(side, axis).len == problem.len(axis);
+        let holds_all = (0..problem.rank()).all(|axis| is_in_box(1, axis));
+        let mut side = 1;
+        let stage = |sources: &[Side]| {
+            side += sources.len();
+            Staging::by_sheaves(self, side - sources.len(), sources.len())
+        };
+        let alike = || problem.sides[1..].chunk_by(|a, b| holds_all && a.dims == b.dims);
+        (alike().count() <= HT_JOIN_INPUTS as usize).then(|| alike().map(stage).collect())?
+    }
+
+    /// The inputs that have a tile of their own.
+    fn tiles(&self) -> &[Staging] {
+        if self.problem.is_join() { &self.inputs[..1] } else { &self.inputs }
+    }
+
+    fn is_by_elements(&self, side: usize) -> bool {
+        self.by_elements >> side & 1 != 0
     }
 
     fn is_whole(&self, axis: usize) -> bool {
@@ -95,14 +139,20 @@ impl<'a> Tiling<'a> {
         self.problem.axis(0, 0).stride != self.problem.width(0) as isize
     }
 
-    /// The rolls of an axis.
+    /// The rolls of an axis that break the runs of inputs.
     fn shifts(&self, axis: usize) -> impl Iterator<Item = usize> {
-        self.problem.inputs().map(move |side| self.problem.axis(side, axis).shift).filter(|&shift| shift != 0)
+        let by_chunks = self.problem.staged().filter(|&side| !self.is_by_elements(side));
+        by_chunks.map(move |side| self.problem.axis(side, axis).shift).filter(|&shift| shift != 0)
     }
 
     /// Whether the axis's roll, if it has one, is applied inside each box.
     fn wraps(&self, axis: usize) -> bool {
         self.is_whole(axis) && axis != self.top && self.shifts(axis).next().is_some()
+    }
+
+    /// The part of a side's roll that is applied when its tile is read.
+    fn tile_shift(&self, side: usize, axis: usize) -> usize {
+        if !self.is_by_elements(side) && self.wraps(axis) { self.problem.axis(side, axis).shift } else { 0 }
     }
 
     fn is_cut_at_seam(&self, axis: usize) -> bool {
@@ -157,7 +207,7 @@ impl<'a> Tiling<'a> {
         let continues =
             |axis| axis == self.top + 1 && self.is_whole(self.top) && self.cut_alignment() < SECTOR;
         let input_stride = |axis| {
-            self.problem.inputs().next().map(|side| self.problem.axis(side, axis).stride.unsigned_abs())
+            self.problem.staged().next().map(|side| self.problem.axis(side, axis).stride.unsigned_abs())
         };
         axes.sort_by_key(|&axis| (!continues(axis), input_stride(axis)));
         axes
@@ -165,10 +215,6 @@ impl<'a> Tiling<'a> {
 
     fn runs(&self) -> usize {
         self.steps[self.top + 1..].iter().product()
-    }
-
-    fn most_runs(&self) -> usize {
-        self.inputs.iter().fold(self.runs(), |most, staging| most.max(staging.runs.count))
     }
 
     fn chunks_per_run(&self) -> usize {

@@ -2,11 +2,15 @@
 
 use bytemuck::Zeroable;
 use kernels_hip::*;
+use smallvec::SmallVec;
 
 use super::Tiling;
-use crate::plan::runs::{Axes, SECTOR};
+use super::staging::{Fetch, Staging};
+use crate::MAX_RANK;
+use crate::plan::runs::Axes;
 use crate::plan::{Method, Piece, divisor};
 
+const CHUNK: usize = HT_CHUNK_BYTES as usize;
 /// The swizzle moves bytes within blocks of this size.
 const SWIZZLE_BYTES: usize = (HT_SWIZZLE_MASK + HT_CHUNK_BYTES) as usize;
 
@@ -14,36 +18,41 @@ const SWIZZLE_BYTES: usize = (HT_SWIZZLE_MASK + HT_CHUNK_BYTES) as usize;
 #[derive(Clone, Copy, Default)]
 struct Places {
     tile: usize,
-    run_table: usize,
+    table: usize,
     start_table: usize,
     gather_table: usize,
 }
 
 struct SharedMemory {
-    inputs: [Places; HT_INPUTS as usize],
+    inputs: SmallVec<[Places; HT_INPUTS as usize]>,
     run_table: usize,
     bytes: usize,
 }
 
 impl Tiling<'_> {
     fn shared_memory(&self) -> SharedMemory {
-        let mut end = 0;
+        let mut end = size_of::<HtBox>();
         let mut take = |bytes: usize, alignment: usize| {
             let start = usize::next_multiple_of(end, alignment);
             end = start + bytes.next_multiple_of(alignment);
             start
         };
-        let chunk = HT_CHUNK_BYTES as usize;
-        let mut inputs = [Places::default(); HT_INPUTS as usize];
-        for (places, staging) in inputs.iter_mut().zip(&self.inputs) {
-            *places = Places {
-                tile: take(staging.bytes, SWIZZLE_BYTES),
-                run_table: take(staging.runs.count * size_of::<HtInputRun>(), chunk),
-                start_table: take(self.runs() * size_of::<u16>(), chunk),
-                gather_table: take(self.gather_words() * size_of::<u32>(), chunk),
+        let mut inputs = SmallVec::<[Places; HT_INPUTS as usize]>::new();
+        for (number, input) in self.inputs.iter().enumerate() {
+            let gathers = if input.access == HT_EACH { self.gather_words() } else { 0 };
+            let places = if number < self.tiles().len() {
+                Places {
+                    tile: take(input.bytes, SWIZZLE_BYTES),
+                    gather_table: take(gathers * size_of::<u32>(), SWIZZLE_BYTES),
+                    start_table: take(self.runs() * size_of::<u16>(), CHUNK),
+                    table: 0,
+                }
+            } else {
+                inputs[0]
             };
+            inputs.push(Places { table: take(input.entries() * size_of::<HtInputEntry>(), CHUNK), ..places });
         }
-        let run_table = take(self.runs() * size_of::<HtOutputRun>(), chunk);
+        let run_table = take(self.runs() * size_of::<HtOutputRun>(), CHUNK);
         SharedMemory { inputs, run_table, bytes: end }
     }
 
@@ -51,99 +60,144 @@ impl Tiling<'_> {
         self.shared_memory().bytes
     }
 
-    /// Boxes go in the output's order, except that those that read the same sectors go while these are
-    /// cached.
-    fn grid_axes(&self) -> Axes {
-        let problem = self.problem;
-        let repeats = |axis| problem.inputs().any(|side| problem.is_read_again(side, axis, self.tuning));
-        let splits_sectors = |axis| {
-            self.inputs
-                .iter()
-                .any(|staging| staging.runs.grows_along == Some(axis) && staging.alignment < SECTOR)
+    pub fn piece(&self, threads: u32, cost: f32) -> Piece {
+        let (problem, memory) = (self.problem, self.shared_memory());
+        let plan = self.packed_plan(memory.run_table);
+        let mut inputs: Vec<HtTileInput> = self
+            .inputs
+            .iter()
+            .zip(memory.inputs)
+            .map(|(input, places)| self.packed_input(input, places))
+            .collect();
+        let method = if problem.is_join() {
+            // The tile is swizzled to suit the input that has most of it.
+            let sheaves = |input: &HtTileInput| input.rows * input.columns.value;
+            let swizzle = inputs.iter().max_by_key(|input| sheaves(input)).map_or(0, |input| input.swizzle);
+            inputs.iter_mut().for_each(|input| input.swizzle = swizzle);
+            let filled =
+                if problem.has_borders() { self.inputs[0].bytes.next_multiple_of(SWIZZLE_BYTES) } else { 0 };
+            let mut join =
+                HtJoin { threads, fill_chunks: (filled / CHUNK) as u32, plan, ..Zeroable::zeroed() };
+            join.input[..inputs.len()].copy_from_slice(&inputs);
+            Method::Join(Box::new(join))
+        } else {
+            let mut tile = HtTile { threads: threads.into(), plan, ..Zeroable::zeroed() };
+            tile.input[..inputs.len()].copy_from_slice(&inputs);
+            Method::Tile(Box::new(tile))
         };
-        let first_cut = (0..problem.rank()).find(|&axis| !self.is_whole(axis));
-        let mut axes: Axes = (0..problem.rank()).collect();
-        axes.sort_by_key(|&axis| (!repeats(axis), Some(axis) != first_cut, !splits_sectors(axis)));
-        axes
+        Piece {
+            compute: problem.compute,
+            method,
+            blocks: self.boxes() as u32,
+            threads,
+            shared_bytes: memory.bytes as u32,
+            operands: problem.operands(),
+            cost,
+        }
     }
 
-    pub fn piece(&self, threads: u32) -> Piece {
+    fn packed_plan(&self, run_table: usize) -> HtTilePlan {
         let problem = self.problem;
-        let (memory, kept) = (self.shared_memory(), problem.kept.clone().unwrap_or_default());
         let mut plan = HtTilePlan {
             inputs: self.inputs.len() as u32,
             grid_axes: axis_list(&self.grid_axes()),
             inner_axes: axis_list(&(0..self.top).collect::<Axes>()),
             row_axes: axis_list(&self.row_axes()),
             top_axis: self.top as u32,
-            most_runs: self.most_runs() as u32,
-            has_splat_factors: problem.has_splat_factors(|side| self.inputs[side - 1].access),
+            element_shift: problem.width(0).ilog2(),
+            has_splat_factors: (self.tiles().len() > 1
+                && self.tiles()[1..].iter().all(|input| input.access == HT_SPLAT))
+            .into(),
             inner: divisor(self.inner()),
             halo: (self.halo > 0).into(),
             plain_phases: self.plain_phases() as u32,
+            gather_words: divisor(self.lanes.div_ceil(2)),
             runs: self.runs() as u32,
             chunks_per_run: divisor(self.chunks_per_run()),
             spread: if self.is_spread() { self.chunks_per_run() as u32 } else { 0 },
-            run_table: memory.run_table as u32,
-            kept_begin: kept.start as u32,
-            kept_end: kept.end as u32,
+            run_table: run_table as u32,
+            indexed_axis: MAX_RANK as u32,
             ..Zeroable::zeroed()
         };
-        for axis in 0..problem.rank() {
-            plan.axis[axis] = self.packed_axis(axis);
+        if let Some(axis) = problem.indexed_axis() {
+            let indices = problem.axis(problem.staged().end, axis);
+            (plan.indexed_axis, plan.index_stride, plan.index_shift) =
+                (axis as u32, indices.stride as i64, indices.shift as u32);
         }
-        for input in 0..self.inputs.len() {
-            plan.input[input] = self.packed_input(input, memory.inputs[input]);
+        for (axis, packed) in plan.axis.iter_mut().enumerate().take(problem.rank()) {
+            let cuts = self.cuts(axis);
+            *packed = HtTileAxis {
+                stride: problem.stored_axis(0, axis).stride as i64,
+                boxes: divisor(cuts.boxes),
+                extent: divisor(self.extents[axis]),
+                length: problem.len(axis) as u32,
+                step: self.steps[axis] as u32,
+                seam: cuts.seam as u32,
+                boxes_before_seam: cuts.before_seam as u32,
+                boxes_on_seam: cuts.on_seam as u32,
+                padding: 0,
+            };
         }
-        Piece {
-            compute: problem.compute,
-            method: Method::Tile(plan),
-            blocks: self.boxes() as u32,
-            threads,
-            shared_bytes: memory.bytes as u32,
-            operands: problem.operands(),
-        }
+        plan
     }
 
-    fn packed_axis(&self, axis: usize) -> HtTileAxis {
-        let (cuts, (stride, shift)) = (self.cuts(axis), self.problem.packed_axis(axis));
-        HtTileAxis {
-            stride,
-            boxes: divisor(cuts.boxes),
-            extent: divisor(self.extents[axis]),
-            length: self.problem.len(axis) as u32,
-            step: self.steps[axis] as u32,
-            seam: cuts.seam as u32,
-            boxes_before_seam: cuts.before_seam as u32,
-            boxes_on_seam: cuts.on_seam as u32,
-            wraps: self.wraps(axis).into(),
-            shift,
-            pitch: std::array::from_fn(|input| {
-                self.inputs.get(input).map_or(0, |staging| staging.pitches[axis] as i32)
-            }),
-        }
-    }
-
-    fn packed_input(&self, input: usize, places: Places) -> HtTileInput {
-        let (staging, width) = (&self.inputs[input], self.problem.width(1 + input));
-        let origin = places.tile + staging.origin;
-        HtTileInput {
-            span: self.problem.packed_span(1 + input),
-            run_axes: axis_list(&staging.runs.run_axes),
-            row_axes: axis_list(&staging.runs.row_axes),
-            runs: staging.runs.count as u32,
-            chunks_per_run: divisor(staging.chunks_per_run),
+    fn packed_input(&self, input: &Staging, places: Places) -> HtTileInput {
+        let (problem, side) = (self.problem, input.side);
+        let origin = places.tile + input.origin;
+        let swizzle = self.swizzle(input, origin);
+        let mut packed = HtTileInput {
+            span: problem.packed_span(side),
+            operand: side as u32,
+            element_bytes: problem.width(side) as u32,
+            table: places.table as u32,
             origin: origin as u32,
-            swizzle: self.swizzle(input, origin).0,
-            run_table: places.run_table as u32,
+            swizzle: swizzle.shift,
+            swap_bit: swizzle.swap_bit as u32,
             start_table: places.start_table as u32,
             gather_table: places.gather_table as u32,
-            top_pitch: staging.pitches[self.top] as i32,
-            lead_pitch: staging.pitches[0] as i32,
-            element_bytes: width as u32,
-            access: staging.access,
-            padding: 0,
+            top_pitch: input.pitches[self.top] as i32,
+            access: input.access,
+            ..Zeroable::zeroed()
+        };
+        let mut counts = problem.clamped(side, &self.extents);
+        match &input.method {
+            Fetch::Chunks(per_run) => {
+                // Axes that the box has one index of still say where that is.
+                let is_row = |axis: &usize| {
+                    problem.axis(side, *axis).stride != 0 && !input.runs.run_axes.contains(axis)
+                };
+                let mut rows = input.runs.row_axes.clone();
+                rows.extend((0..problem.rank()).filter(is_row).filter(|&axis| counts[axis] == 1));
+                (packed.row_axes, packed.rows) = (axis_list(&rows), input.runs.count as u32);
+                (packed.column_axes, packed.columns) = (axis_list(&input.runs.run_axes), divisor(*per_run));
+            }
+            Fetch::Sheaves(sheaves) => {
+                (packed.row_axes, packed.rows) = (axis_list(&sheaves.row_axes), sheaves.rows as u32);
+                (packed.column_axes, packed.columns) =
+                    (axis_list(&sheaves.column_axes), divisor(sheaves.columns));
+                (packed.sheaf_axis, packed.spread) = (sheaves.axis as u32, divisor(sheaves.spread));
+                counts[sheaves.axis] = sheaves.stretches;
+            }
         }
+        for (axis, packed_axis) in packed.axis.iter_mut().enumerate().take(problem.rank()) {
+            let (dim, begin) = (problem.stored_axis(side, axis), problem.begin(side, axis));
+            let tile_shift = self.tile_shift(side, axis);
+            *packed_axis = HtInputAxis {
+                stride: dim.stride as i64,
+                count: divisor(counts[axis]),
+                pitch: input.pitches[axis] as i32,
+                begin: begin as u32,
+                length: dim.len as u32,
+                shift: (dim.shift - tile_shift) as u32,
+                tile_shift: tile_shift as u32,
+            };
+            if input.sources > 1 {
+                let distance = problem.begin(side + 1, axis) as isize - begin as isize;
+                packed.source_pitch =
+                    packed.source_pitch.wrapping_add_signed((distance * input.pitches[axis]) as i32);
+            }
+        }
+        packed
     }
 }
 

@@ -15,19 +15,20 @@ const BIASES: [f32; 5] = [0.25, 0.5, 1.0, 2.0, 4.0];
 const TRAFFIC: std::ops::Range<usize> = 4 << 10..160 << 10;
 /// Staging a broadcast input's byte for each byte of output is as bad as runs of this length.
 const REUSE_BYTES: usize = 64;
+/// Runs of this many elements are staged by chunks, if they lie as the output's do.
+const LONG_RUN: usize = 128;
 /// Boxes are cut at multiples of this many bytes, where they can be.
 const CUT_BYTES: usize = 64;
 
 /// The best tiling, if it costs less than `limit`.
 pub(in crate::plan) fn cheaper_than(mut limit: f32, problem: &Problem, tuning: &Tuning) -> Option<Piece> {
-    let cost = |work: Work, gathering: f32| {
-        Work { accesses: work.accesses + gathering, ..work }.cost(problem, tuning)
-    };
+    let cost =
+        |work: Work, banking: f32| Work { accesses: work.accesses + banking, ..work }.cost(problem, tuning);
     let tilings: Vec<Tiling> = candidates(problem, tuning).collect();
     let mut hopes: Vec<(f32, Work, &Tiling)> = Vec::new();
     for tiling in &tilings {
         let works = tuning.tile_threads.iter().map(|&threads| tiling.work(threads));
-        let hoped = works.map(|work| (cost(work, tiling.gathering(|_| 1.0)), work, tiling));
+        let hoped = works.map(|work| (cost(work, tiling.banking(|_| 1.0)), work, tiling));
         hopes.extend(hoped.min_by(|a, b| a.0.total_cmp(&b.0)));
     }
     hopes.sort_by(|a, b| a.0.total_cmp(&b.0));
@@ -38,19 +39,38 @@ pub(in crate::plan) fn cheaper_than(mut limit: f32, problem: &Problem, tuning: &
         if hope >= limit {
             break;
         }
-        let cost = cost(work, tiling.gathering(|input| tiling.swizzle(input, 0).1));
+        let cost = cost(work, tiling.banking(|input| tiling.swizzle(input, 0).passes()));
         if cost < limit {
             (limit, best) = (cost, Some((tiling, work.threads)));
         }
     }
-    best.map(|(tiling, threads)| tiling.piece(threads))
+    best.map(|(tiling, threads)| tiling.piece(threads, limit))
 }
 
 fn candidates<'a>(problem: &'a Problem, tuning: &'a Tuning) -> impl Iterator<Item = Tiling<'a>> {
     let mut boxes: Vec<Extents> = BIASES.iter().flat_map(|&bias| growth(problem, bias)).collect();
     boxes.sort_unstable();
     boxes.dedup();
-    boxes.into_iter().flat_map(move |steps| tilings(problem, tuning, steps))
+    boxes.into_iter().flat_map(move |steps| {
+        stagings(problem, &steps).flat_map(move |by_elements| tilings(problem, tuning, steps, by_elements))
+    })
+}
+
+/// The sets of sides that are worth staging by elements.
+fn stagings(problem: &Problem, steps: &Extents) -> impl Iterator<Item = u128> + use<> {
+    let mut sets = vec![if problem.is_join() { u128::MAX } else { 0 }];
+    for side in problem.staged().filter(|_| !problem.is_join()) {
+        let is_irregular = |axis| problem.axis(side, axis).shift != 0 || problem.jumps_along(side, axis);
+        let runs = Runs::of(problem, side, steps);
+        let is_in_order = runs.run_axes.first() == Some(&0) && problem.axis(side, 0).stride > 0;
+        if runs.bytes < LONG_RUN * problem.width(side)
+            || !is_in_order
+            || (0..problem.rank()).any(is_irregular)
+        {
+            sets.extend(sets.clone().into_iter().map(|set| set | 1 << side));
+        }
+    }
+    sets.into_iter()
 }
 
 /// The ways to write boxes of `steps`: with each possible top axis, and with a halo or without.
@@ -58,6 +78,7 @@ pub(super) fn tilings<'a>(
     problem: &'a Problem,
     tuning: &'a Tuning,
     steps: Extents,
+    by_elements: u128,
 ) -> impl Iterator<Item = Tiling<'a>> {
     let is_packed = move |axis: usize| {
         problem.axis(0, axis).stride as usize == problem.width(0) * steps[..axis].iter().product::<usize>()
@@ -66,8 +87,10 @@ pub(super) fn tilings<'a>(
         top == 0 || steps[top - 1] == problem.len(top - 1) && is_packed(top - 1) && is_packed(top)
     };
     let tops = (0..problem.rank()).take_while(continues);
-    tops.flat_map(move |top| [false, true].map(|halo| Tiling::new(problem, tuning, steps, top, halo)))
-        .flatten()
+    tops.flat_map(move |top| {
+        [false, true].map(|halo| Tiling::new(problem, tuning, steps, top, halo, by_elements))
+    })
+    .flatten()
 }
 
 /// The boxes passed on the way up from one element, always doubling along the operand with the shortest runs.
@@ -77,11 +100,13 @@ fn growth(problem: &Problem, bias: f32) -> Vec<Extents> {
     loop {
         let output_bytes = problem.width(0) * steps.iter().product::<usize>();
         let (mut traffic, mut needs) = (0, SmallVec::<[(f32, usize); 8]>::new());
-        for side in 0..problem.sides.len() {
+        for side in 0..problem.staged().end {
             let runs = Runs::of(problem, side, &steps);
             traffic += runs.count * runs.bytes;
             // A broadcast input matters less, as it has fewer elements in the box.
-            let repeated = || (0..problem.rank()).filter(|&axis| problem.axis(side, axis).stride == 0);
+            let repeated = || {
+                (0..problem.rank()).filter(|&axis| problem.axis(side, axis).stride == 0 && !problem.is_join())
+            };
             let repeats: usize = repeated().map(|axis| steps[axis]).product();
             let length = (runs.bytes * repeats) as f32 * if side == 0 { 1.0 } else { bias };
             needs.extend(runs.grows_along.map(|axis| (length, axis)));
@@ -105,7 +130,7 @@ fn growth(problem: &Problem, bias: f32) -> Vec<Extents> {
 /// The same number of boxes, as even in size as aligned cuts allow.
 fn balanced(problem: &Problem, mut steps: Extents) -> Extents {
     for (axis, step) in steps.iter_mut().enumerate().take(problem.rank()) {
-        let strides = (0..problem.sides.len())
+        let strides = (0..problem.staged().end)
             .fold(CUT_BYTES as isize, |bits, side| bits | problem.axis(side, axis).stride);
         let granule = CUT_BYTES >> strides.trailing_zeros();
         let len = problem.len(axis);

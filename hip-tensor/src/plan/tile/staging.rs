@@ -1,20 +1,20 @@
-//! Where the runs of one input lie in shared memory.
+//! Where one input's box lies in shared memory, and how it gets there.
 
 use kernels_hip::*;
 
 use super::Tiling;
+use super::sheaves::Sheaves;
 use crate::MAX_RANK;
-use crate::plan::runs::Runs;
+use crate::plan::runs::{Axes, Runs};
 
 const CHUNK: usize = HT_CHUNK_BYTES as usize;
 
-/// Each pitch equals its stride modulo 16. So a run that is misaligned in device memory is misaligned alike
-/// here, chunks are copied unshifted, and an element's place is still linear in its indices.
 pub(super) struct Staging {
+    pub side: usize,
+    /// How many sides, from this one on, are staged alike.
+    pub sources: usize,
     pub runs: Runs,
-    /// Of the lowest byte of every run in every box, up to a sector.
-    pub alignment: usize,
-    pub chunks_per_run: usize,
+    pub method: Fetch,
     pub pitches: [isize; MAX_RANK],
     /// How far into the tile the box's first element lies, to leave room for negative pitches.
     pub origin: usize,
@@ -22,56 +22,98 @@ pub(super) struct Staging {
     pub access: HtAccess,
 }
 
+pub(super) enum Fetch {
+    /// Each run as this many aligned chunks.
+    Chunks(usize),
+    Sheaves(Sheaves),
+}
+
 impl Staging {
-    pub fn new(tiling: &Tiling, side: usize) -> Self {
-        let runs = Runs::of(tiling.problem, side, &tiling.extents);
-        let stride = |axis: usize| tiling.problem.axis(side, axis).stride;
-        let alignment = run_alignment(tiling, side, &runs);
+    /// Each pitch equals its stride modulo 16. So a run that is misaligned in device memory is misaligned
+    /// alike here, chunks are copied unshifted, and an element's place is still linear in its indices.
+    pub fn by_chunks(tiling: &Tiling, side: usize) -> Option<Self> {
+        let problem = tiling.problem;
+        let is_selected = |axis| problem.jumps_along(side, axis) && tiling.extents[axis] > 1;
+        if (0..problem.rank()).any(is_selected) && problem.sides[side].alignment < HT_CHUNK_BYTES {
+            return None;
+        }
+        let extents = problem.clamped(side, &tiling.extents);
+        let runs = Runs::of(problem, side, &extents);
+        let stride = |axis: usize| problem.axis(side, axis).stride;
         // How far before a run its first chunk may start.
-        let overhang = CHUNK.saturating_sub(alignment);
+        let overhang = CHUNK.saturating_sub(run_alignment(tiling, side, &runs));
 
         let mut pitches = [0; MAX_RANK];
         let mut below = 0;
         for &axis in &runs.run_axes {
             pitches[axis] = stride(axis);
-            below += (tiling.extents[axis] - 1) * stride(axis).min(0).unsigned_abs();
+            below += (extents[axis] - 1) * stride(axis).min(0).unsigned_abs();
         }
         let mut bytes = runs.bytes;
         for &axis in &runs.row_axes {
             let least = (bytes + overhang) as isize;
             pitches[axis] = least + (stride(axis) - least).rem_euclid(CHUNK as isize);
-            bytes += (tiling.extents[axis] - 1) * pitches[axis] as usize;
+            bytes += (extents[axis] - 1) * pitches[axis] as usize;
         }
         let origin = below.next_multiple_of(CHUNK);
-        let chunks_per_run = (runs.bytes + overhang).div_ceil(CHUNK);
-        let width = tiling.problem.width(side);
+        let method = Fetch::Chunks((runs.bytes + overhang).div_ceil(CHUNK));
+        // The box itself may be misaligned, too.
+        let bytes = bytes + origin - below + CHUNK - 1;
+        Some(Self { side, sources: 1, runs, method, pitches, origin, bytes, access: HT_EACH }.read_by(tiling))
+    }
+
+    /// The tile has the output's runs, so nothing is left to gather. A join's inputs all get the same one.
+    pub fn by_sheaves(tiling: &Tiling, side: usize, sources: usize) -> Option<Self> {
+        let (problem, width) = (tiling.problem, tiling.problem.width(side));
+        let varies = |axis: usize| problem.is_join() || problem.axis(side, axis).stride != 0;
+        let mut pitches = [0; MAX_RANK];
+        let mut bytes = width;
+        if (0..=tiling.top).any(varies) {
+            for axis in 0..=tiling.top {
+                pitches[axis] = bytes as isize;
+                bytes *= tiling.extents[axis];
+            }
+        }
+        // Rows an odd number of chunks apart use eight banks. Single bytes need all, and so are read shifted.
+        let unit = if width == 1 { 4 } else { CHUNK };
+        let rows: Axes = tiling.row_axes().into_iter().filter(|&axis| varies(axis)).collect();
+        for axis in rows {
+            let pitch = if bytes > unit { (bytes.div_ceil(unit) | 1) * unit } else { bytes };
+            pitches[axis] = pitch as isize;
+            bytes = pitch * tiling.extents[axis];
+        }
+        let runs = Runs::of(problem, side, &tiling.extents);
+        let method = Fetch::Sheaves(Sheaves::cheapest(tiling, side, sources, &pitches)?);
+        Some(Self { side, sources, runs, method, pitches, origin: 0, bytes, access: HT_EACH }.read_by(tiling))
+    }
+
+    /// Settles how the output's chunks are read from the tile.
+    fn read_by(mut self, tiling: &Tiling) -> Self {
+        let width = tiling.problem.width(self.side);
         let continues = |axis: usize| {
-            pitches[axis] as usize == width * tiling.steps[..axis].iter().product::<usize>()
-                && !tiling.wraps(axis)
+            self.pitches[axis] as usize == width * tiling.steps[..axis].iter().product::<usize>()
+                && tiling.tile_shift(self.side, axis) == 0
         };
-        let access = if pitches[..=tiling.top].iter().all(|&pitch| pitch == 0) {
-            HT_SPLAT
-        } else if tiling.is_spread() || !(0..=tiling.top).all(continues) {
-            HT_EACH
-        } else if tiling.problem.can_shift(side, tiling.lanes) {
-            HT_SHIFTED
-        } else {
-            HT_VECTOR
-        };
-        // The box's own misalignment, and what a packed read takes beyond its elements.
-        let slack = CHUNK - 1 + if matches!(access, HT_SHIFTED | HT_VECTOR) { 2 * CHUNK } else { 0 };
-        Self {
-            runs,
-            alignment,
-            chunks_per_run,
-            pitches,
-            origin,
-            bytes: bytes + origin - below + slack,
-            access,
+        if self.pitches[..=tiling.top].iter().all(|&pitch| pitch == 0) {
+            self.access = HT_SPLAT;
+        } else if !tiling.is_spread() && (0..=tiling.top).all(continues) {
+            self.access = HT_VECTOR;
+            // What the read of a run's last element takes beyond it.
+            self.bytes += tiling.lanes * width + CHUNK;
+        }
+        self
+    }
+
+    /// The entries in its table.
+    pub fn entries(&self) -> usize {
+        match &self.method {
+            Fetch::Chunks(_) => self.runs.count,
+            Fetch::Sheaves(sheaves) => sheaves.rows + sheaves.columns,
         }
     }
 }
 
+/// Of the lowest byte of every run in every box.
 fn run_alignment(tiling: &Tiling, side: usize, runs: &Runs) -> usize {
     let problem = tiling.problem;
     let mut start = problem.sides[side].offset;

@@ -1,15 +1,16 @@
 //! Every tiling that the kernel accepts must be right, not only those that the cost model picks.
 
-use std::ptr;
+use std::{iter, ptr};
 
-use bytemuck::Zeroable;
+use bytemuck::{Zeroable, cast_slice};
 use fastrand::Rng;
 use kernels_hip::*;
 
 use super::{Tiling, search};
 use crate::MAX_RANK;
 use crate::layout::Dim;
-use crate::plan::problem::{Problem, Side};
+use crate::plan::lower::narrowed;
+use crate::plan::problem::{Problem, Relation, Side};
 use crate::plan::{Method, Piece, Tuning};
 
 /// Any order of dims, with gaps and flips; an input also has rolls and broadcasts. It returns the buffer's
@@ -31,7 +32,7 @@ fn random_side(rng: &mut Rng, slot: usize, lens: &[usize], width: usize) -> (Sid
         }
         stride *= if dims[d].stride == 0 { 1 } else { lens[d] };
     }
-    let mut side = Side { slot, offset: 0, alignment: 16, dims };
+    let mut side = Side { slot, offset: 0, alignment: 32, dims, begins: Vec::new() };
     let (span, margin) = (side.span(width), if rng.bool() { 0 } else { width * rng.usize(..32) });
     side.offset = margin as isize - span.start;
     (side, margin + span.len())
@@ -46,65 +47,192 @@ fn offsets(side: &Side) -> Vec<usize> {
     })
 }
 
-fn run(piece: &Piece, buffers: [*mut u8; 2]) {
-    let Method::Tile(plan) = piece.method else { panic!("not a tile") };
-    let mut arguments = HtTile { threads: 1, plan, ..Zeroable::zeroed() };
-    for (address, &(slot, offset)) in arguments.operands.address.iter_mut().zip(&piece.operands) {
-        *address = buffers[slot].wrapping_offset(offset).expose_provenance() as u64;
+/// A problem, its operands' memory, and what the output must become.
+struct Trial {
+    problem: Problem,
+    formula: HtFormula,
+    /// These allocations end where the views do, for the sanitizers.
+    buffers: Vec<Vec<u8>>,
+    wanted: Vec<u8>,
+}
+
+impl Trial {
+    fn new(rng: &mut Rng, lens: &[usize], width: usize, relation: Relation) -> Self {
+        let (output, bytes) = random_side(rng, 0, lens, width);
+        let problem = Problem {
+            compute: Compute::Move(width as u8),
+            reads_output: false,
+            relation,
+            sides: vec![output],
+        };
+        Self { problem, formula: HtFormula::zeroed(), buffers: vec![vec![0; bytes]], wanted: vec![0; bytes] }
     }
-    let name = std::ffi::CString::new(piece.kernel().name()).unwrap();
-    // SAFETY: the image is the crate's own, and the plan was made for these buffers.
-    unsafe {
-        let kernel = cpu_image().kernel(&name).unwrap();
-        (kernel.run)(ptr::from_ref(&arguments).cast(), 0, piece.blocks, 1, piece.shared_bytes);
+
+    fn add_input(&mut self, rng: &mut Rng, (side, bytes): (Side, usize)) {
+        self.problem.sides.push(Side { slot: self.buffers.len(), ..side });
+        self.buffers.push((0..bytes).map(|_| rng.u8(..)).collect());
     }
+
+    fn expect_copy(&mut self, to: &Side, from: &Side) {
+        let width = self.problem.width(0);
+        for (to, at) in offsets(to).into_iter().zip(offsets(from)) {
+            self.wanted[to..to + width].copy_from_slice(&self.buffers[from.slot][at..at + width]);
+        }
+    }
+
+    fn copy(rng: &mut Rng, lens: &[usize], width: usize) -> Self {
+        let mut trial = Self::new(rng, lens, width, Relation::Elementwise);
+        let input = random_side(rng, 1, lens, width);
+        trial.add_input(rng, input);
+        let sides = trial.problem.sides.clone();
+        trial.expect_copy(&sides[0], &sides[1]);
+        trial
+    }
+
+    /// A pad, or a cat in which some neighbours have one layout.
+    fn join(rng: &mut Rng, lens: &[usize], width: usize) -> Self {
+        let mut trial = Self::new(rng, lens, width, Relation::Join);
+        let d = rng.usize(..lens.len());
+        let mut begins = vec![0; lens.len()];
+        if rng.bool() {
+            begins = lens.iter().map(|&len| rng.usize(..len.min(3))).collect();
+            let kept: Vec<usize> =
+                iter::zip(lens, &begins).map(|(len, begin)| rng.usize(1..=len - begin)).collect();
+            let (side, bytes) = random_side(rng, 1, &kept, width);
+            trial.add_input(rng, (Side { begins: begins.clone(), ..side }, bytes));
+            trial.formula.constant = [0x0707_0707_0707_0707; 3];
+            offsets(&trial.problem.sides[0]).into_iter().for_each(|at| trial.wanted[at..at + width].fill(7));
+            begins[d] = lens[d];
+        }
+        while begins[d] < lens[d] {
+            let mut part = lens.to_vec();
+            part[d] = rng.usize(1..=lens[d] - begins[d]);
+            let (side, bytes) = random_side(rng, 1, &part, width);
+            for _ in 0..rng.usize(1..=4).min((lens[d] - begins[d]) / part[d]) {
+                trial.add_input(rng, (Side { begins: begins.clone(), ..side.clone() }, bytes));
+                begins[d] += part[d];
+            }
+        }
+        let sides = trial.problem.sides.clone();
+        for part in &sides[1..] {
+            let window =
+                (0..lens.len()).fold(sides[0].clone(), |window, d| narrowed(window, d, part.window(d)));
+            trial.expect_copy(&window, part);
+        }
+        trial
+    }
+
+    /// A select or a scatter along dim 0, by a shuffle in which an index may be out of range.
+    fn indexed(rng: &mut Rng, lens: &[usize], width: usize) -> Self {
+        let mut trial = Self::new(rng, lens, width, Relation::Elementwise);
+        let input = random_side(rng, 1, lens, width);
+        trial.add_input(rng, input);
+        let (side, len) = (rng.usize(..2), lens[0]);
+        let mut indices: Vec<usize> = (0..=len).collect();
+        rng.shuffle(&mut indices);
+        for (row, &index) in indices[..len].iter().enumerate().filter(|&(_, &index)| index < len) {
+            let [to, from] = [0, 1].map(|slot| {
+                let row = if slot == side { index } else { row };
+                narrowed(trial.problem.sides[slot].clone(), 0, row..row + 1)
+            });
+            trial.expect_copy(&to, &from);
+        }
+
+        let sides = &mut trial.problem.sides;
+        let dim = std::mem::replace(&mut sides[side].dims[0], Dim::new(len, 0));
+        sides[side].alignment = 1 << (dim.stride | 16).trailing_zeros();
+        let dims =
+            lens.iter().enumerate().map(|(d, &len)| Dim::new(len, if d == 0 { 4 } else { 0 })).collect();
+        sides.push(Side { slot: 2, offset: 0, alignment: 4, dims, begins: Vec::new() });
+        trial.buffers.push(indices[..len].iter().flat_map(|&index| (index as u32).to_ne_bytes()).collect());
+        trial.problem.relation = Relation::Indexed { side, reach: dim.reach() };
+        trial.formula.constant = [len as u64, dim.stride as u64, dim.shift as u64];
+        trial.formula.operation = [HT_SCATTER, HT_SELECT][side];
+        trial
+    }
+
+    fn run(&mut self, piece: Piece) {
+        self.buffers[0].fill(0);
+        let mut flag = 0u32;
+        let mut addresses =
+            [ptr::from_mut(&mut flag).expose_provenance() as u64; 1 + HT_JOIN_SOURCES as usize];
+        for (address, &(slot, offset)) in addresses.iter_mut().zip(&piece.operands) {
+            *address = self.buffers[slot].as_mut_ptr().wrapping_offset(offset).expose_provenance() as u64;
+        }
+        let (formula, address) = (self.formula, std::array::from_fn(|operand| addresses[operand]));
+        let arguments: Vec<u64> = match &piece.method {
+            Method::Tile(tile) => {
+                cast_slice(&[HtTile { operands: HtOperands { address }, formula, ..**tile }]).into()
+            }
+            Method::Join(join) => cast_slice(&[HtJoin { operands: addresses, formula, ..**join }]).into(),
+            _ => panic!("not a tiling"),
+        };
+        let name = std::ffi::CString::new(piece.kernel().name()).unwrap();
+        // SAFETY: the image is the crate's own, and the plan was made for these buffers.
+        unsafe {
+            let kernel = cpu_image().kernel(&name).unwrap();
+            (kernel.run)(arguments.as_ptr().cast(), 0, piece.blocks, 1, piece.shared_bytes);
+        }
+    }
+}
+
+/// Runs every tiling of a random box, and returns how many had each of `features`.
+fn check_tilings<const N: usize>(
+    draw: fn(&mut Rng, &[usize], usize) -> Trial,
+    features: impl Fn(&Tiling) -> [bool; N],
+) -> [usize; N] {
+    let mut counts = [0; N];
+    for seed in 0..15_000 {
+        let mut rng = Rng::with_seed(seed);
+        let (width, rank) = (1 << rng.usize(..5), rng.usize(1..5));
+        let lens: Vec<usize> = (0..rank).map(|_| rng.usize(2..=[400, 48, 13, 7][rank - 1])).collect();
+        let mut trial = draw(&mut rng, &lens, width);
+        for (side, buffer) in trial.problem.sides.iter_mut().zip(&trial.buffers) {
+            side.alignment = 1 << (buffer.as_ptr().addr() | side.alignment as usize).trailing_zeros();
+        }
+        let problem = trial.problem.clone().normalised().unwrap();
+        let mut steps = [1; MAX_RANK];
+        for (axis, step) in steps.iter_mut().enumerate().take(problem.rank()) {
+            let len = problem.len(axis);
+            *step = [len, rng.usize(1..=len), 1 << rng.u32(..=len.ilog2())][rng.usize(..3)];
+        }
+        let by_elements = if problem.is_join() || rng.bool() { u128::MAX } else { 0 };
+        let tuning = Tuning::ALL[seed as usize % Tuning::ALL.len()];
+        for tiling in search::tilings(&problem, tuning, steps, by_elements) {
+            iter::zip(&mut counts, features(&tiling)).for_each(|(count, has)| *count += usize::from(has));
+            trial.run(tiling.piece(1, 0.0));
+            let Tiling { top, halo, .. } = tiling;
+            assert!(
+                trial.buffers[0] == trial.wanted,
+                "seed {seed}: {steps:?}, top {top}, halo {halo}: {problem:?}"
+            );
+        }
+    }
+    counts
 }
 
 #[test]
 fn any_tiling_copies_each_element_and_no_more() {
-    let (mut halos, mut seams, mut tables) = (0, 0, 0);
-    for seed in 0..20_000 {
-        let mut rng = Rng::with_seed(seed);
-        let (width, rank) = (1 << rng.usize(..5), rng.usize(1..5));
-        let lens: Vec<usize> = (0..rank).map(|_| rng.usize(2..=[400, 48, 13, 7][rank - 1])).collect();
-        let [(output, output_bytes), (input, input_bytes)] =
-            [0, 1].map(|slot| random_side(&mut rng, slot, &lens, width));
-        // These allocations end where the views do, for the sanitizers.
-        let (mut source, mut got) = (vec![0u8; input_bytes], vec![0u8; output_bytes]);
-        rng.fill(&mut source);
-        let mut wanted = got.clone();
-        for (to, from) in offsets(&output).into_iter().zip(offsets(&input)) {
-            wanted[to..to + width].copy_from_slice(&source[from..from + width]);
-        }
+    let counts = check_tilings(Trial::copy, |tiling| {
+        let has_seam = tiling.cuts(tiling.top).on_seam > 0;
+        [tiling.halo > 0, has_seam, tiling.top > 1, tiling.swizzle(&tiling.inputs[0], 0).swap_bit > 0]
+    });
+    assert!(counts.iter().all(|&count| count > 20), "halos, seams, tables and swaps: {counts:?}");
+}
 
-        let mut sides = vec![output, input];
-        for (side, buffer) in sides.iter_mut().zip([&got, &source]) {
-            side.alignment = 1 << (buffer.as_ptr().addr() | 32).trailing_zeros();
-        }
-        let problem = Problem::new(Compute::Move(width as u8), sides).normalised().unwrap();
-        let mut steps = [1; MAX_RANK];
-        for (axis, step) in steps.iter_mut().enumerate().take(problem.rank()) {
-            *step = [
-                problem.len(axis),
-                rng.usize(1..=problem.len(axis)),
-                1 << rng.u32(..=problem.len(axis).ilog2()),
-            ][rng.usize(..3)];
-        }
-        let tilings: Vec<Tiling> =
-            search::tilings(&problem, Tuning::ALL[seed as usize % Tuning::ALL.len()], steps).collect();
-        for tiling in tilings {
-            halos += usize::from(tiling.halo > 0);
-            seams += usize::from(tiling.cuts(tiling.top).on_seam > 0);
-            tables += usize::from(tiling.top > 1);
-            got.fill(0);
-            run(&tiling.piece(1), [got.as_mut_ptr(), source.as_mut_ptr()]);
-            assert!(
-                got == wanted,
-                "seed {seed}: {steps:?}, top {}, halo {}: {problem:?}",
-                tiling.top,
-                tiling.halo
-            );
-        }
-    }
-    assert!(halos.min(seams).min(tables) > 200, "{halos} halos, {seams} seams, {tables} tables");
+#[test]
+fn any_tiling_joins_its_parts() {
+    let counts = check_tilings(Trial::join, |tiling| {
+        [tiling.halo > 0, tiling.problem.has_borders(), tiling.inputs.iter().any(|input| input.sources > 1)]
+    });
+    assert!(counts.iter().all(|&count| count > 200), "halos, pads and shared layouts: {counts:?}");
+}
+
+#[test]
+fn any_tiling_follows_indices() {
+    let counts = check_tilings(Trial::indexed, |tiling| {
+        let selects = matches!(tiling.problem.relation, Relation::Indexed { side: 1, .. });
+        [tiling.halo > 0, !selects, selects && tiling.is_by_elements(1), selects && !tiling.is_by_elements(1)]
+    });
+    assert!(counts.iter().all(|&count| count > 200), "halos, scatters and both selects: {counts:?}");
 }

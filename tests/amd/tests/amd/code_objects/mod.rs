@@ -139,8 +139,7 @@ fn chunks_move_whole_and_no_product_is_fused_into_a_conversion() {
 fn chunk_bytes(kernel: Kernel) -> Option<(u32, u32)> {
     match kernel {
         Kernel::Direct(compute) | Kernel::Many(compute) => {
-            let bytes =
-                |operand| (compute.direct_lanes() * compute.element_bytes(operand)).min(HT_CHUNK_BYTES);
+            let bytes = |operand| (compute.lanes() * compute.element_bytes(operand)).min(HT_CHUNK_BYTES);
             Some((bytes(1), bytes(0)))
         }
         Kernel::Tile(compute) => Some((HT_CHUNK_BYTES, compute.tile_lanes() * compute.element_bytes(0))),

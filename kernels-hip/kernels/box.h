@@ -1,0 +1,105 @@
+// One block's box of index space, and where its elements lie in the operands.
+#ifndef HIP_TENSOR_BOX_H
+#define HIP_TENSOR_BOX_H
+
+#include "indices.h"
+
+namespace ht {
+
+template <class Visit>
+HT_INLINE void for_axes(HtAxisList list, Visit visit) {
+    HT_NO_UNROLL for (; list; list >>= 4) visit(list % 16 - 1);
+}
+
+// Spreads the rows of a tile over the banks. Works on two 16-bit places at once, too.
+HT_INLINE u32 swizzle(u32 places, u32 shift) { return places ^ (places >> shift & HT_SWIZZLE_MASK * 0x10001); }
+
+// An element of an input, found one axis at a time.
+struct Cursor {
+    u64 address;
+    u32 place;
+    bool exists;
+};
+
+// What the phases of the tile kernel share. Only moves follow indices, and only the inputs of a join may cover
+// less than the output.
+template <bool IS_MOVE, bool IS_JOIN>
+struct Tile {
+    const Block& block;
+    const u64* operands;
+    const HtFormula& formula;
+    const HtTilePlan& plan;
+    const HtTileInput* inputs;
+
+    HT_INLINE HtBox& box() const { return block.shared<HtBox>(0); }
+
+    HT_INLINE HtStretch along(u32 a) const { return bit_cast<HtStretch>(block.shared<u64>(a * sizeof(HtStretch))); }
+
+    // Only a join has neighbouring sources of one layout.
+    HT_INLINE u64 operand(u32 first, u32 source) const { return operands[IS_JOIN ? first + source : first]; }
+
+    HT_INLINE bool has_indices() const { return IS_MOVE && !IS_JOIN && formula.operation >= HT_SELECT; }
+
+    // For the box's index `index` of the indexed axis.
+    HT_INLINE Jump jump(u32 index) const {
+        const u32 a = plan.indexed_axis;
+        await_earlier_kernels();
+        const u32 stored = wrap(along(a).start + index, plan.index_shift, plan.axis[a].length);
+        return follow_index(operands, formula, operands[2] + stored * plan.index_stride);
+    }
+
+    // Moves `at` to the `index`th element of axis `a` that both the box and the input have. Returns how many
+    // there are from that one on.
+    HT_INLINE i32 advance(Cursor& at, const HtTileInput& input, u32 a, u32 index) const {
+        const HtInputAxis& axis = input.axis[a];
+        const HtStretch stretch = along(a);
+        const u32 begin = IS_JOIN ? axis.begin : 0;
+        if (IS_JOIN) index += greatest(begin, stretch.start) - stretch.start;
+        const u32 own_index = stretch.start + index - begin;
+        const i32 in_box = i32(stretch.extent - index);
+        const i32 left = IS_JOIN ? least(in_box, i32(axis.length - own_index)) : in_box;
+        at.address += wrap(own_index, axis.shift, axis.length) * axis.stride;
+        at.place += index * axis.pitch;
+        at.exists &= left > 0;
+        return left;
+    }
+
+    // Takes a digit of `number` for each of `axes`, and moves `at` there.
+    HT_INLINE void descend(Cursor& at, const HtTileInput& input, HtAxisList axes, u32& number) const {
+        i32 selected = -1;
+        for_axes(axes, [&](u32 a) {
+            const u32 index = take_digit(number, input.axis[a].count);
+            advance(at, input, a, index);
+            if (a == plan.indexed_axis) selected = i32(index);
+        });
+        if (has_indices() && formula.operation == HT_SELECT && selected >= 0 && at.exists) {
+            const Jump row = jump(selected);
+            at.address += row.distance;
+            at.exists = row.is_valid;
+        }
+    }
+
+    // One thread's work, which the others wait for.
+    HT_INLINE void locate_box() const {
+        u32 number = block.index;
+        u64 output = operands[0];
+        for_axes(plan.grid_axes, [&](u32 a) {
+            const HtTileAxis& axis = plan.axis[a];
+            const u32 position = take_digit(number, axis.boxes);
+            const bool past_seam = position >= axis.boxes_before_seam;
+            const i32 own_start = i32((position - (past_seam ? axis.boxes_on_seam : 0)) * axis.step);
+            const i32 halo = i32(axis.extent.value - axis.step);
+            const u32 start = u32(greatest(own_start - halo, past_seam ? i32(axis.seam) : 0));
+            const u32 end = least(own_start + axis.step, past_seam ? axis.length : axis.seam);
+            box().along[a] = {start, end - start};
+            if (a == plan.top_axis) box().own_start = own_start - i32(start);
+            output += start * axis.stride;
+        });
+        box().output = output;
+        HT_EACH_OF(input, HT_INPUTS) box().misalignment[input] = 0;
+    }
+};
+
+}  // namespace ht
+
+#endif

@@ -1,0 +1,159 @@
+// The runs of a box's output, and how each of their chunks is gathered from the tiles.
+#ifndef HIP_TENSOR_GATHERING_H
+#define HIP_TENSOR_GATHERING_H
+
+#include "box.h"
+
+namespace ht {
+
+// How far along an input's tile the box's index `index` of axis `a` lies.
+HT_INLINE u32 tile_offset(const HtTilePlan& plan, const HtTileInput& input, u32 a, u32 index) {
+    return wrap(index, input.axis[a].tile_shift, plan.axis[a].length) * input.axis[a].pitch;
+}
+
+// `tiles` is how many of the inputs have a tile of their own.
+template <int INPUTS, class Tile>
+HT_INLINE void list_output_runs(const Tile& tile, u32 tiles) {
+    const HtTilePlan& plan = tile.plan;
+    tile.block.for_each(plan.runs, [&](u32 run) {
+        u64 address = tile.box().output;
+        u32 place[INPUTS] = {}, rest = run, selected = 0;
+        bool exists = true;
+        for_axes(plan.row_axes, [&](u32 a) {
+            const u32 index = take_digit(rest, plan.axis[a].extent);
+            exists &= index < tile.along(a).extent;
+            address += index * plan.axis[a].stride;
+            if (a == plan.indexed_axis) selected = index;
+            HT_EACH_OF(input, INPUTS) {
+                if (u32(input) < tiles) place[input] += tile_offset(plan, tile.inputs[input], a, index);
+            }
+        });
+        Jump jump{true, 0};
+        if (tile.has_indices() && exists) jump = tile.jump(selected);
+        if (tile.formula.operation == HT_SCATTER) address += jump.distance;
+
+        const u32 scale = plan.element_shift;
+        const auto sector_start = [&](i32 element) {
+            return element - i32((u32(address) + (u32(element) << scale)) % HT_SECTOR_BYTES >> scale);
+        };
+        const i32 inner = i32(plan.inner.value), own_start = tile.box().own_start;
+        const i32 first = plan.spread ? 0 : sector_start(greatest(own_start, 0) * inner);
+        i32 end = (own_start + i32(plan.axis[plan.top_axis].step)) * inner;
+        end = least(plan.halo ? sector_start(end) : end, i32(tile.along(plan.top_axis).extent) * inner);
+        if (exists && jump.is_valid && !plan.spread && end > greatest(first, 0)) {
+            if (first < 0) prefetch(address);
+            if (sector_start(end) != end) prefetch(address + ((end - 1) << scale));
+        }
+        if (!jump.is_valid && (tile.formula.flags & HT_ZERO_STRAYS)) {
+            HT_NO_UNROLL for (i32 byte = greatest(first, 0) << scale; byte < end * (1 << scale); ++byte) {
+                global<u8>(address + (byte >> scale) * plan.axis[0].stride + (byte & ((1 << scale) - 1))) = 0;
+            }
+        }
+        tile.block.set_record(plan.run_table, run, HtOutputRun{address, first, exists && jump.is_valid ? end : 0});
+        HT_EACH_OF(input, INPUTS) {
+            if (u32(input) >= tiles) continue;
+            const u32 start = tile.inputs[input].origin + tile.box().misalignment[input] + place[input];
+            tile.block.template shared<u16>(tile.inputs[input].start_table + run * sizeof(u16)) = u16(start);
+        }
+    });
+}
+
+// The place of the `word`th word of a gather table with `words` to a row. Neighbouring threads read rows that
+// are a chunk's length apart, and would otherwise share their banks.
+HT_INLINE u32 gather_word(const HtTileInput& input, u32 word, u32 words) {
+    return input.gather_table + swizzle(word * sizeof(u32), words == 8 ? 5 : 3);
+}
+
+// Lists, for each phase at which a chunk can start within the inner axes, the offsets of its elements:
+// two to a word, so that one addition and one swizzle serve both.
+HT_INLINE void list_gathers(const Block& block, const HtTilePlan& plan, const HtTileInput& input) {
+    if (input.access != HT_EACH) return;
+    block.for_each((plan.inner.value - plan.plain_phases) * plan.gather_words.value, [&](u32 word) {
+        const u32 spread = greatest(plan.spread, 1u);
+        u32 phase = word;
+        const u32 element = 2 * take_digit(phase, plan.gather_words);
+        u32 low = plan.plain_phases + phase + element * spread, high = low + spread;
+        u32 pair = 0u - plan.plain_phases * input.axis[0].pitch * 0x10001;
+        for_axes(plan.inner_axes, [&](u32 a) {
+            pair += tile_offset(plan, input, a, take_digit(low, plan.axis[a].extent));
+            pair += tile_offset(plan, input, a, take_digit(high, plan.axis[a].extent)) << 16;
+        });
+        block.shared<u32>(gather_word(input, word, plan.gather_words.value)) =
+            pair + (low + (high << 16)) * input.top_pitch;
+    });
+}
+
+struct TileChunk {
+    const Block& block;
+    const HtTilePlan& plan;
+    const HtTileInput* staged;
+    OutputChunk output;
+    // Its place among the box's chunks.
+    u32 number;
+    u32 run;
+    // Its first element within the run.
+    u32 first;
+
+    HT_INLINE u32 inputs() const { return plan.inputs; }
+
+    HT_INLINE bool has_splat_factors() const { return plan.has_splat_factors; }
+
+    HT_INLINE u32 start_of_run(const HtTileInput& input) const {
+        return block.shared<u16>(input.start_table + run * sizeof(u16));
+    }
+
+    template <int WIDTH>
+    HT_INLINE Stored<WIDTH> read_splat(int input) const {
+        return block.shared<Stored<WIDTH>>(swizzle(start_of_run(staged[input]), staged[input].swizzle));
+    }
+
+    template <int WIDTH, int COUNT>
+    HT_INLINE Lanes<WIDTH, COUNT> read(int input) const {
+        if (staged[input].access == HT_EACH) return gather<WIDTH, COUNT>(staged[input]);
+        if (staged[input].access == HT_SPLAT) return Lanes<WIDTH, COUNT>::splat(read_splat<WIDTH>(input));
+        return read_packed<WIDTH, COUNT>(staged[input]);
+    }
+
+    template <int WIDTH, int COUNT>
+    HT_INLINE Lanes<WIDTH, COUNT> read_packed(const HtTileInput& input) const {
+        using Result = Lanes<WIDTH, COUNT>;
+        const u32 start = start_of_run(input) + first * WIDTH;
+        if constexpr (Result::BYTES < 4) {
+            return Result::from([&](int k) { return block.shared<Stored<WIDTH>>(swizzle(start + k, input.swizzle)); });
+        } else {
+            const auto fetch = [&](u32 place) {
+                return block.shared<Stored<Result::ACCESS>>(swizzle(place, input.swizzle));
+            };
+            const bool is_aligned = WIDTH == Result::ACCESS || start % Result::ACCESS == 0;
+            return is_aligned ? Result::load(start, fetch) : Result::load_shifted(start, fetch);
+        }
+    }
+
+    template <int WIDTH, int COUNT>
+    HT_INLINE Lanes<WIDTH, COUNT> gather(const HtTileInput& input) const {
+        using Places = Lanes<2, (COUNT + 1) / 2 * 2>;
+        u32 top = first;
+        const u32 phase = take_digit(top, plan.inner), lead = least(phase, plan.plain_phases);
+        const u32 start = start_of_run(input) + top * input.top_pitch + lead * input.axis[0].pitch;
+        // Some threads may take the halves of 16 elements in the other order, and so use other banks.
+        const bool swaps_halves = COUNT == 16 && (number & input.swap_bit) && output.count == COUNT;
+        Places places = Places::load(0u, [&](u32 offset) {
+            const u32 word = ((phase - lead) * Places::WORDS + offset / 4) ^ (swaps_halves ? 4 : 0);
+            return block.shared<Stored<Places::ACCESS>>(gather_word(input, word, Places::WORDS));
+        });
+        HT_EACH_OF(k, Places::WORDS) places.word[k] = swizzle(places.word[k] + start * 0x10001, input.swizzle);
+        if (output.count < COUNT) {
+            // Elements past the run's end may lie outside shared memory.
+            HT_EACH_OF(k, Places::WORDS) {
+                places.word[k] &= 2 * k + 1 < output.count ? ~0u : 2 * k < output.count ? 0xffff : 0;
+            }
+        }
+        auto lanes = Lanes<WIDTH, COUNT>::from([&](int k) { return block.shared<Stored<WIDTH>>(places.get(k)); });
+        if constexpr (COUNT == 16) lanes.swap_halves_if(swaps_halves);
+        return lanes;
+    }
+};
+
+}  // namespace ht
+
+#endif

@@ -1,0 +1,107 @@
+// The two ways in which a box of an input gets into shared memory. Each first lists where the box lies, so
+// that rank, edges and rolls are settled outside the loop that moves the data.
+#ifndef HIP_TENSOR_STAGING_H
+#define HIP_TENSOR_STAGING_H
+
+#include "box.h"
+
+namespace ht {
+
+HT_INLINE HtInputEntry entry(const Block& block, const HtTileInput& input, u32 number) {
+    return block.record<HtInputEntry>(input.table, number);
+}
+
+// By chunks: the tile is in the input's order, and each entry gives the aligned chunks that cover one run.
+template <class Tile>
+HT_INLINE void list_runs(const Tile& tile, u32 number) {
+    const HtTileInput& input = tile.inputs[number];
+    const u64 base = tile.operands[input.operand];
+    const u64 span_begin = base + input.span.begin, span_end = base + input.span.end;
+    tile.block.turned(2 * number).for_each(input.rows, [&](u32 run) {
+        Cursor at{base, 0, true};
+        u32 rest = run, below = 0, bytes = input.element_bytes;
+        tile.descend(at, input, input.row_axes, rest);
+        for_axes(input.column_axes, [&](u32 a) {
+            const i32 reach = (tile.advance(at, input, a, 0) - 1) * input.axis[a].pitch;
+            below += greatest(-reach, 0);
+            bytes += greatest(reach, -reach);
+        });
+        const u32 misalignment = (u32(at.address) - at.place) % HT_CHUNK_BYTES;
+        if (run == 0) tile.box().misalignment[number] = misalignment;
+        const u32 to_place = input.origin + misalignment + at.place - u32(at.address);
+        const u64 begin = at.address - below, end = begin + bytes;
+
+        // An aligned chunk may reach outside the buffer; such ends are copied a byte at a time.
+        u64 chunks_begin = begin & ~u64(HT_CHUNK_BYTES - 1);
+        u64 chunks_end = (end + HT_CHUNK_BYTES - 1) & ~u64(HT_CHUNK_BYTES - 1);
+        if (at.exists && (chunks_begin < span_begin || chunks_end > span_end)) {
+            if (chunks_begin < span_begin) chunks_begin += HT_CHUNK_BYTES;
+            if (chunks_end > span_end) chunks_end = greatest(chunks_end - HT_CHUNK_BYTES, chunks_begin);
+            await_earlier_kernels();
+            HT_NO_UNROLL for (u64 byte = begin; byte < end; ++byte) {
+                if (byte >= chunks_begin && byte < chunks_end) byte = chunks_end;
+                const u32 place = swizzle(u32(byte) + to_place, input.swizzle);
+                if (byte < end) tile.block.template shared<u8>(place) = global<u8>(byte);
+            }
+        }
+        const i32 chunks = at.exists ? i32(u32(chunks_end - chunks_begin) / HT_CHUNK_BYTES) : 0;
+        tile.block.set_record(input.table, run, HtInputEntry{chunks_begin, u32(chunks_begin) + to_place, chunks});
+    });
+}
+
+HT_INLINE void stage_runs(const Block& block, const HtTileInput& input) {
+    block.stage_chunks(input.rows * input.columns.value, [&](u32 number) {
+        const u32 chunk = take_digit(number, input.columns), offset = chunk * HT_CHUNK_BYTES;
+        const HtInputEntry run = entry(block, input, number);
+        return Copy{i32(chunk) < run.count, run.address + offset, swizzle(run.place + offset, input.swizzle)};
+    });
+}
+
+// By elements: the tile is in the output's order. A thread copies a sheaf, a few elements spread along one
+// axis, whose entry is the sum of a column's and a row's. Two short tables so do the work of a long one.
+template <class Tile>
+HT_INLINE void list_sheaves(const Tile& tile, u32 number) {
+    // Too few for any sum of two counts to be positive.
+    constexpr i32 ABSENT = -(1 << 30);
+    const HtTileInput& input = tile.inputs[number];
+    const HtInputAxis& axis = input.axis[input.sheaf_axis];
+    tile.block.turned(2 * number).for_each(input.columns.value, [&](u32 column) {
+        Cursor at{0, 0, true};
+        u32 index = column;
+        tile.descend(at, input, input.column_axes, index);
+        const i32 count = at.exists ? -i32(index) : ABSENT;
+        tile.block.set_record(input.table, input.rows + column,
+                              HtInputEntry{at.address + index * axis.stride, at.place + index * axis.pitch, count});
+    });
+    tile.block.turned(2 * number + 1).for_each(input.rows, [&](u32 row) {
+        Cursor at{0, input.origin, true};
+        u32 source = row;
+        tile.descend(at, input, input.row_axes, source);
+        const u32 index = take_digit(source, axis.count) * HT_SHEAF * input.spread.value;
+        const i32 count = tile.advance(at, input, input.sheaf_axis, index);
+        at.address += tile.operand(input.operand, source);
+        at.place += source * input.source_pitch;
+        tile.block.set_record(input.table, row, HtInputEntry{at.address, at.place, at.exists ? count : ABSENT});
+    });
+}
+
+template <int WIDTH>
+HT_INLINE void stage_sheaves(const Block& block, const HtTileInput& input) {
+    const HtInputAxis& axis = input.axis[input.sheaf_axis];
+    const i64 stride = axis.stride * input.spread.value;
+    const u32 pitch = axis.pitch * input.spread.value;
+    block.for_each(input.rows * input.columns.value, [&](u32 number) {
+        const HtInputEntry column = entry(block, input, input.rows + take_digit(number, input.columns));
+        const HtInputEntry row = entry(block, input, number);
+        if (row.count + column.count <= 0) return;
+        const int last = int(divide(row.count + column.count - 1, input.spread));
+        const u64 address = row.address + column.address;
+        const u32 place = row.place + column.place;
+        block.stage<Stored<WIDTH>, HT_SHEAF>(
+            [&](int k) { return Copy{k <= last, address + k * stride, swizzle(place + k * pitch, input.swizzle)}; });
+    });
+}
+
+}  // namespace ht
+
+#endif
