@@ -87,7 +87,8 @@ struct Block {
             HT_EACH_OF(k, COUNT) {
                 if (!copy[k].wanted) continue;
                 const u32 place = u32(__cvta_generic_to_shared(memory)) + copy[k].place;
-                if constexpr (sizeof(T) == HT_CHUNK_BYTES) {
+                // Bypassing the first-level cache pays only where neighbouring threads write neighbouring chunks.
+                if constexpr (COUNT == 1) {
                     asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(place), "l"(copy[k].address));
                 } else {
                     asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(place), "l"(copy[k].address),
@@ -168,19 +169,19 @@ HT_INLINE Block enter_block(u32 threads) {
 }  // namespace ht
 
 // Defines the kernel `name`, which runs `body(block, arguments)`. The arguments are read where the
-// launch put them: a copy that is indexed at run time would go to scratch memory. A LEAN
-// kernel is held to the registers that let it fill a multiprocessor.
+// launch put them: a copy that is indexed at run time would go to scratch memory. On NVIDIA, a kernel is
+// held to the registers that let BLOCKS of the largest blocks share a multiprocessor; 0 sets no limit.
 #if HT_AMD
-#define HT_KERNEL(name, LEAN, Arguments, ...)                                                        \
+#define HT_KERNEL(name, BLOCKS, Arguments, ...)                                                        \
     extern "C" __attribute__((global, amdgpu_flat_work_group_size(1, HT_MAX_THREADS))) void name(    \
         Arguments) {                                                                                 \
         const Arguments& arguments = ht::arguments<Arguments>();                                     \
         __VA_ARGS__(ht::enter_block(arguments.threads), arguments);                                  \
     }
 #elif HT_NVIDIA
-#define HT_FULL_BLOCKS (__CUDA_ARCH__ % 100 == 0 && __CUDA_ARCH__ <= 1000 ? 2048 / HT_MAX_THREADS : 0)
-#define HT_KERNEL(name, LEAN, Arguments, ...)                                                        \
-    extern "C" __global__ __launch_bounds__(HT_MAX_THREADS, LEAN ? HT_FULL_BLOCKS : 0) void name(    \
+#define HT_HOLDS_2048_THREADS (__CUDA_ARCH__ % 100 == 0 && __CUDA_ARCH__ <= 1000)
+#define HT_KERNEL(name, BLOCKS, Arguments, ...)                                                        \
+    extern "C" __global__ __launch_bounds__(HT_MAX_THREADS, HT_HOLDS_2048_THREADS ? BLOCKS : 0) void name(    \
         const __grid_constant__ Arguments arguments) {                                               \
         __VA_ARGS__(ht::enter_block(arguments.threads), arguments);                                  \
     }

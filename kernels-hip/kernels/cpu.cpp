@@ -28,7 +28,7 @@ __attribute__((flatten)) void run_blocks(const void* arguments, u32 first_block,
     for (u32 index = first_block; index < end_block; ++index) BODY(Block{index, threads, memory, 0}, own);
 }
 
-#define HT_KERNEL(name, LEAN, Arguments, ...) {#name, sizeof(Arguments), run_blocks<Arguments, __VA_ARGS__>},
+#define HT_KERNEL(name, BLOCKS, Arguments, ...) {#name, sizeof(Arguments), run_blocks<Arguments, __VA_ARGS__>},
 const CpuKernel KERNELS[] = {HT_ALL_KERNELS};
 
 // A chunk of one value, for the host's own conversions.

@@ -95,7 +95,7 @@ private:
             return Reals<Number, COUNT>::from([&](int k) { return factor * x.get_unmasked(k); });
         } else {
             auto y = from_float<Number>(x, formula.to);
-            HT_EACH_OF(k, COUNT) y.at[k] *= factor;
+            if (WIDTH > 1 || factor != 1) HT_EACH_OF(k, COUNT) y.at[k] *= factor;
             return y;
         }
     }

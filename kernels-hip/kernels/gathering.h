@@ -129,6 +129,7 @@ struct TileChunk {
         }
     }
 
+    // A short chunk is gathered whole; the planner leaves room for what lies past the run's end.
     template <int WIDTH, int COUNT>
     HT_INLINE Lanes<WIDTH, COUNT> gather(const HtTileInput& input) const {
         using Places = Lanes<2, (COUNT + 1) / 2 * 2>;
@@ -136,18 +137,12 @@ struct TileChunk {
         const u32 phase = take_digit(top, plan.inner), lead = least(phase, plan.plain_phases);
         const u32 start = start_of_run(input) + top * input.top_pitch + lead * input.axis[0].pitch;
         // Some threads may take the halves of 16 elements in the other order, and so use other banks.
-        const bool swaps_halves = COUNT == 16 && (number & input.swap_bit) && output.count == COUNT;
+        const bool swaps_halves = COUNT == 16 && (number & input.swap_bit);
         Places places = Places::load(0u, [&](u32 offset) {
             const u32 word = ((phase - lead) * Places::WORDS + offset / 4) ^ (swaps_halves ? 4 : 0);
             return block.shared<Stored<Places::ACCESS>>(gather_word(input, word, Places::WORDS));
         });
         HT_EACH_OF(k, Places::WORDS) places.word[k] = swizzle(places.word[k] + start * 0x10001, input.swizzle);
-        if (output.count < COUNT) {
-            // Elements past the run's end may lie outside shared memory.
-            HT_EACH_OF(k, Places::WORDS) {
-                places.word[k] &= 2 * k + 1 < output.count ? ~0u : 2 * k < output.count ? 0xffff : 0;
-            }
-        }
         auto lanes = Lanes<WIDTH, COUNT>::from([&](int k) { return block.shared<Stored<WIDTH>>(places.get(k)); });
         if constexpr (COUNT == 16) lanes.swap_halves_if(swaps_halves);
         return lanes;

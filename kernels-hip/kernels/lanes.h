@@ -165,6 +165,30 @@ struct Lanes {
         }
     }
 
+    template <int DROPPED>
+    HT_INLINE void drop_bytes() {
+        HT_EACH_OF(k, WORDS) {
+            const u64 low = k + DROPPED / 4 < WORDS ? word[(k + DROPPED / 4) % WORDS] : 0;
+            word[k] = u32((low | u64(word[(k + 1) % WORDS]) << 32) >> DROPPED % 4 * 8);
+        }
+    }
+
+    // Stores the first `bytes`, which stay within an aligned stretch of BYTES, in a few aligned pieces: rising
+    // in size up to an aligned address, then falling.
+    template <int PIECE = WIDTH>
+    HT_INLINE void store_part(u64& address, u32& bytes) {
+        const auto store_piece = [&] {
+            global<Stored<PIECE>>(address) = Stored<PIECE>(get<PIECE>(0));
+            drop_bytes<PIECE>();
+            address += PIECE, bytes -= PIECE;
+        };
+        if constexpr (2 * PIECE < BYTES) {
+            if ((address & PIECE) && bytes >= PIECE) store_piece();
+            store_part<2 * PIECE>(address, bytes);
+        }
+        if (bytes & PIECE) store_piece();
+    }
+
     HT_INLINE void swap_halves_if(bool wanted) {
         HT_EACH_OF(k, WORDS / 2) {
             const u32 low = word[k], high = word[k + WORDS / 2];
@@ -173,7 +197,7 @@ struct Lanes {
     }
 
     // Whether `load_shifted` is worth its second load from device memory.
-    static constexpr bool SHIFTS = WIDTH <= HT_SHIFTED_WIDTH && BYTES >= 4;
+    static constexpr bool SHIFTS = WIDTH <= HT_NARROW_WIDTH && BYTES >= 4;
 
     // Loads from any multiple of WIDTH. It reads up to ACCESS bytes on either side.
     template <class Address, class Fetch>

@@ -40,13 +40,8 @@ struct SmallFloat {
     int bias;
     float largest;
 
-    // The value of a finite code whose sign is at the top of `bits`.
-    template <int BITS>
-    HT_INLINE float decode(u32 bits) const {
-        const int exponent_bits = BITS - 1 - mantissa_bits;
-        const u32 keep = SIGN_BIT | ((1u << (BITS - 1)) - 1) << (23 - mantissa_bits);
-        return as_float(u32(i32(bits) >> (8 - exponent_bits)) & keep) * power_of_two(127 - bias);
-    }
+    // The value of a finite code whose fields have been moved to their places in an f32.
+    HT_INLINE float rebiased(u32 bits) const { return as_float(bits) * power_of_two(127 - bias); }
 
     // In the low bits, the code nearest to `min(|x|, limit)`.
     HT_INLINE u32 encode_magnitude(float x, float limit) const {
@@ -73,7 +68,7 @@ HT_INLINE float from_f16(u32 bits) {
 #if HT_NATIVE_F16
     return native_from_f16(bits);
 #else
-    const u32 as_finite = as_bits(f16_format().decode<16>(bits << 16));
+    const u32 as_finite = as_bits(f16_format().rebiased((bits & 0x8000) << 16 | (bits & 0x7fff) << 13));
     return as_float(as_finite | ((bits & 0x7c00) == 0x7c00 ? INFINITY_BITS : 0));
 #endif
 }
@@ -113,7 +108,12 @@ HT_INLINE Reals<float, COUNT> from_f8(const Lanes<1, COUNT>& x, u32 type) {
     }
 #endif
     const SmallFloat format = f8_format(type);
-    auto y = Floats::from([&](int k) { return format.decode<8>(x.get_unmasked(k) << 24); });
+    auto y = Floats::from([&](int k) {
+        // Two codes at a time become bf16s: their magnitudes move up to its exponent, and their signs to its sign.
+        const u32 pair = x.word[k / 4] >> k % 2 * 8 & 0x00ff00ff, up = 0x80 >> format.mantissa_bits;
+        const u32 halves = pair * up + (pair & 0x00800080) * (0x100 - up);
+        return format.rebiased(k % 4 < 2 ? halves << 16 : halves & 0xffff0000);
+    });
 
     // NaNs are rare, so they are looked for four at a time: they are the zero bytes of `differences`.
     const u32 nan = type == HT_E4M3 ? 0x7f : 0x80, nan_mask = type == HT_E4M3 ? 0x7f : 0xff;
@@ -166,7 +166,7 @@ HT_INLINE Lanes<1, COUNT> to_f8(const Reals<float, COUNT>& x, u32 type, bool sat
     if (total < as_float(INFINITY_BITS)) return codes;
     const u32 last_number = has_infinity || saturate ? INFINITY_BITS : INFINITY_BITS - 1;
     return Codes::from([&](int k) {
-        return as_bits(magnitude(x.at[k])) <= last_number ? codes.get_unmasked(k) : is_fnuz ? 0x80 : 0x7f;
+        return (as_bits(x.at[k]) & ~SIGN_BIT) <= last_number ? codes.get_unmasked(k) : is_fnuz ? 0x80 : 0x7f;
     });
 }
 

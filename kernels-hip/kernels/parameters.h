@@ -20,8 +20,8 @@
 #define HT_READ_BYTES 32
 /// The most elements that a thread stages at a time, where it does so one by one.
 #define HT_SHEAF 8
-/// The widest elements that are worth reading as a misaligned vector rather than one by one.
-#define HT_SHIFTED_WIDTH 2
+/// The widest elements that are worth reading as a vector that must then be shifted or taken apart.
+#define HT_NARROW_WIDTH 2
 /// The address bits that the swizzle of a tile changes.
 #define HT_SWIZZLE_MASK 0x70
 /// What is left of 4 KB of arguments after the header of `HtMany`.
@@ -228,6 +228,10 @@ typedef struct HtTileInput {
     /// The axis along which the elements of a sheaf lie, and the distance between them; 0 by chunks.
     unsigned sheaf_axis;
     HtDivisor spread;
+    /// The distances along that axis between columns, and between rows. Where columns are `HT_SHEAF` apart,
+    /// a sheaf is packed and aligned.
+    unsigned column_step;
+    unsigned row_step;
     /// The place of an `HtInputEntry` for each row, and then for each column of sheaves.
     unsigned table;
     /// The place of the box's first element, but for its misalignment.

@@ -69,6 +69,7 @@ HT_INLINE void list_sheaves(const Tile& tile, u32 number) {
         Cursor at{0, 0, true};
         u32 index = column;
         tile.descend(at, input, input.column_axes, index);
+        index *= input.column_step;
         const i32 count = at.exists ? -i32(index) : ABSENT;
         tile.block.set_record(input.table, input.rows + column,
                               HtInputEntry{at.address + index * axis.stride, at.place + index * axis.pitch, count});
@@ -77,7 +78,7 @@ HT_INLINE void list_sheaves(const Tile& tile, u32 number) {
         Cursor at{0, input.origin, true};
         u32 source = row;
         tile.descend(at, input, input.row_axes, source);
-        const u32 index = take_digit(source, axis.count) * HT_SHEAF * input.spread.value;
+        const u32 index = take_digit(source, axis.count) * input.row_step;
         const i32 count = tile.advance(at, input, input.sheaf_axis, index);
         at.address += tile.operand(input.operand, source);
         at.place += source * input.source_pitch;
@@ -88,17 +89,29 @@ HT_INLINE void list_sheaves(const Tile& tile, u32 number) {
 template <int WIDTH>
 HT_INLINE void stage_sheaves(const Block& block, const HtTileInput& input) {
     const HtInputAxis& axis = input.axis[input.sheaf_axis];
-    const i64 stride = axis.stride * input.spread.value;
+    const i32 stride = i32(axis.stride * input.spread.value);
     const u32 pitch = axis.pitch * input.spread.value;
     block.for_each(input.rows * input.columns.value, [&](u32 number) {
         const HtInputEntry column = entry(block, input, input.rows + take_digit(number, input.columns));
         const HtInputEntry row = entry(block, input, number);
         if (row.count + column.count <= 0) return;
-        const int last = int(divide(row.count + column.count - 1, input.spread));
         const u64 address = row.address + column.address;
         const u32 place = row.place + column.place;
-        block.stage<Stored<WIDTH>, HT_SHEAF>(
-            [&](int k) { return Copy{k <= last, address + k * stride, swizzle(place + k * pitch, input.swizzle)}; });
+        if constexpr (WIDTH <= HT_NARROW_WIDTH) {
+            if (input.column_step == HT_SHEAF && row.count + column.count >= HT_SHEAF) {
+                const auto sheaf = Lanes<WIDTH, HT_SHEAF>::load(address);
+                HT_EACH_OF(k, HT_SHEAF) {
+                    block.shared<Stored<WIDTH>>(swizzle(place + k * pitch, input.swizzle)) = sheaf.get(k);
+                }
+                return;
+            }
+        }
+        const i32 last = i32(divide(row.count + column.count - 1, input.spread));
+        // A short sheaf repeats its last element, which saves a branch for each.
+        block.stage<Stored<WIDTH>, HT_SHEAF>([&](int k) {
+            const i32 index = k ? least(k, last) : 0;
+            return Copy{true, address + i64(index) * stride, swizzle(place + index * pitch, input.swizzle)};
+        });
     });
 }
 

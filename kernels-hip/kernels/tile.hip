@@ -20,7 +20,6 @@ HT_INLINE void for_chunks(const Tile& tile, Visit visit) {
             chunk.first = column;
             const int count = int(divide(run.end - column - 1, plan.chunks_per_run) + 1);
             chunk.output = {run.address + chunk.first * stride, stride_in_chunk, least(count, COUNT), false};
-            chunk.output.prefetch_each(COUNT);
         } else {
             const i32 aligned = run.first + column * COUNT;
             chunk.first = greatest(aligned, 0);
@@ -75,7 +74,14 @@ HT_INLINE void run_tile(const Tile<IS_MOVE, IS_JOIN>& tile) {
     for_width<NARROWEST, WIDEST>(tile.inputs[0].element_bytes, [&](auto width) {
         using Chosen = Formula<width.BYTES>;
         for_chunks<Chosen::OUT, LANES<Chosen>>(tile, [&](const TileChunk& chunk) {
-            chunk.output.store(Chosen::template apply<LANES<Chosen>>(tile.formula, chunk));
+            if (tile.plan.spread) chunk.output.prefetch_each(LANES<Chosen>);
+            auto result = Chosen::template apply<LANES<Chosen>>(tile.formula, chunk);
+            if constexpr (Chosen::OUT < 4) {
+                u64 address = chunk.output.address;
+                u32 bytes = chunk.output.count * Chosen::OUT;
+                if (!chunk.output.is_vector && !tile.plan.spread) return result.store_part(address, bytes);
+            }
+            chunk.output.store(result);
         });
     });
 }

@@ -8,7 +8,7 @@ pub const HT_CHUNK_BYTES: u32 = 16;
 pub const HT_SECTOR_BYTES: u32 = 32;
 pub const HT_READ_BYTES: u32 = 32;
 pub const HT_SHEAF: u32 = 8;
-pub const HT_SHIFTED_WIDTH: u32 = 2;
+pub const HT_NARROW_WIDTH: u32 = 2;
 pub const HT_SWIZZLE_MASK: u32 = 112;
 pub const HT_MANY_WORDS: u32 = 500;
 pub const HT_JOIN_SOURCES: u32 = 64;
@@ -241,6 +241,9 @@ pub struct HtTileInput {
     #[doc = " The axis along which the elements of a sheaf lie, and the distance between them; 0 by chunks."]
     pub sheaf_axis: ::core::ffi::c_uint,
     pub spread: HtDivisor,
+    #[doc = " The distances along that axis between columns, and between rows. Where columns are `HT_SHEAF` apart,\n a sheaf is packed and aligned."]
+    pub column_step: ::core::ffi::c_uint,
+    pub row_step: ::core::ffi::c_uint,
     #[doc = " The place of an `HtInputEntry` for each row, and then for each column of sheaves."]
     pub table: ::core::ffi::c_uint,
     #[doc = " The place of the box's first element, but for its misalignment."]

@@ -61,7 +61,7 @@ impl<'a> Rows<'a> {
         let is_packed =
             row.len >= self.lanes && (row.stride == width as isize || self.lanes == 1 && side > 0);
         // `SHIFTS` in lanes.h.
-        let can_shift = width <= HT_SHIFTED_WIDTH as usize && self.lanes * width >= 4;
+        let can_shift = width <= HT_NARROW_WIDTH as usize && self.lanes * width >= 4;
         if self.is_spread {
             HT_EACH
         } else if is_packed && is_aligned && wraps_between_chunks {

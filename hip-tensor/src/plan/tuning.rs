@@ -92,6 +92,7 @@ pub(crate) struct Instructions {
     pub digit: f32,
     pub staged_chunk: f32,
     pub sheaf: f32,
+    pub packed_sheaf: f32,
     pub stored_chunk: f32,
     /// A chunk's share of one tile, and each element of it that is gathered.
     pub read: f32,
@@ -135,7 +136,7 @@ const H100_COSTS: Costs = Costs {
     lone_run: 10.0,
     wasted_byte: 0.8,
     inner_split: 60.0,
-    scattered_sector: 30.0,
+    scattered_sector: 40.0,
     axis_latency: 3e5,
     sheaf_latency: 1.5e6,
     instructions: Instructions {
@@ -148,7 +149,8 @@ const H100_COSTS: Costs = Costs {
         entry: 90.0,
         digit: 25.0,
         staged_chunk: 17.0,
-        sheaf: 85.0,
+        sheaf: 90.0,
+        packed_sheaf: 62.0,
         stored_chunk: 25.0,
         read: 20.0,
         gathered: 4.0,

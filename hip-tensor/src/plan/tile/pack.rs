@@ -53,7 +53,9 @@ impl Tiling<'_> {
             inputs.push(Places { table: take(input.entries() * size_of::<HtInputEntry>(), CHUNK), ..places });
         }
         let run_table = take(self.runs() * size_of::<HtOutputRun>(), CHUNK);
-        SharedMemory { inputs, run_table, bytes: end }
+        let reach = |(places, input): (&Places, &Staging)| places.tile + input.bytes + input.overrun;
+        let read = inputs.iter().zip(self.tiles()).map(reach).max().unwrap_or(0);
+        SharedMemory { inputs, run_table, bytes: end.max(read.next_multiple_of(SWIZZLE_BYTES)) }
     }
 
     pub(super) fn shared_bytes(&self) -> usize {
@@ -175,7 +177,9 @@ impl Tiling<'_> {
                 (packed.row_axes, packed.rows) = (axis_list(&sheaves.row_axes), sheaves.rows as u32);
                 (packed.column_axes, packed.columns) =
                     (axis_list(&sheaves.column_axes), divisor(sheaves.columns));
-                (packed.sheaf_axis, packed.spread) = (sheaves.axis as u32, divisor(sheaves.spread));
+                (packed.sheaf_axis, packed.spread) = (sheaves.axis as u32, divisor(sheaves.spread()));
+                (packed.column_step, packed.row_step) =
+                    (sheaves.column_step() as u32, sheaves.row_step() as u32);
                 counts[sheaves.axis] = sheaves.stretches;
             }
         }

@@ -13,6 +13,8 @@ use crate::plan::{Piece, Tuning};
 const BIASES: [f32; 5] = [0.25, 0.5, 1.0, 2.0, 4.0];
 /// The bytes that a box reads and writes.
 const TRAFFIC: std::ops::Range<usize> = 4 << 10..160 << 10;
+/// A box with this much traffic may not fit if it is doubled, so half as much again is tried too.
+const CROWDED_BYTES: usize = 24 << 10;
 /// Staging a broadcast input's byte for each byte of output is as bad as runs of this length.
 const REUSE_BYTES: usize = 64;
 /// Runs of this many elements are staged by chunks, if they lie as the output's do.
@@ -123,6 +125,11 @@ fn growth(problem: &Problem, bias: f32) -> Vec<Extents> {
         let Some(axis) = next else { return boxes };
         // A sliver of an axis is not worth a box of its own.
         let is_nearly_whole = 5 * steps[axis] >= 2 * problem.len(axis);
+        if traffic >= CROWDED_BYTES && 4 * steps[axis] <= problem.len(axis) {
+            let mut larger = steps;
+            larger[axis] += steps[axis].div_ceil(2);
+            boxes.push(balanced(problem, larger));
+        }
         steps[axis] = if is_nearly_whole { problem.len(axis) } else { 2 * steps[axis] };
     }
 }

@@ -1,10 +1,12 @@
 //! Staging by elements: which of them each thread copies.
 
-use kernels_hip::HT_SHEAF;
+use kernels_hip::{HT_NARROW_WIDTH, HT_SHEAF};
 
 use super::Tiling;
 use crate::MAX_RANK;
+use crate::plan::problem::Side;
 use crate::plan::runs::{Axes, Extents, LINE, WAVE, units_touched};
+use crate::plan::tuning::Instructions;
 
 pub(super) const SHEAF: usize = HT_SHEAF as usize;
 
@@ -12,9 +14,11 @@ pub(super) const SHEAF: usize = HT_SHEAF as usize;
 pub(super) struct Sheaves {
     /// The axis along which the elements of a sheaf lie.
     pub axis: usize,
-    /// The distance between them, and so the slowest digit of a column.
-    pub spread: usize,
-    /// The stretches of `SHEAF * spread` indices along `axis`: the slowest digit of a row, but for its source.
+    /// Whether they are neighbours, and are loaded as one vector. Otherwise they are `interleaved` apart.
+    pub is_packed: bool,
+    /// The sheaves that share one stretch of `axis`: the slowest digit of a column.
+    pub interleaved: usize,
+    /// How many such stretches there are: the slowest digit of a row, but for its source.
     pub stretches: usize,
     pub column_axes: Axes,
     pub row_axes: Axes,
@@ -23,7 +27,7 @@ pub(super) struct Sheaves {
     /// The box, as far as the input has it.
     pub extents: Extents,
     /// The cache lines that one load of a wave touches.
-    pub lines: f32,
+    wave_lines: f32,
 }
 
 impl Sheaves {
@@ -44,19 +48,41 @@ impl Sheaves {
         let is_linear = |&axis: &usize| {
             !problem.jumps_along(side, axis) && (problem.axis(side, axis).shift == 0 || extents[axis] == 1)
         };
+        let can_pack = |&axis: &usize| {
+            let (bytes, width) = (SHEAF * problem.width(side), problem.width(side));
+            let others = (0..problem.rank())
+                .filter(|&other| other != axis)
+                .map(|other| problem.axis(side, other).stride);
+            let cuts = tiling.cuts(axis);
+            let starts = if cuts.boxes > 1 {
+                tiling.steps[axis] | tiling.extents[axis] | problem.begin(side, axis)
+            } else {
+                0
+            };
+            let starts = starts | if cuts.seam < problem.len(axis) { cuts.seam } else { 0 };
+            let is_aligned = |source: &Side| {
+                source.alignment_with(others.clone().chain([(starts * width) as isize])) >= bytes
+            };
+            width <= HT_NARROW_WIDTH as usize
+                && problem.axis(side, axis).stride == width as isize
+                && problem.sides[side..side + sources].iter().all(is_aligned)
+        };
         let costs = &tiling.tuning.costs;
         let cost = |sheaves: &Self| {
-            let loading = (SHEAF as f32 / WAVE as f32) * sheaves.lines * costs.scattered_line;
-            (sheaves.count() as f32) * (costs.instructions.sheaf * costs.instruction + loading)
-                + (sheaves.rows + sheaves.columns) as f32 * costs.instructions.entry * costs.instruction
+            let entries = (sheaves.rows + sheaves.columns) as f32 * costs.instructions.entry;
+            (sheaves.instructions(&costs.instructions) + entries) * costs.instruction
+                + sheaves.lines() * costs.scattered_line
         };
-        let ways = axes.iter().copied().filter(is_linear);
-        ways.map(|axis| Self::along(axis, &axes, extents, sources, stride))
+        let linear = axes.iter().copied().filter(is_linear);
+        let ways =
+            linear.clone().map(|axis| (axis, false)).chain(linear.filter(can_pack).map(|axis| (axis, true)));
+        ways.map(|way| Self::along(way, &axes, extents, sources, stride))
+            .filter(|sheaves| stride(sheaves.axis) * sheaves.spread() <= i32::MAX as usize)
             .min_by(|a, b| cost(a).total_cmp(&cost(b)))
     }
 
     fn along(
-        axis: usize,
+        (axis, is_packed): (usize, bool),
         axes: &[usize],
         extents: Extents,
         sources: usize,
@@ -66,16 +92,16 @@ impl Sheaves {
         // The tables are shortest when they are equally long.
         let wanted = (elements * sources / SHEAF).isqrt().max(WAVE);
         let (mut column_axes, mut row_axes) = (Axes::new(), Axes::new());
-        let (mut columns, mut spread, mut is_full) = (1, 1, false);
+        let (mut columns, mut interleaved, mut is_full) = (1, 1, false);
         for &next in axes {
             if next == axis && !is_full {
                 let stretches = extents[axis].div_ceil(SHEAF * wanted.div_ceil(columns));
-                spread = extents[axis].div_ceil(SHEAF * stretches);
-                columns *= spread;
-                is_full = spread > 1;
+                interleaved = extents[axis].div_ceil(SHEAF * stretches);
+                columns *= interleaved;
+                is_full = interleaved > 1;
             } else if next != axis {
                 is_full |= columns * columns * extents[next] > wanted * wanted;
-                if is_full && columns > 1 || spread > 1 {
+                if is_full && columns > 1 || interleaved > 1 {
                     row_axes.push(next);
                 } else {
                     column_axes.push(next);
@@ -83,11 +109,21 @@ impl Sheaves {
                 }
             }
         }
-        let stretches = extents[axis].div_ceil(SHEAF * spread);
+        let stretches = extents[axis].div_ceil(SHEAF * interleaved);
         let rows = row_axes.iter().map(|&axis| extents[axis]).product::<usize>() * stretches * sources;
-        let mut sheaves =
-            Self { axis, spread, stretches, column_axes, row_axes, columns, rows, extents, lines: 0.0 };
-        sheaves.lines =
+        let mut sheaves = Self {
+            axis,
+            is_packed,
+            interleaved,
+            stretches,
+            column_axes,
+            row_axes,
+            columns,
+            rows,
+            extents,
+            wave_lines: 0.0,
+        };
+        sheaves.wave_lines =
             units_touched(LINE, sheaves.digits().map(|(axis, count, step)| (stride(axis) * step, count)));
         sheaves
     }
@@ -96,14 +132,40 @@ impl Sheaves {
         self.rows * self.columns
     }
 
+    /// The distance along `axis` between the elements of a sheaf.
+    pub fn spread(&self) -> usize {
+        if self.is_packed { 1 } else { self.interleaved }
+    }
+
+    pub fn column_step(&self) -> usize {
+        if self.is_packed { SHEAF } else { 1 }
+    }
+
+    pub fn row_step(&self) -> usize {
+        SHEAF * self.interleaved
+    }
+
+    /// Of all the threads of a block, once the tables are made.
+    pub fn instructions(&self, counts: &Instructions) -> f32 {
+        let each = match (self.is_packed, self.extents[self.axis].is_multiple_of(SHEAF)) {
+            (true, true) => counts.packed_sheaf,
+            // Most waves then have a short sheaf too.
+            (true, false) => counts.packed_sheaf + counts.sheaf,
+            (false, _) => counts.sheaf,
+        };
+        self.count().next_multiple_of(WAVE) as f32 * each
+    }
+
+    /// The cache lines that all the loads of a block touch.
+    pub fn lines(&self) -> f32 {
+        (self.count() * if self.is_packed { 1 } else { SHEAF }) as f32 / WAVE as f32 * self.wave_lines
+    }
+
     /// The digits of a sheaf's number, fastest first: the axis, the values, and the indices between them.
     pub fn digits(&self) -> impl Iterator<Item = (usize, usize, usize)> {
         let whole = |&axis: &usize| (axis, self.extents[axis], 1);
-        let columns = self.column_axes.iter().map(whole).chain([(self.axis, self.spread, 1)]);
-        columns.chain(self.row_axes.iter().map(whole)).chain([(
-            self.axis,
-            self.stretches,
-            SHEAF * self.spread,
-        )])
+        let columns =
+            self.column_axes.iter().map(whole).chain([(self.axis, self.interleaved, self.column_step())]);
+        columns.chain(self.row_axes.iter().map(whole)).chain([(self.axis, self.stretches, self.row_step())])
     }
 }

@@ -19,6 +19,8 @@ pub(super) struct Staging {
     /// How far into the tile the box's first element lies, to leave room for negative pitches.
     pub origin: usize,
     pub bytes: usize,
+    /// How far past the tile a gather may read. What it finds there is not used.
+    pub overrun: usize,
     pub access: HtAccess,
 }
 
@@ -59,7 +61,10 @@ impl Staging {
         let method = Fetch::Chunks((runs.bytes + overhang).div_ceil(CHUNK));
         // The box itself may be misaligned, too.
         let bytes = bytes + origin - below + CHUNK - 1;
-        Some(Self { side, sources: 1, runs, method, pitches, origin, bytes, access: HT_EACH }.read_by(tiling))
+        Some(
+            Self { side, sources: 1, runs, method, pitches, origin, bytes, overrun: 0, access: HT_EACH }
+                .read_by(tiling),
+        )
     }
 
     /// The tile has the output's runs, so nothing is left to gather. A join's inputs all get the same one.
@@ -84,7 +89,10 @@ impl Staging {
         }
         let runs = Runs::of(problem, side, &tiling.extents);
         let method = Fetch::Sheaves(Sheaves::cheapest(tiling, side, sources, &pitches)?);
-        Some(Self { side, sources, runs, method, pitches, origin: 0, bytes, access: HT_EACH }.read_by(tiling))
+        Some(
+            Self { side, sources, runs, method, pitches, origin: 0, bytes, overrun: 0, access: HT_EACH }
+                .read_by(tiling),
+        )
     }
 
     /// Settles how the output's chunks are read from the tile.
@@ -100,6 +108,12 @@ impl Staging {
             self.access = HT_VECTOR;
             // What the read of a run's last element takes beyond it.
             self.bytes += tiling.lanes * width + CHUNK;
+        } else {
+            // A run's last chunk is gathered whole, from further along the top axis.
+            let overrun = (tiling.lanes - 1).div_ceil(tiling.inner()) as isize * self.pitches[tiling.top];
+            let before = overrun.min(0).unsigned_abs().next_multiple_of(CHUNK);
+            (self.origin, self.bytes) = (self.origin + before, self.bytes + before);
+            self.overrun = overrun.max(0) as usize;
         }
         self
     }

@@ -32,10 +32,9 @@ impl Tiling<'_> {
                 }
                 Fetch::Sheaves(sheaves) => {
                     let entries = in_waves(sheaves.rows) + in_waves(sheaves.columns);
-                    block.instructions += entries * (counts.entry + counts.digit * rank / 2.0)
-                        + in_waves(sheaves.count()) * counts.sheaf;
-                    block.accesses +=
-                        (sheaves.count() * SHEAF) as f32 / WAVE as f32 * sheaves.lines * costs.scattered_line;
+                    block.instructions +=
+                        entries * (counts.entry + counts.digit * rank / 2.0) + sheaves.instructions(counts);
+                    block.accesses += sheaves.lines() * costs.scattered_line;
                     if problem.width(input.side) < self.tuning.asynchronous_bytes {
                         block.waiting +=
                             sheaves.count().div_ceil(threads as usize) as f32 * costs.sheaf_latency;
