@@ -17,9 +17,9 @@
     HT_DIRECT(move_##width, 0, Move<width>) \
     HT_SHARED(move_##width, Move, width, width)
 
-// A 16-bit blend with a broadcast input has the fewest bytes in flight, so it needs every thread.
+// A narrow blend with a broadcast input has the fewest bytes in flight, so it needs the most threads.
 #define HT_ARITHMETIC(width)                           \
-    HT_DIRECT(blend_##width, width == 2 ? 8 : 0, Blend<width>) \
+    HT_DIRECT(blend_##width, width == 1 ? 6 : 8, Blend<width>) \
     HT_SHARED(blend_##width, Blend, width, width)      \
     HT_DIRECT(cast_1_##width, 0, Cast<1, width>)   \
     HT_DIRECT(cast_2_##width, 0, Cast<2, width>)   \

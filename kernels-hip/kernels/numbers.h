@@ -31,6 +31,9 @@ HT_INLINE float power_of_two(int exponent) { return as_float(u32(exponent + 127)
 // Keeps NaN.
 template <class Real>
 HT_INLINE Real clamp(Real x, Real low, Real high) {
+#if HT_NATIVE_EXTREMES
+    if constexpr (sizeof(Real) == 4) return native_minimum(native_maximum(x, low), high);
+#endif
     return x < low ? low : x > high ? high : x;
 }
 

@@ -96,7 +96,7 @@ HT_INLINE Real greater_number(Real a, Real b) {
 #endif
 }
 
-// The lesser and the greater: NaN if either is, and -0 is below +0. formulas.h has the portable form.
+// The lesser and the greater: NaN if either is, and -0 is below +0. Each caller has a portable form.
 #if HT_NVIDIA && __CUDA_ARCH__ >= 800
 #define HT_NATIVE_EXTREMES 1
 HT_INLINE float native_minimum(float a, float b) {

@@ -109,6 +109,15 @@ impl Kernel {
         }
     }
 
+    /// About how many registers a thread takes, as compiled for `sm_90`.
+    pub fn registers(self) -> usize {
+        match self {
+            Self::Tile(Compute::Blend(1) | Compute::Cast(_, 1)) | Self::Direct(Compute::Cast(1 | 2, 1)) => 64,
+            Self::Tile(Compute::Move(_)) | Self::Direct(Compute::Move(_) | Compute::Blend(2..)) => 32,
+            _ => 40,
+        }
+    }
+
     /// The size of its one argument.
     pub fn argument_bytes(self) -> usize {
         match self {

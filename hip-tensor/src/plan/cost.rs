@@ -10,6 +10,8 @@ pub(super) struct Work {
     pub blocks: f32,
     pub threads: u32,
     pub shared_bytes: usize,
+    /// The registers that each thread takes.
+    pub registers: usize,
     /// Device memory's share of the cost.
     pub traffic: f32,
     /// Of all threads together.
@@ -49,7 +51,8 @@ impl Work {
         };
         let elements_in_box: usize = problem.clamped(side, boxes.steps).iter().product();
         let count = runs.count as f32 * problem.elements_of(side) as f32 / elements_in_box as f32;
-        let distinct = problem.distinct_bytes(side) as f32;
+        let used = runs.elements * problem.width(side);
+        let distinct = problem.distinct_bytes(side) as f32 * (runs.bytes as f32 / used as f32).max(1.0);
         let starts = count * (1.0 + misaligned(LINE));
 
         self.traffic += distinct;
@@ -59,7 +62,7 @@ impl Work {
         if side > 0 {
             let fetched = count * (runs.bytes as f32 + excess(SECTOR));
             self.traffic += (fetched - distinct).max(0.0) * costs.repeated_byte + starts * costs.input_run;
-        } else if problem.reads_output {
+        } else if problem.reads_output || runs.bytes > used {
             self.traffic += distinct + starts * (costs.input_run + costs.output_run);
         } else {
             let splitting = misaligned(SECTOR) * costs.split_sector * (1.0 + runs.count as f32 / SPLIT_BURST);
@@ -77,9 +80,10 @@ impl Work {
 
         let threads = self.blocks * self.threads as f32;
         let instructions = self.instructions + costs.instructions.member * threads;
-        let life = self.waiting + costs.instruction_latency * instructions / threads;
+        let life = self.waiting * if stays_cached { costs.cached_latency } else { 1.0 }
+            + costs.instruction_latency * instructions / threads;
         let resident = (units.shared_bytes / (self.shared_bytes + RESERVED_SHARED_BYTES))
-            .min(units.threads / self.threads as usize);
+            .min(units.threads.min(units.registers / self.registers) / self.threads as usize);
         let waiting = life * self.blocks / (resident * units.count) as f32;
 
         // These overlap, but not perfectly; and nothing hides the last block.

@@ -146,7 +146,8 @@ impl<'a> Rows<'a> {
         let mut work = Work {
             blocks: (chunks / threads as f32).ceil(),
             threads,
-            waiting: costs.latency,
+            registers: Kernel::Direct(problem.compute).registers(),
+            waiting: costs.latency + if problem.is_indexed() { costs.dependent_latency } else { 0.0 },
             ..Work::default()
         };
         let mut instructions = counts.direct_chunk + counts.direct_axis * problem.rank() as f32;
@@ -161,7 +162,12 @@ impl<'a> Rows<'a> {
             work.traffic += ((forgotten.map(|axis| problem.len(axis)).product::<usize>() - 1)
                 * problem.distinct_bytes(side)) as f32;
 
-            let access = self.access(side);
+            // A chunk in which a roll wraps is read an element at a time, and holds up its wave.
+            let often_wraps = problem.axis(side, 0).shift != 0 && self.chunks_per_row() <= WAVE;
+            let access = match self.access(side) {
+                HT_SHIFTED if often_wraps => HT_EACH,
+                access => access,
+            };
             let each = if access == HT_EACH { lanes } else { 1.0 };
             let price = match (side, access) {
                 (0, HT_EACH) => self.touched(side, SECTOR) * costs.scattered_sector,

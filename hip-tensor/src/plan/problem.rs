@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use kernels_hip::*;
 
-use super::runs::Extents;
+use super::runs::{Extents, LINE};
 use super::tuning::Instructions;
 use super::{Request, Shape, Tuning};
 use crate::MAX_RANK;
@@ -301,7 +301,13 @@ impl Problem {
         let lens = problem.sides[0].dims.iter().map(|dim| dim.len).enumerate();
         let lens = lens.filter(|&(d, len)| len > 1 && !problem.is_shared_out(d));
         let to_halve = if problem.rank() > MAX_RANK {
-            lens.min_by_key(|&(_, len)| len)
+            // Each index becomes a piece. A few more of those are better than cutting a side's runs short.
+            let is_in_run = |d: usize| {
+                problem.sides.iter().any(|side| (1..2 * LINE).contains(&side.dims[d].stride.unsigned_abs()))
+            };
+            lens.min_by_key(
+                |&(d, len)| if problem.rank() <= MAX_RANK + 2 && is_in_run(d) { 8 * len } else { len },
+            )
         } else if problem.elements() > MAX_ELEMENTS {
             lens.rev().max_by_key(|&(_, len)| len)
         } else {

@@ -24,7 +24,9 @@ pub(super) struct Runs {
     pub run_axes: Axes,
     /// The axes that number the runs, by rising stride.
     pub row_axes: Axes,
+    /// Of one run, its gaps included.
     pub bytes: usize,
+    pub elements: usize,
     pub count: usize,
     /// The axis along which a larger box would have longer runs.
     pub grows_along: Option<usize>,
@@ -38,7 +40,8 @@ impl Runs {
         axes.sort_by_key(|&axis| stride(axis));
 
         let (run_axes, row_axes) = Default::default();
-        let mut runs = Self { run_axes, row_axes, bytes: problem.width(side), count: 1, grows_along: None };
+        let mut runs =
+            Self { run_axes, row_axes, bytes: problem.width(side), elements: 1, count: 1, grows_along: None };
         for axis in axes {
             // A gap within a sector is fetched anyway, so it ends a run only where it is costly: between long
             // runs of the output. After an axis that the box has cut comes no gap but the rest of that axis.
@@ -46,6 +49,7 @@ impl Runs {
             let gap = if ends_run { 0 } else { SECTOR - 1 };
             if runs.row_axes.is_empty() && stride(axis) <= runs.bytes + gap {
                 runs.bytes += (extents[axis] - 1) * stride(axis);
+                runs.elements *= extents[axis];
                 runs.run_axes.push(axis);
                 if extents[axis] < len(axis) {
                     runs.grows_along.get_or_insert(axis);

@@ -29,6 +29,7 @@ pub(crate) struct Tuning {
 pub(crate) struct Units {
     pub count: usize,
     pub threads: usize,
+    pub registers: usize,
     pub shared_bytes: usize,
 }
 
@@ -59,12 +60,20 @@ pub(crate) struct Costs {
     pub bank_pass: f32,
     /// Each cache line that 32 threads read an element at a time.
     pub scattered_line: f32,
-    /// Each sector that they write so.
+    /// The same for a load of their sheaves, whose lines are seldom in the first-level cache.
+    pub sheaf_line: f32,
+    /// Each sector that they write an element at a time.
     pub scattered_sector: f32,
     /// One thread's look-up of a run, and its access to device memory.
     pub chunk: f32,
     /// The life of a block that does nothing but wait for memory.
     pub latency: f32,
+    /// The share of it that is left where the whole operation fits in the cache.
+    pub cached_latency: f32,
+    /// What a tile's barriers add to that life.
+    pub tile_latency: f32,
+    /// What each load adds that has to wait for another: of an index, or of the output from the cache.
+    pub dependent_latency: f32,
     /// What each axis adds to that life, while one thread locates the box.
     pub axis_latency: f32,
     /// What each sheaf that a thread waits for adds.
@@ -114,48 +123,52 @@ const H100: Tuning = Tuning {
     cache_bytes: 16 << 20,
     small_bytes: 128 << 10,
     asynchronous_bytes: 4,
-    units: Units { count: 132, threads: 1792, shared_bytes: 228 << 10 },
+    units: Units { count: 132, threads: 2048, registers: 64 << 10, shared_bytes: 228 << 10 },
     banks: 32,
     wide_read_order: IN_ORDER,
     costs: H100_COSTS,
 };
 
 const H100_COSTS: Costs = Costs {
-    input_run: 5.2,
-    output_run: 3.1,
-    repeated_byte: 0.13,
-    cached_byte: 0.52,
-    split_sector: 105.0,
-    large_block: 0.0124,
+    input_run: 5.9,
+    output_run: 2.8,
+    repeated_byte: 0.065,
+    cached_byte: 0.53,
+    split_sector: 58.0,
+    large_block: 0.025,
     instruction: 0.13,
-    bank_pass: 15.0,
-    scattered_line: 6.9,
-    chunk: 3.5,
-    latency: 1.2e6,
-    instruction_latency: 1.06e4,
-    lone_run: 10.0,
-    wasted_byte: 0.8,
-    inner_split: 60.0,
-    scattered_sector: 40.0,
-    axis_latency: 3e5,
-    sheaf_latency: 1.5e6,
+    bank_pass: 11.0,
+    scattered_line: 11.0,
+    sheaf_line: 39.0,
+    chunk: 1.4,
+    latency: 1.1e6,
+    instruction_latency: 1.5e4,
+    lone_run: 3.8,
+    wasted_byte: 0.15,
+    inner_split: 30.0,
+    scattered_sector: 34.0,
+    cached_latency: 0.59,
+    tile_latency: 5.5e5,
+    dependent_latency: 9.3e5,
+    axis_latency: 3.4e5,
+    sheaf_latency: 1.4e6,
     instructions: Instructions {
         member: 0.0,
-        direct_chunk: 24.0,
-        direct_axis: 22.0,
-        shifted: 31.0,
-        scattered: 6.0,
+        direct_chunk: 23.0,
+        direct_axis: 23.0,
+        shifted: 36.0,
+        scattered: 2.3,
         tile_thread: 70.0,
-        entry: 90.0,
-        digit: 25.0,
-        staged_chunk: 17.0,
-        sheaf: 90.0,
-        packed_sheaf: 62.0,
-        stored_chunk: 25.0,
-        read: 20.0,
-        gathered: 4.0,
-        computed_chunk: 30.0,
-        computed: 6.0,
+        entry: 74.0,
+        digit: 26.0,
+        staged_chunk: 19.0,
+        sheaf: 100.0,
+        packed_sheaf: 71.0,
+        stored_chunk: 30.0,
+        read: 17.0,
+        gathered: 2.2,
+        computed_chunk: 28.0,
+        computed: 7.1,
     },
 };
 
@@ -169,7 +182,7 @@ const CDNA3: Tuning = Tuning {
     shared_bytes: 16 << 10,
     cache_bytes: 4 << 20,
     asynchronous_bytes: usize::MAX,
-    units: Units { count: 304, threads: 2048, shared_bytes: 64 << 10 },
+    units: Units { count: 304, threads: 2048, registers: 128 << 10, shared_bytes: 64 << 10 },
     wide_read_order: [0, 5, 1, 4, 2, 7, 3, 6],
     ..H100
 };
@@ -180,7 +193,7 @@ static CDNA: Tuning = CDNA3;
 static CDNA4: Tuning = Tuning {
     name: "cdna4",
     shared_bytes: 40 << 10,
-    units: Units { count: 256, threads: 2048, shared_bytes: 160 << 10 },
+    units: Units { count: 256, threads: 2048, registers: 128 << 10, shared_bytes: 160 << 10 },
     banks: 64,
     wide_read_order: [0, 3, 5, 6, 1, 2, 4, 7],
     ..CDNA3
@@ -191,7 +204,7 @@ static CDNA4: Tuning = Tuning {
 const RDNA3: Tuning = Tuning {
     name: "rdna",
     tile_threads: &[128, 256],
-    units: Units { count: 132, threads: 2048, shared_bytes: 128 << 10 },
+    units: Units { count: 132, threads: 2048, registers: 128 << 10, shared_bytes: 128 << 10 },
     ..CDNA3
 };
 
@@ -214,7 +227,10 @@ static CPU: Tuning = Tuning {
         instruction: 0.6,
         bank_pass: 0.0,
         scattered_line: 64.0,
+        sheaf_line: 64.0,
         latency: 0.0,
+        tile_latency: 0.0,
+        dependent_latency: 0.0,
         axis_latency: 0.0,
         sheaf_latency: 0.0,
         inner_split: 0.0,
@@ -230,7 +246,7 @@ impl Tuning {
     /// The numbers for pieces that share a launch. All have one block size, and each block first has to find
     /// its plan, which favours large blocks.
     pub fn for_members(&self) -> Self {
-        let instructions = Instructions { member: 150.0, ..self.costs.instructions };
+        let instructions = Instructions { member: 100.0, ..self.costs.instructions };
         let costs = Costs { latency: 2.0 * self.costs.latency, instructions, ..self.costs };
         Self { tile_threads: &self.tile_threads[self.tile_threads.len() - 1..], costs, ..*self }
     }

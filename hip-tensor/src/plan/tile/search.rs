@@ -10,7 +10,7 @@ use crate::plan::runs::{Extents, Runs};
 use crate::plan::{Piece, Tuning};
 
 /// How much longer than the inputs' runs the output's are allowed to grow.
-const BIASES: [f32; 5] = [0.25, 0.5, 1.0, 2.0, 4.0];
+const BIASES: [f32; 7] = [0.1, 0.25, 0.5, 1.0, 2.0, 4.0, 12.0];
 /// The bytes that a box reads and writes.
 const TRAFFIC: std::ops::Range<usize> = 4 << 10..160 << 10;
 /// A box with this much traffic may not fit if it is doubled, so half as much again is tried too.

@@ -71,7 +71,7 @@ impl Sheaves {
         let cost = |sheaves: &Self| {
             let entries = (sheaves.rows + sheaves.columns) as f32 * costs.instructions.entry;
             (sheaves.instructions(&costs.instructions) + entries) * costs.instruction
-                + sheaves.lines() * costs.scattered_line
+                + sheaves.lines() * costs.sheaf_line
         };
         let linear = axes.iter().copied().filter(is_linear);
         let ways =

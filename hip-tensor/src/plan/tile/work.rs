@@ -16,7 +16,13 @@ impl Tiling<'_> {
         let (rank, stores) = (problem.rank() as f32, (self.runs() * self.chunks_per_run()) as f32);
         let in_waves = |count: usize| count.next_multiple_of(WAVE) as f32;
 
-        let mut block = Work { waiting: costs.latency + rank * costs.axis_latency, ..Work::default() };
+        let mut block = Work {
+            waiting: costs.latency + costs.tile_latency + rank * costs.axis_latency,
+            ..Work::default()
+        };
+        if problem.reads_output {
+            block.waiting += (stores / threads as f32).ceil() * costs.dependent_latency;
+        }
         block.instructions = counts.tile_thread * threads as f32
             + WAVE as f32 * rank * counts.digit
             + in_waves(self.runs()) * (counts.entry + counts.digit * self.row_axes().len() as f32)
@@ -34,7 +40,7 @@ impl Tiling<'_> {
                     let entries = in_waves(sheaves.rows) + in_waves(sheaves.columns);
                     block.instructions +=
                         entries * (counts.entry + counts.digit * rank / 2.0) + sheaves.instructions(counts);
-                    block.accesses += sheaves.lines() * costs.scattered_line;
+                    block.accesses += sheaves.lines() * costs.sheaf_line;
                     if problem.width(input.side) < self.tuning.asynchronous_bytes {
                         block.waiting +=
                             sheaves.count().div_ceil(threads as usize) as f32 * costs.sheaf_latency;
@@ -66,6 +72,8 @@ impl Tiling<'_> {
             blocks,
             threads,
             shared_bytes: self.shared_bytes(),
+            registers: if problem.is_join() { Kernel::Join } else { Kernel::Tile(problem.compute) }
+                .registers(),
             instructions: blocks * (block.instructions + self.problem.arithmetic(stores, counts)),
             accesses: blocks * block.accesses,
             ..block
