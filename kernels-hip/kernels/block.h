@@ -86,14 +86,8 @@ struct Block {
         if constexpr (sizeof(T) >= 4) {
             HT_EACH_OF(k, COUNT) {
                 if (!copy[k].wanted) continue;
-                const u32 place = u32(__cvta_generic_to_shared(memory)) + copy[k].place;
-                // Bypassing the first-level cache pays only where neighbouring threads write neighbouring chunks.
-                if constexpr (COUNT == 1) {
-                    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(place), "l"(copy[k].address));
-                } else {
-                    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(place), "l"(copy[k].address),
-                                 "n"(sizeof(T)));
-                }
+                asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(window(copy[k].place)),
+                             "l"(copy[k].address), "n"(sizeof(T)));
             }
         } else
 #endif
@@ -106,18 +100,36 @@ struct Block {
         }
     }
 
-    // Shares the copies of chunks `find(0)` to `find(count - 1)` among the threads.
+    // Shares the copies of chunks `find(0)` to `find(count - 1)` among the threads. `wants_lines` says that other
+    // blocks will soon read the rest of their cache lines.
     template <class Find>
-    HT_INLINE void stage_chunks(u32 count, Find find) const {
-#if HT_CPU || HT_COPIES_ASYNCHRONOUSLY
+    HT_INLINE void stage_chunks(u32 count, [[maybe_unused]] bool wants_lines, Find find) const {
+#if HT_COPIES_ASYNCHRONOUSLY
+        for_each(count, [&](u32 i) {
+            const Copy copy = find(i);
+            const u32 place = window(copy.place);
+            if (copy.wanted && wants_lines) {
+                asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(place), "l"(copy.address));
+            } else if (copy.wanted) {
+                asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(place), "l"(copy.address));
+            }
+        });
+#elif HT_CPU
         for_each(count, [&](u32 i) { stage<u32x4, 1>([&](int) { return find(i); }); });
 #else
         constexpr int IN_FLIGHT = 4;
         HT_NO_UNROLL for (u32 first = thread; first < count; first += IN_FLIGHT * threads) {
-            stage<u32x4, IN_FLIGHT>([&](int k) { return first + k * threads < count ? find(first + k * threads) : Copy{}; });
+            stage<u32x4, IN_FLIGHT>([&](int k) {
+                const u32 i = first + k * threads;
+                return i < count ? find(i) : Copy{};
+            });
         }
 #endif
     }
+
+#if HT_COPIES_ASYNCHRONOUSLY
+    HT_INLINE u32 window(u32 place) const { return u32(__cvta_generic_to_shared(memory)) + place; }
+#endif
 
     HT_INLINE void finish_staging() const {
 #if HT_COPIES_ASYNCHRONOUSLY

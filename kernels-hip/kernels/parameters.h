@@ -248,7 +248,8 @@ typedef struct HtTileInput {
     int top_pitch;
     /// An `HtAccess`, in which `HT_VECTOR` need not be aligned.
     unsigned access;
-    unsigned padding;
+    /// Whether the boxes that continue its runs come soon, so that whole cache lines are worth fetching.
+    unsigned wants_lines;
     HtInputAxis axis[HT_MAX_RANK];
 } HtTileInput;
 

@@ -50,7 +50,7 @@ HT_INLINE void list_runs(const Tile& tile, u32 number) {
 }
 
 HT_INLINE void stage_runs(const Block& block, const HtTileInput& input) {
-    block.stage_chunks(input.rows * input.columns.value, [&](u32 number) {
+    block.stage_chunks(input.rows * input.columns.value, input.wants_lines, [&](u32 number) {
         const u32 chunk = take_digit(number, input.columns), offset = chunk * HT_CHUNK_BYTES;
         const HtInputEntry run = entry(block, input, number);
         return Copy{i32(chunk) < run.count, run.address + offset, swizzle(run.place + offset, input.swizzle)};

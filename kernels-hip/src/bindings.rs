@@ -260,7 +260,8 @@ pub struct HtTileInput {
     pub top_pitch: ::core::ffi::c_int,
     #[doc = " An `HtAccess`, in which `HT_VECTOR` need not be aligned."]
     pub access: ::core::ffi::c_uint,
-    pub padding: ::core::ffi::c_uint,
+    #[doc = " Whether the boxes that continue its runs come soon, so that whole cache lines are worth fetching."]
+    pub wants_lines: ::core::ffi::c_uint,
     pub axis: [HtInputAxis; 8usize],
 }
 #[repr(C)]

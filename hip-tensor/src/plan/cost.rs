@@ -80,14 +80,13 @@ impl Work {
 
         let threads = self.blocks * self.threads as f32;
         let instructions = self.instructions + costs.instructions.member * threads;
-        let life = self.waiting * if stays_cached { costs.cached_latency } else { 1.0 }
-            + costs.instruction_latency * instructions / threads;
+        let life = self.waiting + costs.instruction_latency * instructions / threads;
         let resident = (units.shared_bytes / (self.shared_bytes + RESERVED_SHARED_BYTES))
             .min(units.threads.min(units.registers / self.registers) / self.threads as usize);
         let waiting = life * self.blocks / (resident * units.count) as f32;
 
         // These overlap, but not perfectly; and nothing hides the last block.
         let limits = [memory, instructions * costs.instruction, self.accesses, waiting];
-        limits.iter().map(|&limit| f64::from(limit).powi(4)).sum::<f64>().sqrt().sqrt() as f32 + life
+        limits.iter().map(|&limit| f64::from(limit).powi(8)).sum::<f64>().powf(0.125) as f32 + life
     }
 }

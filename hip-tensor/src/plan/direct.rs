@@ -147,7 +147,7 @@ impl<'a> Rows<'a> {
             blocks: (chunks / threads as f32).ceil(),
             threads,
             registers: Kernel::Direct(problem.compute).registers(),
-            waiting: costs.latency + if problem.is_indexed() { costs.dependent_latency } else { 0.0 },
+            waiting: costs.latency + if problem.is_indexed() { costs.index_latency } else { 0.0 },
             ..Work::default()
         };
         let mut instructions = counts.direct_chunk + counts.direct_axis * problem.rank() as f32;
@@ -174,6 +174,10 @@ impl<'a> Rows<'a> {
                 _ => self.touched(side, LINE) * costs.scattered_line,
             };
             work.accesses += chunks * each / WAVE as f32 * price;
+            if side == 1 && access == HT_VECTOR {
+                let lacking = (HT_CHUNK_BYTES as usize).saturating_sub(self.lanes * problem.width(side));
+                work.traffic += chunks / WAVE as f32 * lacking as f32 * costs.narrow_load;
+            }
             instructions += match access {
                 HT_SHIFTED => counts.shifted,
                 HT_EACH => counts.scattered * lanes,

@@ -40,6 +40,8 @@ pub(crate) struct Costs {
     pub input_run: f32,
     /// The same for the output.
     pub output_run: f32,
+    /// A wave's load of narrow vectors, for each byte that a thread's lacks of a chunk.
+    pub narrow_load: f32,
     /// A run that no other block continues soon.
     pub lone_run: f32,
     /// A byte that is fetched with such a run, and is not part of it.
@@ -62,18 +64,20 @@ pub(crate) struct Costs {
     pub scattered_line: f32,
     /// The same for a load of their sheaves, whose lines are seldom in the first-level cache.
     pub sheaf_line: f32,
+    /// Each sector of such a load.
+    pub sheaf_sector: f32,
     /// Each sector that they write an element at a time.
     pub scattered_sector: f32,
     /// One thread's look-up of a run, and its access to device memory.
     pub chunk: f32,
     /// The life of a block that does nothing but wait for memory.
     pub latency: f32,
-    /// The share of it that is left where the whole operation fits in the cache.
-    pub cached_latency: f32,
     /// What a tile's barriers add to that life.
     pub tile_latency: f32,
-    /// What each load adds that has to wait for another: of an index, or of the output from the cache.
-    pub dependent_latency: f32,
+    /// What waiting for an index adds.
+    pub index_latency: f32,
+    /// What each chunk of a thread adds, where it is read from the output.
+    pub output_latency: f32,
     /// What each axis adds to that life, while one thread locates the box.
     pub axis_latency: f32,
     /// What each sheaf that a thread waits for adds.
@@ -130,45 +134,47 @@ const H100: Tuning = Tuning {
 };
 
 const H100_COSTS: Costs = Costs {
-    input_run: 5.9,
-    output_run: 2.8,
-    repeated_byte: 0.065,
-    cached_byte: 0.53,
-    split_sector: 58.0,
-    large_block: 0.025,
+    input_run: 11.0,
+    output_run: 2.5,
+    repeated_byte: 0.051,
+    cached_byte: 0.63,
+    split_sector: 80.0,
+    large_block: 0.029,
     instruction: 0.13,
-    bank_pass: 11.0,
-    scattered_line: 11.0,
-    sheaf_line: 39.0,
-    chunk: 1.4,
-    latency: 1.1e6,
+    bank_pass: 7.0,
+    scattered_line: 16.0,
+    sheaf_line: 14.0,
+    sheaf_sector: 4.0,
+    chunk: 1.3,
+    latency: 3.7e6,
     instruction_latency: 1.5e4,
-    lone_run: 3.8,
-    wasted_byte: 0.15,
-    inner_split: 30.0,
-    scattered_sector: 34.0,
-    cached_latency: 0.59,
-    tile_latency: 5.5e5,
-    dependent_latency: 9.3e5,
-    axis_latency: 3.4e5,
-    sheaf_latency: 1.4e6,
+    narrow_load: 3.0,
+    lone_run: 1.8,
+    wasted_byte: 0.052,
+    inner_split: 24.0,
+    scattered_sector: 45.0,
+    tile_latency: 7.0e5,
+    index_latency: 2.1e6,
+    output_latency: 7.5e5,
+    axis_latency: 7.0e5,
+    sheaf_latency: 8.1e5,
     instructions: Instructions {
         member: 0.0,
         direct_chunk: 23.0,
-        direct_axis: 23.0,
-        shifted: 36.0,
-        scattered: 2.3,
-        tile_thread: 70.0,
-        entry: 74.0,
-        digit: 26.0,
-        staged_chunk: 19.0,
-        sheaf: 100.0,
-        packed_sheaf: 71.0,
-        stored_chunk: 30.0,
-        read: 17.0,
-        gathered: 2.2,
-        computed_chunk: 28.0,
-        computed: 7.1,
+        direct_axis: 31.0,
+        shifted: 34.0,
+        scattered: 2.7,
+        tile_thread: 75.0,
+        entry: 89.0,
+        digit: 27.0,
+        staged_chunk: 10.0,
+        sheaf: 120.0,
+        packed_sheaf: 56.0,
+        stored_chunk: 65.0,
+        read: 23.0,
+        gathered: 1.9,
+        computed_chunk: 17.0,
+        computed: 8.0,
     },
 };
 
@@ -230,7 +236,8 @@ static CPU: Tuning = Tuning {
         sheaf_line: 64.0,
         latency: 0.0,
         tile_latency: 0.0,
-        dependent_latency: 0.0,
+        index_latency: 0.0,
+        output_latency: 0.0,
         axis_latency: 0.0,
         sheaf_latency: 0.0,
         inner_split: 0.0,

@@ -159,6 +159,7 @@ impl Tiling<'_> {
             gather_table: places.gather_table as u32,
             top_pitch: input.pitches[self.top] as i32,
             access: input.access,
+            wants_lines: self.shares_lines(input).into(),
             ..Zeroable::zeroed()
         };
         let mut counts = problem.clamped(side, &self.extents);

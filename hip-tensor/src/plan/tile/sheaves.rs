@@ -5,8 +5,8 @@ use kernels_hip::{HT_NARROW_WIDTH, HT_SHEAF};
 use super::Tiling;
 use crate::MAX_RANK;
 use crate::plan::problem::Side;
-use crate::plan::runs::{Axes, Extents, LINE, WAVE, units_touched};
-use crate::plan::tuning::Instructions;
+use crate::plan::runs::{Axes, Extents, LINE, SECTOR, WAVE, units_touched};
+use crate::plan::tuning::{Costs, Instructions};
 
 pub(super) const SHEAF: usize = HT_SHEAF as usize;
 
@@ -26,8 +26,8 @@ pub(super) struct Sheaves {
     pub rows: usize,
     /// The box, as far as the input has it.
     pub extents: Extents,
-    /// The cache lines that one load of a wave touches.
-    wave_lines: f32,
+    /// The cache lines and the sectors that one load of a wave touches.
+    touched: [f32; 2],
 }
 
 impl Sheaves {
@@ -70,8 +70,7 @@ impl Sheaves {
         let costs = &tiling.tuning.costs;
         let cost = |sheaves: &Self| {
             let entries = (sheaves.rows + sheaves.columns) as f32 * costs.instructions.entry;
-            (sheaves.instructions(&costs.instructions) + entries) * costs.instruction
-                + sheaves.lines() * costs.sheaf_line
+            (sheaves.instructions(&costs.instructions) + entries) * costs.instruction + sheaves.loading(costs)
         };
         let linear = axes.iter().copied().filter(is_linear);
         let ways =
@@ -121,10 +120,10 @@ impl Sheaves {
             columns,
             rows,
             extents,
-            wave_lines: 0.0,
+            touched: [0.0; 2],
         };
-        sheaves.wave_lines =
-            units_touched(LINE, sheaves.digits().map(|(axis, count, step)| (stride(axis) * step, count)));
+        let strides = || sheaves.digits().map(|(axis, count, step)| (stride(axis) * step, count));
+        sheaves.touched = [LINE, SECTOR].map(|unit| units_touched(unit, strides()));
         sheaves
     }
 
@@ -156,9 +155,10 @@ impl Sheaves {
         self.count().next_multiple_of(WAVE) as f32 * each
     }
 
-    /// The cache lines that all the loads of a block touch.
-    pub fn lines(&self) -> f32 {
-        (self.count() * if self.is_packed { 1 } else { SHEAF }) as f32 / WAVE as f32 * self.wave_lines
+    /// What all the loads of a block cost the units that make them.
+    pub fn loading(&self, costs: &Costs) -> f32 {
+        let (loads, [lines, sectors]) = (self.count() * if self.is_packed { 1 } else { SHEAF }, self.touched);
+        loads as f32 / WAVE as f32 * (lines * costs.sheaf_line + sectors * costs.sheaf_sector)
     }
 
     /// The digits of a sheaf's number, fastest first: the axis, the values, and the indices between them.

@@ -21,7 +21,7 @@ impl Tiling<'_> {
             ..Work::default()
         };
         if problem.reads_output {
-            block.waiting += (stores / threads as f32).ceil() * costs.dependent_latency;
+            block.waiting += (stores / threads as f32).ceil() * costs.output_latency;
         }
         block.instructions = counts.tile_thread * threads as f32
             + WAVE as f32 * rank * counts.digit
@@ -40,7 +40,7 @@ impl Tiling<'_> {
                     let entries = in_waves(sheaves.rows) + in_waves(sheaves.columns);
                     block.instructions +=
                         entries * (counts.entry + counts.digit * rank / 2.0) + sheaves.instructions(counts);
-                    block.accesses += sheaves.lines() * costs.sheaf_line;
+                    block.accesses += sheaves.loading(costs);
                     if problem.width(input.side) < self.tuning.asynchronous_bytes {
                         block.waiting +=
                             sheaves.count().div_ceil(threads as usize) as f32 * costs.sheaf_latency;
@@ -101,6 +101,12 @@ impl Tiling<'_> {
             // Runs that continue each other within a box still split the sector between them.
             work.traffic +=
                 work.blocks * self.runs().saturating_sub(output.count) as f32 * tuning.costs.inner_split;
+        }
+        if self.halo > 0 {
+            // The ends of the top axis have no neighbour to lend them a halo.
+            let ends = problem.elements() / (self.inner() * problem.len(self.top));
+            let misaligned = 1.0 - self.cut_alignment() as f32 / SECTOR as f32;
+            work.traffic += ends as f32 * misaligned * tuning.costs.split_sector;
         }
         for input in &self.inputs {
             for side in input.side..input.side + input.sources {
