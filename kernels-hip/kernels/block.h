@@ -55,8 +55,10 @@ struct Block {
 #endif
     }
 
-    // The same block with its threads numbered from a later wave, so that short loops run side by side.
-    HT_INLINE Block turned(u32 waves) const { return {index, threads, memory, (thread - 64 * waves) & (threads - 1)}; }
+    // The same block with its threads numbered from a later quarter, so that short loops run side by side.
+    HT_INLINE Block turned(u32 quarters) const {
+        return {index, threads, memory, (thread - threads / 4 * quarters) & (threads - 1)};
+    }
 
     template <class Visit>
     HT_INLINE void for_each_thread(Visit visit) const {
@@ -155,11 +157,20 @@ constexpr bool CAN_PREFETCH = true;
 constexpr bool CAN_PREFETCH = false;
 #endif
 
-// Starts to fetch a sector that is about to be read, or written in part. On an H100 such a write otherwise costs
-// several times as much.
+// Starts to fetch a cache line that is about to be read, or written in part. On an H100 such a write otherwise
+// costs several times as much.
 HT_INLINE void prefetch([[maybe_unused]] u64 address) {
 #if HT_NVIDIA
     asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+#endif
+}
+
+// The same for just one sector. It spares device memory, but takes longer to ask for.
+HT_INLINE void prefetch_sector(u64 address) {
+#if HT_NVIDIA && __CUDA_ARCH__ >= 900
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], 16;" ::"l"(address & ~u64(HT_CHUNK_BYTES - 1)));
+#else
+    prefetch(address);
 #endif
 }
 

@@ -145,6 +145,12 @@ typedef struct HtDirectPlan {
 /// Axis numbers plus one, four bits each, the first in the lowest bits.
 typedef unsigned HtAxisList;
 
+typedef enum HtPrefetch {
+    HT_IGNORED,
+    HT_BY_LINE,
+    HT_BY_SECTOR,
+} HtPrefetch;
+
 /// One axis of the output, and the boxes along it.
 typedef struct HtTileAxis {
     long long stride;
@@ -193,7 +199,8 @@ typedef struct HtTilePlan {
     /// The axis along which the indices lie, after the top axis; `HT_MAX_RANK` if there are none.
     unsigned indexed_axis;
     unsigned index_shift;
-    unsigned padding;
+    /// An `HtPrefetch`, for the sectors that a run writes only a part of.
+    unsigned run_ends;
     long long index_stride;
     HtTileAxis axis[HT_MAX_RANK];
 } HtTilePlan;

@@ -154,6 +154,10 @@ pub struct HtDirectPlan {
 }
 #[doc = " Axis numbers plus one, four bits each, the first in the lowest bits."]
 pub type HtAxisList = ::core::ffi::c_uint;
+pub const HT_IGNORED: HtPrefetch = 0;
+pub const HT_BY_LINE: HtPrefetch = 1;
+pub const HT_BY_SECTOR: HtPrefetch = 2;
+pub type HtPrefetch = ::core::ffi::c_uint;
 #[doc = " One axis of the output, and the boxes along it."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
@@ -204,7 +208,8 @@ pub struct HtTilePlan {
     #[doc = " The axis along which the indices lie, after the top axis; `HT_MAX_RANK` if there are none."]
     pub indexed_axis: ::core::ffi::c_uint,
     pub index_shift: ::core::ffi::c_uint,
-    pub padding: ::core::ffi::c_uint,
+    #[doc = " An `HtPrefetch`, for the sectors that a run writes only a part of."]
+    pub run_ends: ::core::ffi::c_uint,
     pub index_stride: ::core::ffi::c_longlong,
     pub axis: [HtTileAxis; 8usize],
 }

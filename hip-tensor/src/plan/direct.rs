@@ -168,7 +168,11 @@ impl<'a> Rows<'a> {
                 HT_SHIFTED if often_wraps => HT_EACH,
                 access => access,
             };
-            let each = if access == HT_EACH { lanes } else { 1.0 };
+            let each = match access {
+                HT_EACH => lanes,
+                HT_SPLAT => 1.0,
+                _ => (self.lanes * problem.width(side)).div_ceil(HT_CHUNK_BYTES as usize) as f32,
+            };
             let price = match (side, access) {
                 (0, HT_EACH) => self.touched(side, SECTOR) * costs.scattered_sector,
                 _ => self.touched(side, LINE) * costs.scattered_line,

@@ -48,6 +48,8 @@ pub(crate) struct Costs {
     pub wasted_byte: f32,
     /// A byte that is read again, from the cache.
     pub repeated_byte: f32,
+    /// A byte of the output that is fetched ahead, for each chunk that its thread has to write.
+    pub held_byte: f32,
     /// Any byte, where the whole operation fits in the cache.
     pub cached_byte: f32,
     /// A sector of which a block writes only a part.
@@ -137,6 +139,7 @@ const H100_COSTS: Costs = Costs {
     input_run: 11.0,
     output_run: 2.5,
     repeated_byte: 0.051,
+    held_byte: 0.03,
     cached_byte: 0.63,
     split_sector: 80.0,
     large_block: 0.029,

@@ -2,26 +2,45 @@
 
 use super::Tiling;
 use super::staging::Staging;
-use crate::plan::runs::{Axes, BURST, LINE, Runs};
+use crate::plan::runs::{Axes, BURST, LINE};
+
+/// A stretch of memory this long shares few of its cache lines with others.
+const LONG_STRETCH: usize = 8 * LINE;
 
 impl Tiling<'_> {
-    /// Boxes go in the output's order, except that those that touch the same cache lines go while these
-    /// are cached.
+    /// Boxes go in the output's order, except that those that touch the same cache lines go while these are
+    /// cached.
     pub(super) fn grid_axes(&self) -> Axes {
         let problem = self.problem;
         let repeats = |axis| problem.staged().any(|side| problem.is_read_again(side, axis, self.tuning));
-        let shares_lines = |axis, side, runs: &Runs| {
-            runs.grows_along == Some(axis) && runs.alignment(problem, side, &self.steps) < LINE
-        };
-        let first_cut = (0..problem.rank()).find(|&axis| !self.is_whole(axis));
+        let splits_lines = |input: &&Staging| input.runs.alignment(problem, input.side, &self.steps) < LINE;
+        let mut urgent: Axes = (0..problem.rank()).find(|&axis| !self.is_whole(axis)).into_iter().collect();
+        urgent.extend(self.inputs.iter().filter(splits_lines).flat_map(|input| self.continuation(input).0));
+
+        let cached_boxes = self.cached_boxes();
         let mut axes: Axes = (0..problem.rank()).collect();
-        axes.sort_by_cached_key(|&axis| {
-            let is_shared = self.inputs.iter().any(|input| shares_lines(axis, input.side, &input.runs));
-            let is_urgent = is_shared || Some(axis) == first_cut;
-            let is_long = self.cuts(axis).boxes > self.cached_boxes();
-            (!repeats(axis), !is_urgent, is_urgent && is_long)
+        axes.sort_by_key(|&axis| {
+            let is_urgent = urgent.contains(&axis);
+            (!repeats(axis), !is_urgent, is_urgent && self.cuts(axis).boxes > cached_boxes)
         });
         axes
+    }
+
+    /// The axes along which other boxes continue an input's runs, as far as a long stretch; and whether they
+    /// make one.
+    fn continuation(&self, input: &Staging) -> (Axes, bool) {
+        let dim = |axis: usize| self.problem.axis(input.side, axis);
+        let (mut axes, mut next) = (Axes::new(), input.runs.grows_along);
+        while let Some(axis) = next {
+            axes.push(axis);
+            let stretch = dim(axis).stride.unsigned_abs() * dim(axis).len;
+            if stretch >= LONG_STRETCH {
+                return (axes, true);
+            }
+            next = (0..self.problem.rank())
+                .find(|&axis| dim(axis).len > 1 && dim(axis).stride.unsigned_abs() == stretch);
+        }
+        (axes, false)
     }
 
     /// Whether, in the order `grid_axes`, neighbours along `axis` find each other's lines in the cache.
@@ -32,10 +51,8 @@ impl Tiling<'_> {
 
     /// Whether other boxes soon read the rest of nearly all the cache lines that an input's runs touch.
     pub(super) fn shares_lines(&self, input: &Staging) -> bool {
-        input.runs.grows_along.is_some_and(|axis| {
-            let is_long = self.problem.axis(input.side, axis).reach().unsigned_abs() >= 8 * LINE;
-            is_long && self.are_near(&self.grid_axes(), axis)
-        })
+        let ((axes, is_long), grid_axes) = (self.continuation(input), self.grid_axes());
+        is_long && axes.iter().all(|&axis| self.are_near(&grid_axes, axis))
     }
 
     fn cached_boxes(&self) -> usize {

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::Tiling;
 use super::staging::{Fetch, Staging};
 use crate::MAX_RANK;
-use crate::plan::runs::Axes;
+use crate::plan::runs::{Axes, LINE, Runs};
 use crate::plan::{Method, Piece, divisor};
 
 const CHUNK: usize = HT_CHUNK_BYTES as usize;
@@ -119,6 +119,7 @@ impl Tiling<'_> {
             spread: if self.is_spread() { self.chunks_per_run() as u32 } else { 0 },
             run_table: run_table as u32,
             indexed_axis: MAX_RANK as u32,
+            run_ends: self.run_ends(),
             ..Zeroable::zeroed()
         };
         if let Some(axis) = problem.indexed_axis() {
@@ -141,6 +142,18 @@ impl Tiling<'_> {
             };
         }
         plan
+    }
+
+    fn run_ends(&self) -> HtPrefetch {
+        let stretches = Runs::of(self.problem, 0, &self.steps);
+        // Where most runs continue each other, the block itself writes the rest of their sectors.
+        if self.is_spread() || self.runs() > 2 * stretches.count {
+            HT_IGNORED
+        } else if self.inner() * self.problem.len(self.top) * self.problem.width(0) >= 2 * LINE {
+            HT_BY_SECTOR
+        } else {
+            HT_BY_LINE
+        }
     }
 
     fn packed_input(&self, input: &Staging, places: Places) -> HtTileInput {

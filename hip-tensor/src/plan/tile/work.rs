@@ -20,9 +20,8 @@ impl Tiling<'_> {
             waiting: costs.latency + costs.tile_latency + rank * costs.axis_latency,
             ..Work::default()
         };
-        if problem.reads_output {
-            block.waiting += (stores / threads as f32).ceil() * costs.output_latency;
-        }
+        let output_reads = if problem.reads_output { (stores / threads as f32).ceil() } else { 0.0 };
+        block.waiting += output_reads * costs.output_latency;
         block.instructions = counts.tile_thread * threads as f32
             + WAVE as f32 * rank * counts.digit
             + in_waves(self.runs()) * (counts.entry + counts.digit * self.row_axes().len() as f32)
@@ -79,6 +78,7 @@ impl Tiling<'_> {
             ..block
         };
         self.add_traffic(&mut work);
+        work.traffic += problem.output_bytes() as f32 * output_reads * costs.held_byte;
         work
     }
 
