@@ -6,6 +6,7 @@
 
 namespace ht {
 
+template <bool MAY_STEP>
 struct DirectChunk {
     const HtOperands& operands;
     const HtDirectPlan& plan;
@@ -44,6 +45,14 @@ struct DirectChunk {
         const u32 access = plan.access[1 + input];
         if (access == HT_VECTOR && output.count >= COUNT) return Result::load(address(input, first));
         if (access == HT_SPLAT) return Result::splat(read_splat<WIDTH>(input));
+        if (MAY_STEP && access == HT_STEPPED) {
+            u32 period = first;
+            const int before_step = int(plan.period.value - take_digit(period, plan.period));
+            const u64 at = pick(row, input) + i64(period) * plan.period_stride[input];
+            const auto early = global<Stored<WIDTH>>(at);
+            const auto late = global<Stored<WIDTH>>(at + (before_step < output.count ? plan.period_stride[input] : 0));
+            return Result::from([&](int k) { return k < before_step ? early : late; });
+        }
         if constexpr (Result::SHIFTS) {
             if (access == HT_SHIFTED) {
                 const bool is_backwards = plan.axis[0].stride[1 + input] < 0;
@@ -58,10 +67,11 @@ struct DirectChunk {
     }
 };
 
-template <int INPUTS, int WIDTH, int COUNT>
-HT_INLINE DirectChunk locate_chunk(const HtOperands& operands, const HtDirectPlan& plan, u32 number) {
+template <class Formula>
+HT_INLINE auto locate_chunk(const HtOperands& operands, const HtDirectPlan& plan, u32 number) {
+    constexpr int INPUTS = Formula::INPUTS, WIDTH = Formula::OUT, COUNT = LANES<Formula>;
     const HtDirectAxis& row = plan.axis[0];
-    DirectChunk chunk{operands, plan, {}, {}, 0};
+    DirectChunk<Formula::IS_BLEND> chunk{operands, plan, {}, {}, 0};
     if (plan.access[0] == HT_VECTOR) {
         chunk.first = take_digit(number, row.count) * COUNT;
         const int left = int(plan.row_length - chunk.first);
@@ -93,7 +103,7 @@ HT_INLINE void run_direct(const Block& block, const HtOperands& operands, const 
     block.for_each_thread([&](u32 thread) {
         const u32 number = block.index * block.threads + thread;
         if (number >= plan.chunks) return;
-        DirectChunk chunk = locate_chunk<Formula::INPUTS, Formula::OUT, COUNT>(operands, plan, number);
+        auto chunk = locate_chunk<Formula>(operands, plan, number);
         if (plan.has_gaps) chunk.output.prefetch_each(COUNT);
         await_earlier_kernels();
         if (Formula::IS_MOVE && formula.operation >= HT_SELECT) {

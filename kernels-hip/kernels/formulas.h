@@ -10,7 +10,7 @@ namespace ht {
 template <int WIDTH>
 struct Move {
     static constexpr int IN = WIDTH, OUT = WIDTH, INPUTS = 2;
-    static constexpr bool IS_MOVE = true, MAY_READ_OUTPUT = false;
+    static constexpr bool IS_MOVE = true, IS_BLEND = false;
     // The formula in a launch of many operations.
     using Member = Move;
 
@@ -32,7 +32,7 @@ struct Move {
 template <int WIDTH>
 struct Blend {
     static constexpr int IN = WIDTH, OUT = WIDTH, INPUTS = 2;
-    static constexpr bool IS_MOVE = false, MAY_READ_OUTPUT = true;
+    static constexpr bool IS_MOVE = false, IS_BLEND = true;
     using Member = Blend;
 
     template <int COUNT, class Chunk>
@@ -129,7 +129,7 @@ private:
 template <int FROM, int TO, int MOST_INPUTS = 3>
 struct Cast {
     static constexpr int IN = FROM, OUT = TO, INPUTS = MOST_INPUTS;
-    static constexpr bool IS_MOVE = false, MAY_READ_OUTPUT = false;
+    static constexpr bool IS_MOVE = false, IS_BLEND = false;
     // Affine casts are launched alone, which keeps the code object small.
     using Member = Cast<FROM, TO, 1>;
 

@@ -105,6 +105,8 @@ typedef enum HtAccess {
     HT_SPLAT,
     /// They are packed, forwards or backwards, but not aligned.
     HT_SHIFTED,
+    /// They are one element and then perhaps the next, as it changes once in each period of the row.
+    HT_STEPPED,
 } HtAccess;
 
 /// The bytes of an input that may be read, relative to its address.
@@ -137,6 +139,9 @@ typedef struct HtDirectPlan {
     unsigned has_splat_factors;
     /// An `HtAccess` for each operand.
     unsigned access[HT_OPERANDS];
+    /// For the inputs of a blend that are `HT_STEPPED`: the length of a period, and their strides between periods.
+    HtDivisor period;
+    int period_stride[HT_INPUTS];
     /// Of the inputs that can be `HT_SHIFTED`.
     HtSpan span[2];
     HtDirectAxis axis[HT_MAX_RANK];

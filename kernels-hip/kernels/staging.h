@@ -65,25 +65,26 @@ HT_INLINE void list_sheaves(const Tile& tile, u32 number) {
     constexpr i32 ABSENT = -(1 << 30);
     const HtTileInput& input = tile.inputs[number];
     const HtInputAxis& axis = input.axis[input.sheaf_axis];
-    tile.block.turned(2 * number).for_each(input.columns.value, [&](u32 column) {
-        Cursor at{0, 0, true};
-        u32 index = column;
-        tile.descend(at, input, input.column_axes, index);
-        index *= input.column_step;
-        const i32 count = at.exists ? -i32(index) : ABSENT;
-        tile.block.set_record(input.table, input.rows + column,
-                              HtInputEntry{at.address + index * axis.stride, at.place + index * axis.pitch, count});
-    });
-    tile.block.turned(2 * number + 1).for_each(input.rows, [&](u32 row) {
-        Cursor at{0, input.origin, true};
-        u32 source = row;
-        tile.descend(at, input, input.row_axes, source);
-        const u32 index = take_digit(source, axis.count) * input.row_step;
-        const i32 count = tile.advance(at, input, input.sheaf_axis, index);
-        at.address += tile.operand(input.operand, source);
-        at.place += source * input.source_pitch;
-        tile.block.set_record(input.table, row, HtInputEntry{at.address, at.place, at.exists ? count : ABSENT});
-    });
+    HT_NO_UNROLL for (u32 are_rows = 0; are_rows < 2; ++are_rows) {
+        tile.block.turned(2 * number + are_rows).for_each(are_rows ? input.rows : input.columns.value, [&](u32 i) {
+            Cursor at{0, 0, true};
+            u32 rest = i;
+            tile.descend(at, input, are_rows ? input.row_axes : input.column_axes, rest);
+            i32 count;
+            if (are_rows) {
+                count = tile.advance(at, input, input.sheaf_axis, take_digit(rest, axis.count) * input.row_step);
+                at.address += tile.operand(input.operand, rest);
+                at.place += input.origin + rest * input.source_pitch;
+            } else {
+                const u32 index = rest * input.column_step;
+                count = -i32(index);
+                at.address += index * axis.stride;
+                at.place += index * axis.pitch;
+            }
+            tile.block.set_record(input.table, are_rows ? i : input.rows + i,
+                                  HtInputEntry{at.address, at.place, at.exists ? count : ABSENT});
+        });
+    }
 }
 
 template <int WIDTH>

@@ -63,7 +63,7 @@ HT_INLINE void run_tile(const Tile<IS_MOVE, IS_JOIN>& tile) {
     });
     list_output_runs<TILES>(tile, tiles);
     for_inputs<IS_JOIN ? 1 : TILES>(tiles, [&](u32 input) { list_gathers(block.turned(input), tile.plan, tile.inputs[input]); });
-    if constexpr (Formula<WIDEST>::MAY_READ_OUTPUT && CAN_PREFETCH) {
+    if constexpr (Formula<WIDEST>::IS_BLEND && CAN_PREFETCH) {
         if (tile.formula.flags & HT_READS_OUTPUT) {
             block.barrier();
             for_chunks<WIDEST, LANES<Formula<WIDEST>>>(tile, [](const TileChunk& chunk) { prefetch(chunk.output.address); });

@@ -112,6 +112,8 @@ pub const HT_VECTOR: HtAccess = 1;
 pub const HT_SPLAT: HtAccess = 2;
 #[doc = " They are packed, forwards or backwards, but not aligned."]
 pub const HT_SHIFTED: HtAccess = 3;
+#[doc = " They are one element and then perhaps the next, as it changes once in each period of the row."]
+pub const HT_STEPPED: HtAccess = 4;
 #[doc = " How a thread reaches its elements of an operand."]
 pub type HtAccess = ::core::ffi::c_uint;
 #[doc = " The bytes of an input that may be read, relative to its address."]
@@ -148,6 +150,9 @@ pub struct HtDirectPlan {
     pub has_splat_factors: ::core::ffi::c_uint,
     #[doc = " An `HtAccess` for each operand."]
     pub access: [::core::ffi::c_uint; 4usize],
+    #[doc = " For the inputs of a blend that are `HT_STEPPED`: the length of a period, and their strides between periods."]
+    pub period: HtDivisor,
+    pub period_stride: [::core::ffi::c_int; 3usize],
     #[doc = " Of the inputs that can be `HT_SHIFTED`."]
     pub span: [HtSpan; 2usize],
     pub axis: [HtDirectAxis; 8usize],

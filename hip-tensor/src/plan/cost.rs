@@ -72,9 +72,8 @@ impl Work {
 
     pub fn cost(&self, problem: &Problem, tuning: &Tuning) -> f32 {
         let (costs, units) = (&tuning.costs, &tuning.units);
-        let bytes: usize = (0..problem.sides.len()).map(|side| problem.distinct_bytes(side)).sum();
         // Read once and written once, more fits than `cache_bytes` alone.
-        let stays_cached = bytes < tuning.cache_bytes * 5 / 2;
+        let stays_cached = problem.bytes() < tuning.cache_bytes * 5 / 2;
         let traffic = self.traffic * if stays_cached { costs.cached_byte } else { 1.0 };
         let memory = traffic * (1.0 + costs.large_block * traffic / self.blocks / LARGE_BLOCK_BYTES);
 

@@ -8,6 +8,7 @@ mod cost;
 mod direct;
 mod join;
 mod lower;
+mod periods;
 mod problem;
 mod runs;
 mod tile;
@@ -139,8 +140,11 @@ impl Piece {
             return Some(direct.piece(0.0));
         }
         let cost = direct.cost();
-        let tile = (may_tile && !direct.is_ideal()).then(|| tile::cheaper_than(cost, problem, tuning));
-        Some(tile.flatten().unwrap_or_else(|| direct.piece(cost)))
+        if direct.is_ideal() {
+            return Some(direct.piece(cost));
+        }
+        let tile = || may_tile.then(|| tile::cheaper_than(cost, problem, tuning)).flatten();
+        Some(periods::plan(problem, tuning).or_else(tile).unwrap_or_else(|| direct.piece(cost)))
     }
 
     pub fn kernel(&self) -> Kernel {

@@ -178,6 +178,11 @@ impl Problem {
         dims.filter(|dim| dim.stride != 0).map(|dim| dim.len).product::<usize>() * self.width(side)
     }
 
+    /// Of all sides.
+    pub fn bytes(&self) -> usize {
+        (0..self.sides.len()).map(|side| self.distinct_bytes(side)).sum()
+    }
+
     pub fn operands(&self) -> Vec<(usize, isize)> {
         self.sides.iter().map(|side| (side.slot, side.offset)).collect()
     }

@@ -12,7 +12,6 @@ mod work;
 
 use kernels_hip::*;
 pub(super) use search::cheaper_than;
-use smallvec::SmallVec;
 use staging::Staging;
 
 use super::Tuning;
@@ -40,7 +39,7 @@ pub(super) struct Tiling<'a> {
     halo: usize,
     /// A bit for each side that is staged by elements rather than by chunks.
     by_elements: u128,
-    inputs: SmallVec<[Staging; HT_INPUTS as usize]>,
+    inputs: Vec<Staging>,
 }
 
 /// How the boxes lie along one axis.
@@ -71,7 +70,7 @@ impl<'a> Tiling<'a> {
             top,
             halo: 0,
             by_elements,
-            inputs: SmallVec::new(),
+            inputs: Vec::new(),
         };
         // An index must be the same throughout a run, as one that is out of range leaves the run out.
         if problem.elements() > MAX_ELEMENTS || problem.is_indexed() && problem.indexed_axis() <= Some(top) {
@@ -100,7 +99,7 @@ impl<'a> Tiling<'a> {
             .then_some(tiling)
     }
 
-    fn stage(&self) -> Option<SmallVec<[Staging; HT_INPUTS as usize]>> {
+    fn stage(&self) -> Option<Vec<Staging>> {
         let problem = self.problem;
         if !problem.is_join() {
             let stage = |side| match self.is_by_elements(side) {

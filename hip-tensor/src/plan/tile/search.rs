@@ -10,7 +10,10 @@ use crate::plan::runs::{Extents, Runs};
 use crate::plan::{Piece, Tuning};
 
 /// How much longer than the inputs' runs the output's are allowed to grow.
-const BIASES: [f32; 7] = [0.1, 0.25, 0.5, 1.0, 2.0, 4.0, 12.0];
+const BIASES: [f32; 5] = [0.25, 0.5, 1.0, 2.0, 4.0];
+const FAR_BIASES: [f32; 2] = [0.1, 12.0];
+/// The cost of a byte in a plan that is hard to improve on.
+const NEAR_ENOUGH: f32 = 1.15;
 /// The bytes that a box reads and writes.
 const TRAFFIC: std::ops::Range<usize> = 4 << 10..160 << 10;
 /// A box with this much traffic may not fit if it is doubled, so half as much again is tried too.
@@ -23,14 +26,39 @@ const LONG_RUN: usize = 128;
 const CUT_BYTES: usize = 64;
 
 /// The best tiling, if it costs less than `limit`.
-pub(in crate::plan) fn cheaper_than(mut limit: f32, problem: &Problem, tuning: &Tuning) -> Option<Piece> {
-    let cost =
-        |work: Work, banking: f32| Work { accesses: work.accesses + banking, ..work }.cost(problem, tuning);
-    let tilings: Vec<Tiling> = candidates(problem, tuning).collect();
+pub(in crate::plan) fn cheaper_than(limit: f32, problem: &Problem, tuning: &Tuning) -> Option<Piece> {
+    let boxes = |biases: &[f32]| {
+        let mut boxes: Vec<Extents> = biases.iter().flat_map(|&bias| growth(problem, bias)).collect();
+        boxes.sort_unstable();
+        boxes.dedup();
+        boxes
+    };
+    let usual = if problem.is_join() { u128::MAX } else { 0 };
+    let first = boxes(&BIASES).into_iter().flat_map(|steps| tilings(problem, tuning, steps, usual));
+    let first = cheapest(limit, first.collect());
+
+    // Most problems are now near enough to the memory's limit that a longer search would not pay.
+    let limit = first.as_ref().map_or(limit, |piece| piece.cost);
+    if limit < NEAR_ENOUGH * problem.bytes() as f32 + 2.0 * tuning.costs.latency {
+        return first;
+    }
+    let far = boxes(&FAR_BIASES).into_iter().map(|steps| (steps, usual));
+    let by_elements = boxes(&BIASES)
+        .into_iter()
+        .flat_map(|steps| stagings(problem, &steps).map(move |sides| (steps, sides)));
+    let second = far.chain(by_elements).flat_map(|(steps, sides)| tilings(problem, tuning, steps, sides));
+    cheapest(limit, second.collect()).or(first)
+}
+
+fn cheapest(mut limit: f32, tilings: Vec<Tiling>) -> Option<Piece> {
+    let cost = |tiling: &Tiling, work: Work, banking: f32| {
+        Work { accesses: work.accesses + banking, ..work }.cost(tiling.problem, tiling.tuning)
+    };
     let mut hopes: Vec<(f32, Work, &Tiling)> = Vec::new();
     for tiling in &tilings {
-        let works = tuning.tile_threads.iter().map(|&threads| tiling.work(threads));
-        let hoped = works.map(|work| (cost(work, tiling.banking(|_| 1.0)), work, tiling));
+        let (work, banking) = (tiling.work(), tiling.banking(|_| 1.0));
+        let works = tiling.tuning.tile_threads.iter().map(|&threads| tiling.shared_among(threads, work));
+        let hoped = works.map(|work| (cost(tiling, work, banking), work, tiling));
         hopes.extend(hoped.min_by(|a, b| a.0.total_cmp(&b.0)));
     }
     hopes.sort_by(|a, b| a.0.total_cmp(&b.0));
@@ -41,7 +69,7 @@ pub(in crate::plan) fn cheaper_than(mut limit: f32, problem: &Problem, tuning: &
         if hope >= limit {
             break;
         }
-        let cost = cost(work, tiling.banking(|input| tiling.swizzle(input, 0).passes()));
+        let cost = cost(tiling, work, tiling.banking(|input| tiling.swizzle(input, 0).passes()));
         if cost < limit {
             (limit, best) = (cost, Some((tiling, work.threads)));
         }
@@ -49,18 +77,9 @@ pub(in crate::plan) fn cheaper_than(mut limit: f32, problem: &Problem, tuning: &
     best.map(|(tiling, threads)| tiling.piece(threads, limit))
 }
 
-fn candidates<'a>(problem: &'a Problem, tuning: &'a Tuning) -> impl Iterator<Item = Tiling<'a>> {
-    let mut boxes: Vec<Extents> = BIASES.iter().flat_map(|&bias| growth(problem, bias)).collect();
-    boxes.sort_unstable();
-    boxes.dedup();
-    boxes.into_iter().flat_map(move |steps| {
-        stagings(problem, &steps).flat_map(move |by_elements| tilings(problem, tuning, steps, by_elements))
-    })
-}
-
 /// The sets of sides that are worth staging by elements.
 fn stagings(problem: &Problem, steps: &Extents) -> impl Iterator<Item = u128> + use<> {
-    let mut sets = vec![if problem.is_join() { u128::MAX } else { 0 }];
+    let mut sets = vec![0];
     for side in problem.staged().filter(|_| !problem.is_join()) {
         let is_irregular = |axis| problem.axis(side, axis).shift != 0 || problem.jumps_along(side, axis);
         let runs = Runs::of(problem, side, steps);
@@ -72,7 +91,7 @@ fn stagings(problem: &Problem, steps: &Extents) -> impl Iterator<Item = u128> + 
             sets.extend(sets.clone().into_iter().map(|set| set | 1 << side));
         }
     }
-    sets.into_iter()
+    sets.into_iter().skip(1)
 }
 
 /// The ways to write boxes of `steps`: with each possible top axis, and with a halo or without.

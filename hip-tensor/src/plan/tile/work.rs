@@ -8,84 +8,98 @@ use super::staging::{Fetch, Staging};
 use crate::plan::cost::{Boxes, Work};
 use crate::plan::runs::{Runs, SECTOR, WAVE};
 
-impl Tiling<'_> {
-    /// Its work with blocks of `threads`, but for bank conflicts, which take longer to count.
-    pub(super) fn work(&self, threads: u32) -> Work {
-        let (problem, costs) = (self.problem, &self.tuning.costs);
-        let counts = &costs.instructions;
-        let (rank, stores) = (problem.rank() as f32, (self.runs() * self.chunks_per_run()) as f32);
-        let in_waves = |count: usize| count.next_multiple_of(WAVE) as f32;
+/// The threads that `count` visits keep busy.
+fn in_waves(count: usize) -> f32 {
+    count.next_multiple_of(WAVE) as f32
+}
 
-        let mut block = Work {
-            waiting: costs.latency + costs.tile_latency + rank * costs.axis_latency,
+impl Tiling<'_> {
+    /// Its work, but for what depends on the size of a block, and for bank conflicts, which take longer to count.
+    pub(super) fn work(&self) -> Work {
+        let (problem, costs) = (self.problem, &self.tuning.costs);
+        let kernel = if problem.is_join() { Kernel::Join } else { Kernel::Tile(problem.compute) };
+        let mut work = Work {
+            blocks: self.boxes() as f32,
+            shared_bytes: self.shared_bytes(),
+            registers: kernel.registers(),
+            waiting: costs.latency + costs.tile_latency + problem.rank() as f32 * costs.axis_latency,
             ..Work::default()
         };
-        let output_reads = if problem.reads_output { (stores / threads as f32).ceil() } else { 0.0 };
-        block.waiting += output_reads * costs.output_latency;
-        block.instructions = counts.tile_thread * threads as f32
-            + WAVE as f32 * rank * counts.digit
-            + in_waves(self.runs()) * (counts.entry + counts.digit * self.row_axes().len() as f32)
-            + stores * counts.stored_chunk;
-        block.accesses = stores * costs.chunk;
-        for input in &self.inputs {
-            match &input.method {
-                Fetch::Chunks(per_run) => {
-                    let chunks = (input.runs.count * per_run) as f32;
-                    block.instructions += in_waves(input.runs.count) * (counts.entry + counts.digit * rank)
-                        + chunks * counts.staged_chunk;
-                    block.accesses += chunks * costs.chunk;
-                }
-                Fetch::Sheaves(sheaves) => {
-                    let entries = in_waves(sheaves.rows) + in_waves(sheaves.columns);
-                    block.instructions +=
-                        entries * (counts.entry + counts.digit * rank / 2.0) + sheaves.instructions(counts);
-                    block.accesses += sheaves.loading(costs);
-                    if problem.width(input.side) < self.tuning.asynchronous_bytes {
-                        block.waiting +=
-                            sheaves.count().div_ceil(threads as usize) as f32 * costs.sheaf_latency;
-                    }
-                }
-            }
-        }
-        for input in self.tiles() {
-            block.instructions += stores * counts.read;
-            if input.access == HT_EACH {
-                block.instructions += self.gather_words() as f32 * counts.digit * (1 + self.top) as f32
-                    + stores * self.lanes as f32 * counts.gathered;
-            }
-        }
-        // Threads that store an element at a time hold up their whole wave.
-        let is_ragged = self.halo == 0 && self.cut_alignment() < self.lanes * problem.width(0);
-        let ragged_runs = if is_ragged { self.runs() as f32 } else { 0.0 };
-        let held_up = if self.is_spread() { stores } else { stores.min(WAVE as f32 * ragged_runs) };
-        block.instructions += held_up * self.lanes as f32 * counts.scattered;
-        let scattered_sectors = if self.is_spread() {
-            stores * self.lanes as f32 * self.sectors_per_element()
-        } else {
-            ragged_runs * self.lanes as f32
-        };
-        block.accesses += scattered_sectors * costs.scattered_sector;
-
-        let blocks = self.boxes() as f32;
-        let mut work = Work {
-            blocks,
-            threads,
-            shared_bytes: self.shared_bytes(),
-            registers: if problem.is_join() { Kernel::Join } else { Kernel::Tile(problem.compute) }
-                .registers(),
-            instructions: blocks * (block.instructions + self.problem.arithmetic(stores, counts)),
-            accesses: blocks * block.accesses,
-            ..block
-        };
+        self.inputs.iter().for_each(|input| self.add_staging(&mut work, input));
+        self.add_writing(&mut work);
         self.add_traffic(&mut work);
-        work.traffic += problem.output_bytes() as f32 * output_reads * costs.held_byte;
         work
     }
 
-    /// For an output with gaps: the sectors that a wave's store touches, for each thread.
-    fn sectors_per_element(&self) -> f32 {
-        let neighbours = self.chunks_per_run().min(WAVE) as f32;
-        (self.problem.axis(0, 0).stride as f32 / SECTOR as f32 + 1.0 / neighbours).min(1.0)
+    /// `work`, done by blocks of `threads`.
+    pub(super) fn shared_among(&self, threads: u32, mut work: Work) -> Work {
+        let (problem, costs) = (self.problem, &self.tuning.costs);
+        let turns = |count: usize| count.div_ceil(threads as usize) as f32;
+        work.instructions += work.blocks * threads as f32 * costs.instructions.tile_thread;
+        if problem.reads_output {
+            work.waiting += turns(self.stores()) * costs.output_latency;
+            work.traffic += turns(self.stores()) * problem.output_bytes() as f32 * costs.held_byte;
+        }
+        for input in
+            self.inputs.iter().filter(|input| problem.width(input.side) < self.tuning.asynchronous_bytes)
+        {
+            if let Fetch::Sheaves(sheaves) = &input.method {
+                work.waiting += turns(sheaves.count()) * costs.sheaf_latency;
+            }
+        }
+        Work { threads, ..work }
+    }
+
+    fn stores(&self) -> usize {
+        self.runs() * self.chunks_per_run()
+    }
+
+    fn add_staging(&self, work: &mut Work, input: &Staging) {
+        let (costs, rank) = (&self.tuning.costs, self.problem.rank() as f32);
+        let counts = &costs.instructions;
+        let (instructions, accesses) = match &input.method {
+            Fetch::Chunks(per_run) => {
+                let chunks = (input.runs.count * per_run) as f32;
+                let listing = in_waves(input.runs.count) * (counts.entry + counts.digit * rank);
+                (listing + chunks * counts.staged_chunk, chunks * costs.chunk)
+            }
+            Fetch::Sheaves(sheaves) => {
+                let entries = in_waves(sheaves.rows) + in_waves(sheaves.columns);
+                let listing = entries * (counts.entry + counts.digit * rank / 2.0);
+                (listing + sheaves.instructions(counts), sheaves.loading(costs))
+            }
+        };
+        work.instructions += work.blocks * instructions;
+        work.accesses += work.blocks * accesses;
+    }
+
+    fn add_writing(&self, work: &mut Work) {
+        let (problem, costs) = (self.problem, &self.tuning.costs);
+        let (counts, stores, lanes) = (&costs.instructions, self.stores() as f32, self.lanes as f32);
+        let locating = (WAVE * problem.rank()) as f32 * counts.digit;
+        let listing = in_waves(self.runs()) * (counts.entry + counts.digit * self.row_axes().len() as f32);
+        let mut instructions =
+            locating + listing + stores * counts.stored_chunk + problem.arithmetic(stores, counts);
+        for input in self.tiles() {
+            instructions += stores * counts.read;
+            if input.access == HT_EACH {
+                let listing = (self.gather_words() * (1 + self.top)) as f32 * counts.digit;
+                instructions += listing + stores * lanes * counts.gathered;
+            }
+        }
+
+        // Threads that store less than a chunk at a time hold up their whole wave.
+        let is_ragged = self.halo == 0 && self.cut_alignment() < self.lanes * problem.width(0);
+        let (held_up, sectors) = if self.is_spread() {
+            let neighbours = self.chunks_per_run().min(WAVE) as f32;
+            (stores, stores * (problem.axis(0, 0).stride as f32 / SECTOR as f32 + 1.0 / neighbours).min(1.0))
+        } else if is_ragged {
+            (stores.min((WAVE * self.runs()) as f32), self.runs() as f32)
+        } else {
+            (0.0, 0.0)
+        };
+        work.instructions += work.blocks * (instructions + held_up * lanes * counts.scattered);
+        work.accesses += work.blocks * (stores * costs.chunk + sectors * lanes * costs.scattered_sector);
     }
 
     fn add_traffic(&self, work: &mut Work) {
@@ -120,7 +134,7 @@ impl Tiling<'_> {
         let each = |input: &Staging| match &input.method {
             Fetch::Sheaves(sheaves) => (sheaves.count() * SHEAF) as f32 * passes(input),
             Fetch::Chunks(_) if input.access == HT_EACH => {
-                (self.runs() * self.chunks_per_run() * self.lanes) as f32 * passes(input)
+                (self.stores() * self.lanes) as f32 * passes(input)
             }
             Fetch::Chunks(_) => 0.0,
         };
