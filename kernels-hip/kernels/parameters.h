@@ -27,7 +27,7 @@
 /// What is left of 4 KB of arguments after the header of `HtMany`.
 #define HT_MANY_WORDS 500
 /// The most sources that one join takes, and the most layouts among them.
-#define HT_JOIN_SOURCES 64
+#define HT_JOIN_SOURCES 32
 #define HT_JOIN_INPUTS 7
 
 typedef enum HtType {

@@ -11,7 +11,7 @@ pub const HT_SHEAF: u32 = 8;
 pub const HT_NARROW_WIDTH: u32 = 2;
 pub const HT_SWIZZLE_MASK: u32 = 112;
 pub const HT_MANY_WORDS: u32 = 500;
-pub const HT_JOIN_SOURCES: u32 = 64;
+pub const HT_JOIN_SOURCES: u32 = 32;
 pub const HT_JOIN_INPUTS: u32 = 7;
 #[doc = " Any view of a buffer. Lengths, strides and shifts count elements."]
 #[repr(C)]
@@ -339,7 +339,7 @@ pub struct HtJoin {
     pub threads: ::core::ffi::c_uint,
     #[doc = " The chunks of the tile that get the formula's value first; none unless it is a pad."]
     pub fill_chunks: ::core::ffi::c_uint,
-    pub operands: [::core::ffi::c_ulonglong; 65usize],
+    pub operands: [::core::ffi::c_ulonglong; 33usize],
     pub formula: HtFormula,
     pub plan: HtTilePlan,
     pub input: [HtTileInput; 7usize],

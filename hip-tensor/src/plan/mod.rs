@@ -79,7 +79,7 @@ pub(crate) struct Piece {
     pub shared_bytes: u32,
     /// For each of the kernel's operands, which of the operation's it is, and how many bytes further on.
     pub operands: Vec<(usize, isize)>,
-    /// As in cost.rs; 0 where a piece is too small for that to be worked out.
+    /// As in cost.rs.
     cost: f32,
 }
 
@@ -123,8 +123,8 @@ fn pieces(request: &Request, problems: Vec<Problem>, tuning: &Tuning) -> Option<
     let widening = problems.iter().map(Problem::widening).min().unwrap_or(1);
     problems.iter_mut().for_each(|problem| problem.widen(widening));
 
-    // A meshgrid is one launch, and more than seven tile plans may not fit in its arguments.
-    let may_tile = !matches!(request.task, Task::Meshgrid(_)) || problems.len() <= 7;
+    // A meshgrid is one launch, and more than six tile plans may not fit in its arguments.
+    let may_tile = !matches!(request.task, Task::Meshgrid(_)) || problems.len() <= 6;
     let parts: Vec<Problem> = problems.into_iter().flat_map(Problem::within_limits).collect();
     let tuning = if parts.len() > 1 && !parts[0].is_join() { &tuning.for_members() } else { tuning };
     parts.iter().map(|problem| Piece::cheapest(problem, may_tile, tuning)).collect()
@@ -136,11 +136,8 @@ impl Piece {
             return tile::cheaper_than(f32::INFINITY, problem, tuning);
         }
         let direct = direct::Rows::new(problem, tuning);
-        if problem.output_bytes() <= tuning.small_bytes {
-            return Some(direct.piece(0.0));
-        }
         let cost = direct.cost();
-        if direct.is_ideal() {
+        if problem.output_bytes() <= tuning.small_bytes || direct.is_ideal() {
             return Some(direct.piece(cost));
         }
         let tile = || may_tile.then(|| tile::cheaper_than(cost, problem, tuning)).flatten();

@@ -187,10 +187,11 @@ pub fn index(case: &mut Case) {
     }
 }
 
-/// A packed table of short rows, from evenly spaced columns: by `cat`, and then by `pad`.
-pub fn weave(case: &mut Case) {
-    let (dtype, rows) = (case.dtype(|_| true), case.rng.usize(1..=case.limit / 2));
-    let lens: Vec<usize> = (0..case.rng.usize(1..5)).map(|_| case.rng.usize(..6)).collect();
+/// A table of short rows, from narrow parts: by `cat`, and then by `pad`.
+pub fn narrow_parts(case: &mut Case) {
+    let most_parts = if case.rng.u8(..4) == 0 { 40 } else { 4 };
+    let (dtype, rows) = (case.dtype(|_| true), case.rng.usize(1..=2 * case.limit / most_parts));
+    let lens: Vec<usize> = (0..case.rng.usize(1..=most_parts)).map(|_| case.rng.usize(..6)).collect();
     let parts: Vec<Operand> = lens.iter().map(|&len| case.input(dtype, &[rows, len])).collect();
     let views: Vec<_> = parts.iter().map(|part| part.view.view()).collect();
     let (before, after) = (case.rng.usize(..3), case.rng.usize(..3));

@@ -38,7 +38,7 @@ pub(super) struct Tiling<'a> {
     /// The indices of `top` that are staged before a box's own.
     halo: usize,
     /// A bit for each side that is staged by elements rather than by chunks.
-    by_elements: u128,
+    by_elements: u64,
     inputs: Vec<Staging>,
 }
 
@@ -58,7 +58,7 @@ impl<'a> Tiling<'a> {
         steps: Extents,
         top: usize,
         has_halo: bool,
-        by_elements: u128,
+        by_elements: u64,
     ) -> Option<Self> {
         let lanes = problem.compute.lanes() as usize;
         let mut tiling = Self {

@@ -33,7 +33,7 @@ pub(in crate::plan) fn cheaper_than(limit: f32, problem: &Problem, tuning: &Tuni
         boxes.dedup();
         boxes
     };
-    let usual = if problem.is_join() { u128::MAX } else { 0 };
+    let usual = if problem.is_join() { u64::MAX } else { 0 };
     let first = boxes(&BIASES).into_iter().flat_map(|steps| tilings(problem, tuning, steps, usual));
     let first = cheapest(limit, first.collect());
 
@@ -78,7 +78,7 @@ fn cheapest(mut limit: f32, tilings: Vec<Tiling>) -> Option<Piece> {
 }
 
 /// The sets of sides that are worth staging by elements.
-fn stagings(problem: &Problem, steps: &Extents) -> impl Iterator<Item = u128> + use<> {
+fn stagings(problem: &Problem, steps: &Extents) -> impl Iterator<Item = u64> + use<> {
     let mut sets = vec![0];
     for side in problem.staged().filter(|_| !problem.is_join()) {
         let is_irregular = |axis| problem.axis(side, axis).shift != 0 || problem.jumps_along(side, axis);
@@ -99,7 +99,7 @@ pub(super) fn tilings<'a>(
     problem: &'a Problem,
     tuning: &'a Tuning,
     steps: Extents,
-    by_elements: u128,
+    by_elements: u64,
 ) -> impl Iterator<Item = Tiling<'a>> {
     let is_packed = move |axis: usize| {
         problem.axis(0, axis).stride as usize == problem.width(0) * steps[..axis].iter().product::<usize>()

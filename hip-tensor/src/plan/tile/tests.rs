@@ -6,12 +6,15 @@ use bytemuck::{Zeroable, cast_slice};
 use fastrand::Rng;
 use kernels_hip::*;
 
+use super::staging::Fetch;
 use super::{Tiling, search};
 use crate::MAX_RANK;
 use crate::layout::Dim;
 use crate::plan::lower::narrowed;
 use crate::plan::problem::{Problem, Relation, Side};
 use crate::plan::{Method, Piece, Tuning};
+
+const UNTOUCHED: u8 = 0xaa;
 
 /// Any order of dims, with gaps and flips; an input also has rolls and broadcasts. It returns the buffer's
 /// size.
@@ -65,7 +68,12 @@ impl Trial {
             relation,
             sides: vec![output],
         };
-        Self { problem, formula: HtFormula::zeroed(), buffers: vec![vec![0; bytes]], wanted: vec![0; bytes] }
+        Self {
+            problem,
+            formula: HtFormula::zeroed(),
+            buffers: vec![vec![0; bytes]],
+            wanted: vec![UNTOUCHED; bytes],
+        }
     }
 
     fn add_input(&mut self, rng: &mut Rng, (side, bytes): (Side, usize)) {
@@ -78,6 +86,11 @@ impl Trial {
         for (to, at) in offsets(to).into_iter().zip(offsets(from)) {
             self.wanted[to..to + width].copy_from_slice(&self.buffers[from.slot][at..at + width]);
         }
+    }
+
+    fn expect_fill(&mut self, to: &Side, byte: u8) {
+        let width = self.problem.width(0);
+        offsets(to).into_iter().for_each(|at| self.wanted[at..at + width].fill(byte));
     }
 
     fn copy(rng: &mut Rng, lens: &[usize], width: usize) -> Self {
@@ -101,7 +114,7 @@ impl Trial {
             let (side, bytes) = random_side(rng, 1, &kept, width);
             trial.add_input(rng, (Side { begins: begins.clone(), ..side }, bytes));
             trial.formula.constant = [0x0707_0707_0707_0707; 3];
-            offsets(&trial.problem.sides[0]).into_iter().for_each(|at| trial.wanted[at..at + width].fill(7));
+            trial.expect_fill(&trial.problem.sides[0].clone(), 7);
             begins[d] = lens[d];
         }
         while begins[d] < lens[d] {
@@ -138,6 +151,13 @@ impl Trial {
             trial.expect_copy(&to, &from);
         }
 
+        if side == 1 && rng.bool() {
+            trial.formula.flags = HT_ZERO_STRAYS;
+            for row in (0..len).filter(|&row| indices[row] == len) {
+                trial.expect_fill(&narrowed(trial.problem.sides[0].clone(), 0, row..row + 1), 0);
+            }
+        }
+
         let sides = &mut trial.problem.sides;
         let dim = std::mem::replace(&mut sides[side].dims[0], Dim::new(len, 0));
         sides[side].alignment = 1 << (dim.stride | 16).trailing_zeros();
@@ -152,7 +172,7 @@ impl Trial {
     }
 
     fn run(&mut self, piece: Piece) {
-        self.buffers[0].fill(0);
+        self.buffers[0].fill(UNTOUCHED);
         let mut flag = 0u32;
         let mut addresses =
             [ptr::from_mut(&mut flag).expose_provenance() as u64; 1 + HT_JOIN_SOURCES as usize];
@@ -185,7 +205,8 @@ fn check_tilings<const N: usize>(
     for seed in 0..15_000 {
         let mut rng = Rng::with_seed(seed);
         let (width, rank) = (1 << rng.usize(..5), rng.usize(1..5));
-        let lens: Vec<usize> = (0..rank).map(|_| rng.usize(2..=[400, 48, 13, 7][rank - 1])).collect();
+        let mut lens: Vec<usize> = (0..rank).map(|_| rng.usize(2..=[400, 48, 13, 7][rank - 1])).collect();
+        lens[0] = lens[0].next_multiple_of(if rng.bool() { 8 } else { 1 });
         let mut trial = draw(&mut rng, &lens, width);
         for (side, buffer) in trial.problem.sides.iter_mut().zip(&trial.buffers) {
             side.alignment = 1 << (buffer.as_ptr().addr() | side.alignment as usize).trailing_zeros();
@@ -196,7 +217,7 @@ fn check_tilings<const N: usize>(
             let len = problem.len(axis);
             *step = [len, rng.usize(1..=len), 1 << rng.u32(..=len.ilog2())][rng.usize(..3)];
         }
-        let by_elements = if problem.is_join() || rng.bool() { u128::MAX } else { 0 };
+        let by_elements = if problem.is_join() || rng.bool() { u64::MAX } else { 0 };
         let tuning = Tuning::ALL[seed as usize % Tuning::ALL.len()];
         for tiling in search::tilings(&problem, tuning, steps, by_elements) {
             iter::zip(&mut counts, features(&tiling)).for_each(|(count, has)| *count += usize::from(has));
@@ -215,9 +236,14 @@ fn check_tilings<const N: usize>(
 fn any_tiling_copies_each_element_and_no_more() {
     let counts = check_tilings(Trial::copy, |tiling| {
         let has_seam = tiling.cuts(tiling.top).on_seam > 0;
-        [tiling.halo > 0, has_seam, tiling.top > 1, tiling.swizzle(&tiling.inputs[0], 0).swap_bit > 0]
+        let swaps = tiling.swizzle(&tiling.inputs[0], 0).swap_bit > 0;
+        let is_packed = matches!(&tiling.inputs[0].method, Fetch::Sheaves(sheaves) if sheaves.is_packed);
+        [tiling.halo > 0, has_seam, tiling.top > 1, swaps, is_packed]
     });
-    assert!(counts.iter().all(|&count| count > 20), "halos, seams, tables and swaps: {counts:?}");
+    assert!(
+        counts.iter().all(|&count| count > 20),
+        "halos, seams, tables, swaps and packed sheaves: {counts:?}"
+    );
 }
 
 #[test]

@@ -104,8 +104,7 @@ fn enough_blocks_of_the_largest_launch_fit_on_a_compute_unit() {
         let tile_threads = *tuning.tile_threads.iter().max().unwrap();
         let (threads, shared_bytes) = match kernel {
             Kernel::Direct(_) | Kernel::General => (tuning.direct_threads, 0),
-            Kernel::Weave => (tuning.direct_threads, size_of::<kernels_hip::HtWeave>() as _),
-            Kernel::Tile(_) => (tile_threads, tuning.shared_bytes),
+            Kernel::Tile(_) | Kernel::Join => (tile_threads, tuning.shared_bytes),
             Kernel::Many(_) => (tuning.direct_threads.max(tile_threads), tuning.shared_bytes),
         };
         assert_eq!(found.wave_size, unit.wave_size, "{target}");
@@ -134,16 +133,15 @@ fn chunks_move_whole_and_no_product_is_fused_into_a_conversion() {
     }
 }
 
-/// The bytes that a thread loads and stores at a time: 16, except on the narrow side of a cast, and where a
-/// tile gathers single bytes.
+/// The bytes that a thread loads and stores at a time: 16, except on the narrow side of a direct cast.
 fn chunk_bytes(kernel: Kernel) -> Option<(u32, u32)> {
     match kernel {
-        Kernel::Direct(compute) | Kernel::Many(compute) => {
+        Kernel::Direct(compute) => {
             let bytes = |operand| (compute.lanes() * compute.element_bytes(operand)).min(HT_CHUNK_BYTES);
             Some((bytes(1), bytes(0)))
         }
-        Kernel::Tile(compute) => Some((HT_CHUNK_BYTES, compute.tile_lanes() * compute.element_bytes(0))),
-        Kernel::Weave | Kernel::General => None,
+        Kernel::Tile(_) | Kernel::Many(_) | Kernel::Join => Some((HT_CHUNK_BYTES, HT_CHUNK_BYTES)),
+        Kernel::General => None,
     }
 }
 
