@@ -80,7 +80,8 @@ HT_INLINE u32 to_f16(float x) {
 #if HT_NATIVE_F16
     return native_to_f16(x);
 #else
-    return x != x ? 0x7e00 : u16(f16_format().encode_magnitude(x, HALF_OVERFLOW)) | (as_bits(x) & SIGN_BIT) >> 16;
+    const u32 code = f16_format().encode_magnitude(x, HALF_OVERFLOW) & 0x7fff;
+    return code | (as_bits(x) & SIGN_BIT) >> 16 | (x != x ? 0x7e00 : 0);
 #endif
 }
 

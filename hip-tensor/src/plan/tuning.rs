@@ -232,6 +232,7 @@ static CPU: Tuning = Tuning {
     costs: Costs {
         input_run: 64.0,
         output_run: 64.0,
+        held_byte: 0.0,
         split_sector: 0.0,
         instruction: 0.6,
         bank_pass: 0.0,
