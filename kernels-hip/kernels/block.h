@@ -195,18 +195,18 @@ HT_INLINE Block enter_block(u32 threads) {
 // launch put them: a copy that is indexed at run time would go to scratch memory. On NVIDIA, a kernel is
 // held to the registers that let BLOCKS of the largest blocks share a multiprocessor; 0 sets no limit.
 #if HT_AMD
-#define HT_KERNEL(name, BLOCKS, Arguments, ...)                                                        \
-    extern "C" __attribute__((global, amdgpu_flat_work_group_size(1, HT_MAX_THREADS))) void name(    \
-        Arguments) {                                                                                 \
-        const Arguments& arguments = ht::arguments<Arguments>();                                     \
-        __VA_ARGS__(ht::enter_block(arguments.threads), arguments);                                  \
+#define HT_KERNEL(name, BLOCKS, Arguments, ...)                                                   \
+    extern "C" __attribute__((global, amdgpu_flat_work_group_size(1, HT_MAX_THREADS))) void name( \
+        Arguments) {                                                                              \
+        const Arguments& arguments = ht::arguments<Arguments>();                                  \
+        __VA_ARGS__(ht::enter_block(arguments.threads), arguments);                               \
     }
 #elif HT_NVIDIA
 #define HT_HOLDS_2048_THREADS (__CUDA_ARCH__ % 100 == 0 && __CUDA_ARCH__ <= 1000)
-#define HT_KERNEL(name, BLOCKS, Arguments, ...)                                                        \
-    extern "C" __global__ __launch_bounds__(HT_MAX_THREADS, HT_HOLDS_2048_THREADS ? BLOCKS : 0) void name(    \
-        const __grid_constant__ Arguments arguments) {                                               \
-        __VA_ARGS__(ht::enter_block(arguments.threads), arguments);                                  \
+#define HT_KERNEL(name, BLOCKS, Arguments, ...)                                                            \
+    extern "C" __global__ __launch_bounds__(HT_MAX_THREADS, HT_HOLDS_2048_THREADS ? BLOCKS : 0) void name( \
+        const __grid_constant__ Arguments arguments) {                                                     \
+        __VA_ARGS__(ht::enter_block(arguments.threads), arguments);                                        \
     }
 #endif
 

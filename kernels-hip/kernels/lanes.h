@@ -3,78 +3,9 @@
 #define HIP_TENSOR_LANES_H
 
 #include "block.h"
+#include "integers.h"
 
 namespace ht {
-
-// `Stored` is the type of one access of BYTES; `Held` and `Signed` hold such a value in registers.
-template <int BYTES>
-struct Width;
-// clang-format off
-template <> struct Width<1> { using Stored = u8; using Held = u32; using Signed = i8; };
-template <> struct Width<2> { using Stored = u16; using Held = u32; using Signed = i16; };
-template <> struct Width<4> { using Stored = u32; using Held = u32; using Signed = i32; };
-template <> struct Width<8> { using Stored = u64; using Held = u64; using Signed = i64; };
-template <> struct Width<16> { using Stored = u32x4; using Held = u32x4; };
-// clang-format on
-
-template <int BYTES>
-using Stored = typename Width<BYTES>::Stored;
-template <int BYTES>
-using Held = typename Width<BYTES>::Held;
-template <int BYTES>
-using Signed = typename Width<BYTES>::Signed;
-
-template <int WIDTH>
-struct WidthTag {
-    static constexpr int BYTES = WIDTH;
-};
-
-// Calls `visit` with the `WidthTag` of `bytes`, which is a power of two within the bounds.
-template <int NARROWEST, int WIDEST, class Visit>
-HT_INLINE void for_width(u32 bytes, Visit visit) {
-    if constexpr (WIDEST > NARROWEST) {
-        if (bytes < WIDEST) return for_width<NARROWEST, WIDEST / 2>(bytes, visit);
-    }
-    visit(WidthTag<WIDEST>());
-}
-
-// Times a byte, that byte four times.
-constexpr u32 EACH_BYTE = 0x01010101;
-
-template <int A, int B>
-constexpr int LEAST = A < B ? A : B;
-
-template <class T>
-HT_INLINE constexpr T least(T a, T b) {
-    return a < b ? a : b;
-}
-
-template <class T>
-HT_INLINE constexpr T greatest(T a, T b) {
-    return a > b ? a : b;
-}
-
-// `items[input]`, without the scratch memory that a run-time index would need.
-HT_INLINE u64 pick(const u64 (&items)[HT_INPUTS], int input) {
-    const u64 first = items[0], second = items[1], third = items[2];
-    return input == 0 ? first : input == 1 ? second : third;
-}
-
-HT_INLINE u32 divide(u32 n, const HtDivisor& divisor) {
-    return u32(u64(n) * divisor.magic >> divisor.shift);
-}
-
-// Returns `n % divisor`, and leaves the quotient in `n`.
-HT_INLINE u32 take_digit(u32& n, const HtDivisor& divisor) {
-    const u32 whole = n;
-    n = divide(whole, divisor);
-    return whole - n * divisor.value;
-}
-
-// `(index + shift) % length`, where both are below `length`.
-HT_INLINE u32 wrap(u32 index, u32 shift, u32 length) {
-    return least(index + shift, index + shift - length);
-}
 
 // COUNT elements of WIDTH bytes.
 template <int WIDTH, int COUNT>

@@ -20,12 +20,12 @@
 #define HT_READ_BYTES 32
 /// The most elements that a thread stages at a time, where it does so one by one.
 #define HT_SHEAF 8
-/// The widest elements that are worth reading as a vector that must then be shifted or taken apart.
+/// The widest elements that are worth moving several at a time, where they must then be shifted or taken apart.
 #define HT_NARROW_WIDTH 2
 /// The address bits that the swizzle of a tile changes.
 #define HT_SWIZZLE_MASK 0x70
 /// What is left of 4 KB of arguments after the header of `HtMany`.
-#define HT_MANY_WORDS 500
+#define HT_MANY_WORDS 508
 /// The most sources that one join takes, and the most layouts among them.
 #define HT_JOIN_SOURCES 32
 #define HT_JOIN_INPUTS 7

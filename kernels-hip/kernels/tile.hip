@@ -7,8 +7,9 @@
 namespace ht {
 
 // Calls `visit` with each chunk of the box's output.
-template <int WIDTH, int COUNT, class Tile, class Visit>
+template <class Formula, class Tile, class Visit>
 HT_INLINE void for_chunks(const Tile& tile, Visit visit) {
+    constexpr int WIDTH = Formula::OUT, COUNT = LANES<Formula>;
     const HtTilePlan& plan = tile.plan;
     const i64 stride = plan.axis[0].stride, stride_in_chunk = stride * greatest(plan.spread, 1u);
     tile.block.for_each(plan.runs * plan.chunks_per_run.value, [&](u32 number) {
@@ -28,6 +29,20 @@ HT_INLINE void for_chunks(const Tile& tile, Visit visit) {
             chunk.output = {run.address + chunk.first * WIDTH, stride_in_chunk, count, count == COUNT};
         }
         visit(chunk);
+    });
+}
+
+template <class Formula, class Tile>
+HT_INLINE void write_output(const Tile& tile) {
+    for_chunks<Formula>(tile, [&](const TileChunk& chunk) {
+        if (tile.plan.spread) chunk.output.prefetch_each(LANES<Formula>);
+        auto result = Formula::template apply<LANES<Formula>>(tile.formula, chunk);
+        if constexpr (Formula::OUT <= HT_NARROW_WIDTH) {
+            u64 address = chunk.output.address;
+            u32 bytes = chunk.output.count * Formula::OUT;
+            if (!chunk.output.is_vector && !tile.plan.spread) return result.store_part(address, bytes);
+        }
+        chunk.output.store(result);
     });
 }
 
@@ -52,7 +67,10 @@ HT_INLINE void run_tile(const Tile<IS_MOVE, IS_JOIN>& tile) {
 
     block.for_each(1, [&](u32) { tile.locate_box(); });
     block.barrier();
-    for_inputs<STAGED>(inputs, [&](u32 input) { is_by_chunks(input) ? list_runs(tile, input) : list_sheaves(tile, input); });
+    for_inputs<STAGED>(inputs, [&](u32 input) {
+        if (is_by_chunks(input)) return list_runs(tile, input);
+        list_sheaves(tile, input);
+    });
     block.barrier();
 
     await_earlier_kernels();
@@ -62,28 +80,17 @@ HT_INLINE void run_tile(const Tile<IS_MOVE, IS_JOIN>& tile) {
                                      [&](auto width) { stage_sheaves<width.BYTES>(block, tile.inputs[input]); });
     });
     list_output_runs<TILES>(tile, tiles);
-    for_inputs<IS_JOIN ? 1 : TILES>(tiles, [&](u32 input) { list_gathers(block.turned(input), tile.plan, tile.inputs[input]); });
+    for_inputs<TILES>(tiles, [&](u32 input) { list_gathers(block.turned(input), tile.plan, tile.inputs[input]); });
     if constexpr (Formula<WIDEST>::IS_BLEND && CAN_PREFETCH) {
         if (tile.formula.flags & HT_READS_OUTPUT) {
             block.barrier();
-            for_chunks<WIDEST, LANES<Formula<WIDEST>>>(tile, [](const TileChunk& chunk) { prefetch(chunk.output.address); });
+            for_chunks<Formula<WIDEST>>(tile, [](const TileChunk& chunk) { prefetch(chunk.output.address); });
         }
     }
     block.finish_staging();
 
-    for_width<NARROWEST, WIDEST>(tile.inputs[0].element_bytes, [&](auto width) {
-        using Chosen = Formula<width.BYTES>;
-        for_chunks<Chosen::OUT, LANES<Chosen>>(tile, [&](const TileChunk& chunk) {
-            if (tile.plan.spread) chunk.output.prefetch_each(LANES<Chosen>);
-            auto result = Chosen::template apply<LANES<Chosen>>(tile.formula, chunk);
-            if constexpr (Chosen::OUT < 4) {
-                u64 address = chunk.output.address;
-                u32 bytes = chunk.output.count * Chosen::OUT;
-                if (!chunk.output.is_vector && !tile.plan.spread) return result.store_part(address, bytes);
-            }
-            chunk.output.store(result);
-        });
-    });
+    for_width<NARROWEST, WIDEST>(tile.inputs[0].element_bytes,
+                                 [&](auto width) { write_output<Formula<width.BYTES>>(tile); });
 }
 
 template <template <int> class Formula, int NARROWEST, int WIDEST>

@@ -10,7 +10,7 @@ pub const HT_READ_BYTES: u32 = 32;
 pub const HT_SHEAF: u32 = 8;
 pub const HT_NARROW_WIDTH: u32 = 2;
 pub const HT_SWIZZLE_MASK: u32 = 112;
-pub const HT_MANY_WORDS: u32 = 500;
+pub const HT_MANY_WORDS: u32 = 508;
 pub const HT_JOIN_SOURCES: u32 = 32;
 pub const HT_JOIN_INPUTS: u32 = 7;
 #[doc = " Any view of a buffer. Lengths, strides and shifts count elements."]
@@ -370,7 +370,7 @@ pub struct HtMany {
     #[doc = " The bytes in an element of each member's first input."]
     pub element_bytes: ::core::ffi::c_uint,
     #[doc = " The `HtMember`s, then their recipes."]
-    pub words: [::core::ffi::c_ulonglong; 500usize],
+    pub words: [::core::ffi::c_ulonglong; 508usize],
 }
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]

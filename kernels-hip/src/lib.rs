@@ -54,6 +54,7 @@ pub const INCLUDES: &[(&str, &str)] = files![
     "parameters.h",
     "prelude.h",
     "block.h",
+    "integers.h",
     "lanes.h",
     "numbers.h",
     "formulas.h",

@@ -1,8 +1,11 @@
 //! The cost model. A cost is the bytes of memcpy traffic that would take as long.
 
+use kernels_hip::Compute;
+
 use super::Tuning;
 use super::problem::Problem;
 use super::runs::{BURST, Extents, LINE, Runs, SECTOR};
+use super::tuning::Instructions;
 
 /// What a plan asks of the device.
 #[derive(Clone, Copy, Default)]
@@ -67,6 +70,13 @@ impl Work {
         } else {
             let splitting = misaligned(SECTOR) * costs.split_sector * (1.0 + runs.count as f32 / SPLIT_BURST);
             self.traffic += starts * costs.output_run + count * splitting;
+        }
+    }
+
+    /// Counts what computing `chunks` chunks takes, beyond moving them.
+    pub fn add_arithmetic(&mut self, compute: Compute, chunks: f32, counts: &Instructions) {
+        if !matches!(compute, Compute::Move(_)) {
+            self.instructions += chunks * (counts.computed_chunk + compute.lanes() as f32 * counts.computed);
         }
     }
 

@@ -1,7 +1,5 @@
 //! A cat, stack or pad as one problem, each input of which has only a part of the output's indices.
 
-use std::ops::Range;
-
 use kernels_hip::{HT_JOIN_INPUTS, HT_JOIN_SOURCES};
 
 use super::lower::{narrowed, parts};
@@ -36,7 +34,7 @@ pub(super) fn lower(request: &Request, operands: &[Shape]) -> Option<Vec<Problem
             let layouts = parts.chunk_by(|a, b| a.dims == b.dims).count();
             let most = if layouts > HT_JOIN_INPUTS as usize { HT_JOIN_INPUTS } else { HT_JOIN_SOURCES };
             let group = |parts: &[Side]| {
-                let Range { start, .. } = parts[0].window(d);
+                let start = parts[0].window(d).start;
                 let mut problem =
                     join(narrowed(output.clone(), d, start..parts[parts.len() - 1].window(d).end), parts);
                 problem.sides[1..].iter_mut().for_each(|part| part.begins[d] -= start);

@@ -1,20 +1,19 @@
 //! The planner: from layouts and alignments to the numbers that the kernels run on. It needs no device.
 //!
-//! A [`Request`] is lowered to problems, in each of which all operands have the same lengths. Each problem is
-//! normalised, and becomes a [`Piece`] for whichever kernel the cost model favours.
+//! A [`Request`] is lowered to problems, each of which is one kernel's work. A problem is normalised, and
+//! becomes a [`Piece`] for whichever kernel the cost model favours.
 
 mod cache;
 mod cost;
 mod direct;
+mod display;
 mod join;
 mod lower;
-mod periods;
+mod normalise;
 mod problem;
 mod runs;
 mod tile;
 mod tuning;
-
-use std::fmt;
 
 pub(crate) use cache::with_cache;
 use kernels_hip::*;
@@ -107,10 +106,11 @@ impl Plan {
                 "the output, of {layout:?}, may write an element twice"
             );
         }
-        let apart = lower::lower(request, operands).and_then(|problems| pieces(request, problems, tuning));
+        let pieces = |problems| pieces(request, problems, tuning);
+        let apart = lower::lower(request, operands).and_then(pieces);
         let apart = apart.unwrap_or_else(|| vec![direct::general(request.compute, operands, tuning)]);
         let is_large = operands[0].layout.len() * operands[0].element_bytes as usize > tuning.small_bytes;
-        let joined = is_large.then(|| pieces(request, join::lower(request, operands)?, tuning)).flatten();
+        let joined = is_large.then(|| pieces(join::lower(request, operands)?)).flatten();
         let cost = |pieces: &[Piece]| pieces.iter().map(|piece| piece.cost).sum::<f32>();
         Ok(Self { pieces: joined.filter(|joined| cost(joined) < cost(&apart)).unwrap_or(apart) })
     }
@@ -141,7 +141,7 @@ impl Piece {
             return Some(direct.piece(cost));
         }
         let tile = || may_tile.then(|| tile::cheaper_than(cost, problem, tuning)).flatten();
-        Some(periods::plan(problem, tuning).or_else(tile).unwrap_or_else(|| direct.piece(cost)))
+        Some(direct::periods::plan(problem, tuning).or_else(tile).unwrap_or_else(|| direct.piece(cost)))
     }
 
     pub fn kernel(&self) -> Kernel {
@@ -158,36 +158,4 @@ impl Piece {
 pub(crate) fn divisor(value: usize) -> HtDivisor {
     let shift = 31 + value.next_power_of_two().trailing_zeros();
     HtDivisor { value: value as u32, magic: (1u64 << shift).div_ceil(value as u64) as u32, shift }
-}
-
-impl fmt::Display for Plan {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (number, piece) in self.pieces.iter().enumerate() {
-            f.write_str(if number > 0 { "\n" } else { "" })?;
-            write!(f, "{}: {} blocks of {} threads", piece.kernel().name(), piece.blocks, piece.threads)?;
-            match &piece.method {
-                Method::Direct(plan) => write!(f, ", rank {}, rows of {}", plan.rank, plan.row_length)?,
-                Method::Tile(tile) => describe_tiles(f, &tile.plan, &tile.input, piece.shared_bytes)?,
-                Method::Join(join) => describe_tiles(f, &join.plan, &join.input, piece.shared_bytes)?,
-                Method::General(_) => {}
-            }
-        }
-        Ok(())
-    }
-}
-
-fn describe_tiles(
-    f: &mut fmt::Formatter,
-    plan: &HtTilePlan,
-    inputs: &[HtTileInput],
-    bytes: u32,
-) -> fmt::Result {
-    let axes = || plan.axis.iter().rev().filter(|axis| axis.length > 0);
-    let lens: Vec<_> = axes().map(|axis| axis.length).collect();
-    let steps: Vec<_> = axes().map(|axis| axis.step).collect();
-    write!(f, ", boxes of {steps:?} in {lens:?}{}", if plan.halo != 0 { " with a halo" } else { "" })?;
-    for input in inputs.iter().filter(|input| input.spread.value > 0) {
-        write!(f, ", operand {} by elements", input.operand)?;
-    }
-    write!(f, ", {bytes} bytes shared")
 }

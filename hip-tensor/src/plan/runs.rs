@@ -76,7 +76,7 @@ impl Runs {
     }
 }
 
-/// The lines or sectors that a wave touches, given the stride and count of each digit of its threads' numbers.
+/// The lines or sectors that a wave touches, given the stride and count of each digit of a thread's number.
 pub(super) fn units_touched(unit: usize, digits: impl Iterator<Item = (usize, usize)>) -> f32 {
     let (mut left, mut stretches, mut span) = (WAVE as f32, 1.0, 0.0);
     for (stride, count) in digits {

@@ -119,8 +119,8 @@ pub(crate) struct Instructions {
 
 const IN_ORDER: [usize; 8] = [0, 1, 2, 3, 4, 5, 6, 7];
 
-/// Measured on an H100. The costs, and the instruction counts beside each kernel's plan, were fitted to the
-/// times of every candidate plan of over 300 cases, so that the cheapest is as near the fastest as can be.
+/// Measured on an H100. The costs were fitted to the times of some 40 candidate plans of each of 1,800 cases,
+/// so that the cheapest is as near the fastest as can be.
 const H100: Tuning = Tuning {
     name: "nvidia",
     direct_threads: 256,
@@ -138,29 +138,29 @@ const H100: Tuning = Tuning {
 const H100_COSTS: Costs = Costs {
     input_run: 11.0,
     output_run: 4.6,
+    narrow_load: 3.6,
+    lone_run: 1.6,
+    wasted_byte: 0.046,
     repeated_byte: 0.077,
     held_byte: 0.038,
     cached_byte: 0.68,
     split_sector: 97.0,
+    inner_split: 7.6,
     large_block: 0.025,
     instruction: 0.13,
     bank_pass: 8.2,
     scattered_line: 15.0,
     sheaf_line: 14.0,
     sheaf_sector: 3.9,
+    scattered_sector: 45.0,
     chunk: 1.2,
     latency: 3.9e6,
-    instruction_latency: 1.3e4,
-    narrow_load: 3.6,
-    lone_run: 1.6,
-    wasted_byte: 0.046,
-    inner_split: 7.6,
-    scattered_sector: 45.0,
     tile_latency: 9.6e5,
     index_latency: 1.9e6,
     output_latency: 6.4e5,
     axis_latency: 7.2e5,
     sheaf_latency: 6.8e5,
+    instruction_latency: 1.3e4,
     instructions: Instructions {
         member: 0.0,
         direct_chunk: 22.0,
@@ -234,6 +234,7 @@ static CPU: Tuning = Tuning {
         output_run: 64.0,
         held_byte: 0.0,
         split_sector: 0.0,
+        inner_split: 0.0,
         instruction: 0.6,
         bank_pass: 0.0,
         scattered_line: 64.0,
@@ -244,7 +245,6 @@ static CPU: Tuning = Tuning {
         output_latency: 0.0,
         axis_latency: 0.0,
         sheaf_latency: 0.0,
-        inner_split: 0.0,
         instruction_latency: 0.0,
         ..H100_COSTS
     },

@@ -15,7 +15,8 @@ pub(super) use search::cheaper_than;
 use staging::Staging;
 
 use super::Tuning;
-use super::problem::{MAX_ELEMENTS, Problem, Side};
+use super::normalise::MAX_ELEMENTS;
+use super::problem::{Problem, Side};
 use super::runs::{Axes, Extents, SECTOR};
 
 /// The most phases that a gather table may list.

@@ -27,7 +27,7 @@ pub(super) struct Staging {
 pub(super) enum Fetch {
     /// Each run as this many aligned chunks.
     Chunks(usize),
-    Sheaves(Sheaves),
+    Sheaves(Box<Sheaves>),
 }
 
 impl Staging {
@@ -74,9 +74,9 @@ impl Staging {
         let mut pitches = [0; MAX_RANK];
         let mut bytes = width;
         if (0..=tiling.top).any(varies) {
-            for axis in 0..=tiling.top {
-                pitches[axis] = bytes as isize;
-                bytes *= tiling.extents[axis];
+            for (pitch, extent) in pitches[..=tiling.top].iter_mut().zip(tiling.extents) {
+                *pitch = bytes as isize;
+                bytes *= extent;
             }
         }
         // Rows an odd number of chunks apart use eight banks. Single bytes need all, and so are read shifted.
@@ -88,7 +88,7 @@ impl Staging {
             bytes = pitch * tiling.extents[axis];
         }
         let runs = Runs::of(problem, side, &tiling.extents);
-        let method = Fetch::Sheaves(Sheaves::cheapest(tiling, side, sources, &pitches)?);
+        let method = Fetch::Sheaves(Box::new(Sheaves::cheapest(tiling, side, sources, &pitches)?));
         Some(
             Self { side, sources, runs, method, pitches, origin: 0, bytes, overrun: 0, access: HT_EACH }
                 .read_by(tiling),

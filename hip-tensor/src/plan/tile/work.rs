@@ -14,7 +14,7 @@ fn in_waves(count: usize) -> f32 {
 }
 
 impl Tiling<'_> {
-    /// Its work, but for what depends on the size of a block, and for bank conflicts, which take longer to count.
+    /// Its work, but for what depends on the size of a block, and for bank conflicts.
     pub(super) fn work(&self) -> Work {
         let (problem, costs) = (self.problem, &self.tuning.costs);
         let kernel = if problem.is_join() { Kernel::Join } else { Kernel::Tile(problem.compute) };
@@ -27,6 +27,7 @@ impl Tiling<'_> {
         };
         self.inputs.iter().for_each(|input| self.add_staging(&mut work, input));
         self.add_writing(&mut work);
+        work.add_arithmetic(problem.compute, self.stores() as f32 * self.boxes() as f32, &costs.instructions);
         self.add_traffic(&mut work);
         work
     }
@@ -78,8 +79,7 @@ impl Tiling<'_> {
         let (counts, stores, lanes) = (&costs.instructions, self.stores() as f32, self.lanes as f32);
         let locating = (WAVE * problem.rank()) as f32 * counts.digit;
         let listing = in_waves(self.runs()) * (counts.entry + counts.digit * self.row_axes().len() as f32);
-        let mut instructions =
-            locating + listing + stores * counts.stored_chunk + problem.arithmetic(stores, counts);
+        let mut instructions = locating + listing + stores * counts.stored_chunk;
         for input in self.tiles() {
             instructions += stores * counts.read;
             if input.access == HT_EACH {

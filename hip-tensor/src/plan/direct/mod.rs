@@ -1,16 +1,17 @@
 //! Plans for the kernels that use no shared memory.
 
+pub(super) mod periods;
+mod work;
+
 use std::array;
 use std::cmp::Reverse;
 
 use bytemuck::Zeroable;
 use kernels_hip::*;
 
-use super::cost::{Boxes, Work};
 use super::problem::Problem;
-use super::runs::{BURST, Extents, LINE, Runs, SECTOR, WAVE, units_touched};
+use super::runs::{LINE, SECTOR};
 use super::{Method, Piece, Shape, Tuning, divisor};
-use crate::MAX_RANK;
 
 /// A problem as the direct kernel sees it: rows cut into chunks, one chunk a thread.
 #[derive(Clone, Copy)]
@@ -38,7 +39,7 @@ impl<'a> Rows<'a> {
         best.expect("the index stays the same along some axis")
     }
 
-    pub fn ways(problem: &'a Problem, tuning: &'a Tuning) -> impl Iterator<Item = Self> {
+    fn ways(problem: &'a Problem, tuning: &'a Tuning) -> impl Iterator<Item = Self> {
         let lanes = problem.compute.lanes() as usize;
         let packed = Self { problem, tuning, lanes, row_axis: 0, is_spread: false };
         let is_spread = packed.access(0) != HT_VECTOR || problem.is_indexed_along(0);
@@ -96,34 +97,7 @@ impl<'a> Rows<'a> {
         self.problem.elements() / self.problem.len(self.row_axis) * self.chunks_per_row()
     }
 
-    /// How many values each digit of a thread's number has, from the fastest on.
-    fn digits(&self) -> impl Iterator<Item = (usize, usize)> {
-        let count = |axis| if axis == self.row_axis { self.chunks_per_row() } else { self.problem.len(axis) };
-        (0..self.problem.rank()).map(move |axis| (axis, count(axis)))
-    }
-
-    /// The box that the threads of a block touch at once.
-    fn reach(&self) -> Extents {
-        let mut extents = [1; MAX_RANK];
-        let mut left = self.tuning.direct_threads as usize;
-        for (axis, count) in self.digits() {
-            let is_whole = left >= count;
-            let lanes = if axis == self.row_axis && (is_whole || !self.is_spread) { self.lanes } else { 1 };
-            extents[axis] = self.problem.len(axis).min(left * lanes);
-            left = left.div_ceil(count);
-        }
-        extents
-    }
-
-    /// The lines or sectors of a side that one access by a wave touches.
-    fn touched(&self, side: usize, unit: usize) -> f32 {
-        let step = |axis| if axis == self.row_axis && !self.is_spread { self.lanes } else { 1 };
-        let stride = |axis| self.problem.axis(side, axis).stride.unsigned_abs() * step(axis);
-        units_touched(unit, self.digits().map(|(axis, count)| (stride(axis), count)))
-    }
-
-    /// Whether it is a blend that streams long rows in whole vectors. No tiling beats that, though the model,
-    /// which does not know whether the output is read too, may think so.
+    /// Whether it is a blend that streams long rows in whole vectors. No tiling beats that.
     pub fn is_ideal(&self) -> bool {
         let problem = self.problem;
         let is_read_once =
@@ -133,67 +107,6 @@ impl<'a> Rows<'a> {
             && problem.len(0) * problem.width(0) >= 8 * LINE
             && !self.has_gaps()
             && (0..problem.sides.len()).all(streams)
-    }
-
-    pub fn cost(&self) -> f32 {
-        self.work().cost(self.problem, self.tuning)
-    }
-
-    pub fn work(&self) -> Work {
-        let (problem, tuning, threads) = (self.problem, self.tuning, self.tuning.direct_threads);
-        let (costs, counts, block) = (&tuning.costs, &tuning.costs.instructions, self.reach());
-        let (chunks, lanes) = (self.chunks() as f32, self.lanes as f32);
-        let mut work = Work {
-            blocks: (chunks / threads as f32).ceil(),
-            threads,
-            registers: Kernel::Direct(problem.compute).registers(),
-            waiting: costs.latency + if problem.is_indexed() { costs.index_latency } else { 0.0 },
-            ..Work::default()
-        };
-        let mut instructions = counts.direct_chunk + counts.direct_axis * problem.rank() as f32;
-        for side in 0..problem.sides.len() {
-            let runs = Runs::of(problem, side, &block);
-            // Unlike boxes, rows always go in the output's order.
-            let before = |axis| (0..axis).map(|inner| problem.len(inner)).product::<usize>();
-            let wasteful = BURST.div_ceil(runs.bytes) * problem.width(side);
-            let are_near = runs.grows_along.is_none_or(|axis| before(axis) * wasteful <= tuning.cache_bytes);
-            work.add_runs(problem, tuning, side, &runs, Boxes { steps: &block, are_near, is_mended: false });
-            let forgotten = (0..problem.rank()).filter(|&axis| problem.is_read_again(side, axis, tuning));
-            work.traffic += ((forgotten.map(|axis| problem.len(axis)).product::<usize>() - 1)
-                * problem.distinct_bytes(side)) as f32;
-
-            // A chunk in which a roll wraps is read an element at a time, and holds up its wave.
-            let often_wraps = problem.axis(side, 0).shift != 0 && self.chunks_per_row() <= WAVE;
-            let access = match self.access(side) {
-                HT_SHIFTED if often_wraps => HT_EACH,
-                access => access,
-            };
-            let each = match access {
-                HT_EACH => lanes,
-                HT_SPLAT => 1.0,
-                _ => (self.lanes * problem.width(side)).div_ceil(HT_CHUNK_BYTES as usize) as f32,
-            };
-            let price = match (side, access) {
-                (0, HT_EACH) => self.touched(side, SECTOR) * costs.scattered_sector,
-                _ => self.touched(side, LINE) * costs.scattered_line,
-            };
-            work.accesses += chunks * each / WAVE as f32 * price;
-            if side == 1 && access == HT_VECTOR {
-                let lacking = (HT_CHUNK_BYTES as usize).saturating_sub(self.lanes * problem.width(side));
-                work.traffic += chunks / WAVE as f32 * lacking as f32 * costs.narrow_load;
-            }
-            instructions += match access {
-                HT_SHIFTED => counts.shifted,
-                HT_EACH => counts.scattered * lanes,
-                _ => 0.0,
-            };
-        }
-        if self.is_spread && self.row_axis == 0 && problem.axis(0, 0).stride == problem.width(0) as isize {
-            // Each store of a wave covers a stretch of a row, and splits the sectors at its ends.
-            work.traffic += (problem.elements() / self.chunks_per_row().min(WAVE)) as f32 * costs.inner_split;
-        }
-        work.instructions = chunks * instructions + problem.arithmetic(chunks, counts);
-        work
     }
 
     pub fn piece(&self, cost: f32) -> Piece {

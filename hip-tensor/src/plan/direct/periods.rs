@@ -3,13 +3,13 @@
 
 use kernels_hip::*;
 
-use super::direct::Rows;
-use super::problem::Problem;
-use super::{Method, Piece, Tuning, divisor};
+use super::Rows;
 use crate::layout::Dim;
+use crate::plan::problem::Problem;
+use crate::plan::{Method, Piece, Tuning, divisor};
 
 /// `None` unless the long rows would stream.
-pub(super) fn plan(problem: &Problem, tuning: &Tuning) -> Option<Piece> {
+pub fn plan(problem: &Problem, tuning: &Tuning) -> Option<Piece> {
     let period = problem.len(0);
     if problem.rank() < 2 || period < problem.compute.lanes() as usize {
         return None;

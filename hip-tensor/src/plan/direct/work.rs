@@ -1,0 +1,100 @@
+//! What the direct kernel asks of the device.
+
+use kernels_hip::*;
+
+use super::Rows;
+use crate::MAX_RANK;
+use crate::plan::cost::{Boxes, Work};
+use crate::plan::runs::{BURST, Extents, LINE, Runs, SECTOR, WAVE, units_touched};
+
+impl Rows<'_> {
+    pub fn cost(&self) -> f32 {
+        self.work().cost(self.problem, self.tuning)
+    }
+
+    fn work(&self) -> Work {
+        let (problem, costs, threads) = (self.problem, &self.tuning.costs, self.tuning.direct_threads);
+        let (counts, chunks) = (&costs.instructions, self.chunks() as f32);
+        let mut work = Work {
+            blocks: (chunks / threads as f32).ceil(),
+            threads,
+            registers: Kernel::Direct(problem.compute).registers(),
+            instructions: chunks * (counts.direct_chunk + counts.direct_axis * problem.rank() as f32),
+            waiting: costs.latency + if problem.is_indexed() { costs.index_latency } else { 0.0 },
+            ..Work::default()
+        };
+        work.add_arithmetic(problem.compute, chunks, counts);
+        for side in 0..problem.sides.len() {
+            self.add_traffic(&mut work, side);
+            self.add_accesses(&mut work, side);
+        }
+        if self.is_spread && self.row_axis == 0 && problem.axis(0, 0).stride == problem.width(0) as isize {
+            // Each store of a wave covers a stretch of a row, and splits the sectors at its ends.
+            work.traffic += (problem.elements() / self.chunks_per_row().min(WAVE)) as f32 * costs.inner_split;
+        }
+        work
+    }
+
+    /// Unlike boxes, rows always go in the output's order, however far apart that leaves a side's neighbours.
+    fn add_traffic(&self, work: &mut Work, side: usize) {
+        let (problem, tuning, block) = (self.problem, self.tuning, self.reach());
+        let runs = Runs::of(problem, side, &block);
+        let before = |axis| (0..axis).map(|inner| problem.len(inner)).product::<usize>();
+        let cached_each = BURST.div_ceil(runs.bytes) * problem.width(side);
+        let are_near = runs.grows_along.is_none_or(|axis| before(axis) * cached_each <= tuning.cache_bytes);
+        work.add_runs(problem, tuning, side, &runs, Boxes { steps: &block, are_near, is_mended: false });
+
+        let forgotten = (0..problem.rank()).filter(|&axis| problem.is_read_again(side, axis, tuning));
+        let readings: usize = forgotten.map(|axis| problem.len(axis)).product();
+        work.traffic += ((readings - 1) * problem.distinct_bytes(side)) as f32;
+    }
+
+    fn add_accesses(&self, work: &mut Work, side: usize) {
+        let (costs, chunks) = (&self.tuning.costs, self.chunks() as f32);
+        let (bytes, chunk) = (self.lanes * self.problem.width(side), HT_CHUNK_BYTES as usize);
+        // A chunk in which a roll wraps is read an element at a time, and holds up its wave.
+        let often_wraps = self.problem.axis(side, 0).shift != 0 && self.chunks_per_row() <= WAVE;
+        let access = self.access(side);
+        let (accesses, instructions) = match access {
+            HT_SPLAT => (1, 0.0),
+            HT_VECTOR => (bytes.div_ceil(chunk), 0.0),
+            HT_SHIFTED if !often_wraps => (bytes.div_ceil(chunk), costs.instructions.shifted),
+            _ => (self.lanes, self.lanes as f32 * costs.instructions.scattered),
+        };
+        let price = match (side, access) {
+            (0, HT_EACH) => self.touched(side, SECTOR) * costs.scattered_sector,
+            _ => self.touched(side, LINE) * costs.scattered_line,
+        };
+        work.instructions += chunks * instructions;
+        work.accesses += chunks / WAVE as f32 * accesses as f32 * price;
+        if side == 1 && access == HT_VECTOR {
+            work.traffic += chunks / WAVE as f32 * chunk.saturating_sub(bytes) as f32 * costs.narrow_load;
+        }
+    }
+
+    /// How many values each digit of a thread's number has, from the fastest on.
+    fn digits(&self) -> impl Iterator<Item = (usize, usize)> {
+        let count = |axis| if axis == self.row_axis { self.chunks_per_row() } else { self.problem.len(axis) };
+        (0..self.problem.rank()).map(move |axis| (axis, count(axis)))
+    }
+
+    /// The box that the threads of a block touch at once.
+    fn reach(&self) -> Extents {
+        let mut extents = [1; MAX_RANK];
+        let mut left = self.tuning.direct_threads as usize;
+        for (axis, count) in self.digits() {
+            let is_whole = left >= count;
+            let lanes = if axis == self.row_axis && (is_whole || !self.is_spread) { self.lanes } else { 1 };
+            extents[axis] = self.problem.len(axis).min(left * lanes);
+            left = left.div_ceil(count);
+        }
+        extents
+    }
+
+    /// The lines or sectors of a side that one access by a wave touches.
+    fn touched(&self, side: usize, unit: usize) -> f32 {
+        let step = |axis| if axis == self.row_axis && !self.is_spread { self.lanes } else { 1 };
+        let stride = |axis| self.problem.axis(side, axis).stride.unsigned_abs() * step(axis);
+        units_touched(unit, self.digits().map(|(axis, count)| (stride(axis), count)))
+    }
+}

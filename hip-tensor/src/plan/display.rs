@@ -1,0 +1,39 @@
+//! A plan as text, a line for each piece.
+
+use std::fmt;
+
+use kernels_hip::{HtTileInput, HtTilePlan};
+
+use super::{Method, Plan};
+
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (number, piece) in self.pieces.iter().enumerate() {
+            f.write_str(if number > 0 { "\n" } else { "" })?;
+            write!(f, "{}: {} blocks of {} threads", piece.kernel().name(), piece.blocks, piece.threads)?;
+            match &piece.method {
+                Method::Direct(plan) => write!(f, ", rank {}, rows of {}", plan.rank, plan.row_length)?,
+                Method::Tile(tile) => describe_tiles(f, &tile.plan, &tile.input, piece.shared_bytes)?,
+                Method::Join(join) => describe_tiles(f, &join.plan, &join.input, piece.shared_bytes)?,
+                Method::General(_) => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+fn describe_tiles(
+    f: &mut fmt::Formatter,
+    plan: &HtTilePlan,
+    inputs: &[HtTileInput],
+    bytes: u32,
+) -> fmt::Result {
+    let axes = || plan.axis.iter().rev().filter(|axis| axis.length > 0);
+    let lens: Vec<_> = axes().map(|axis| axis.length).collect();
+    let steps: Vec<_> = axes().map(|axis| axis.step).collect();
+    write!(f, ", boxes of {steps:?} in {lens:?}{}", if plan.halo != 0 { " with a halo" } else { "" })?;
+    for input in inputs.iter().filter(|input| input.spread.value > 0) {
+        write!(f, ", operand {} by elements", input.operand)?;
+    }
+    write!(f, ", {bytes} bytes shared")
+}
