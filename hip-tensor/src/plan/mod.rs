@@ -123,11 +123,16 @@ fn pieces(request: &Request, problems: Vec<Problem>, tuning: &Tuning) -> Option<
     let widening = problems.iter().map(Problem::widening).min().unwrap_or(1);
     problems.iter_mut().for_each(|problem| problem.widen(widening));
 
-    // A meshgrid is one launch, and more than six tile plans may not fit in its arguments.
-    let may_tile = !matches!(request.task, Task::Meshgrid(_)) || problems.len() <= 6;
     let parts: Vec<Problem> = problems.into_iter().flat_map(Problem::within_limits).collect();
     let tuning = if parts.len() > 1 && !parts[0].is_join() { &tuning.for_members() } else { tuning };
-    parts.iter().map(|problem| Piece::cheapest(problem, may_tile, tuning)).collect()
+    // A meshgrid is one launch, whose arguments hold five tile plans among eight. Its last outputs, which have
+    // the shortest rows, gain most from them.
+    let may_tile = |number| !matches!(request.task, Task::Meshgrid(_)) || number + 5 >= parts.len();
+    parts
+        .iter()
+        .enumerate()
+        .map(|(number, problem)| Piece::cheapest(problem, may_tile(number), tuning))
+        .collect()
 }
 
 impl Piece {

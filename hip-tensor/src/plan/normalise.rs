@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use kernels_hip::{Compute, HT_CHUNK_BYTES};
+use kernels_hip::{Compute, HT_CHUNK_BYTES, HT_SHEAF};
 
 use super::problem::{Problem, Side};
 use super::runs::LINE;
@@ -101,6 +101,13 @@ impl Problem {
             // A chunk needs an axis along which the index stays the same.
             problem.sides.iter_mut().for_each(|side| side.dims.insert(0, Dim::new(1, 0)));
         }
+        if let Some(d) = problem.dim_to_unroll() {
+            return problem
+                .restricted(d, 0..problem.sides[0].dims[d].len)
+                .into_iter()
+                .flat_map(Self::within_limits)
+                .collect();
+        }
         let lens = problem.sides[0].dims.iter().map(|dim| dim.len).enumerate();
         let lens = lens.filter(|&(d, len)| len > 1 && !problem.is_shared_out(d));
         let to_halve = if problem.rank() > MAX_RANK {
@@ -121,6 +128,14 @@ impl Problem {
         let cut = len.next_power_of_two() / 2;
         let halves = [0..cut, cut..len].into_iter().flat_map(|half| problem.restricted(d, half));
         halves.flat_map(Self::within_limits).collect()
+    }
+
+    /// A join's input is staged along a dim that is not rolled. If no long one is left: the dim to cut.
+    fn dim_to_unroll(&self) -> Option<usize> {
+        let is_long = |dim: &Dim| dim.len >= HT_SHEAF as usize;
+        let mut inputs = self.sides[1..].iter().filter(|_| self.is_join());
+        let input = inputs.find(|input| input.dims.iter().all(|dim| dim.shift != 0 || !is_long(dim)))?;
+        (0..self.rank()).find(|&d| is_long(&input.dims[d]) && !self.is_shared_out(d))
     }
 
     /// The part in which dim `d` has the indices `range`, cut wherever a roll of that dim wraps.

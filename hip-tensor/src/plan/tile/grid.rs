@@ -17,7 +17,7 @@ impl Tiling<'_> {
         let mut urgent: Axes = (0..problem.rank()).find(|&axis| !self.is_whole(axis)).into_iter().collect();
         urgent.extend(self.inputs.iter().filter(splits_lines).flat_map(|input| self.continuation(input).0));
 
-        let cached_boxes = self.cached_boxes();
+        let cached_boxes = self.cached_boxes(BURST);
         let mut axes: Axes = (0..problem.rank()).collect();
         axes.sort_by_key(|&axis| {
             let is_urgent = urgent.contains(&axis);
@@ -45,19 +45,24 @@ impl Tiling<'_> {
 
     /// Whether, in the order `grid_axes`, neighbours along `axis` find each other's lines in the cache.
     pub(super) fn are_near(&self, grid_axes: &[usize], axis: usize) -> bool {
-        let faster = grid_axes.iter().take_while(|&&other| other != axis);
-        faster.map(|&other| self.cuts(other).boxes).product::<usize>() <= self.cached_boxes()
+        self.boxes_between(grid_axes, axis) <= self.cached_boxes(BURST)
     }
 
     /// Whether other boxes soon read the rest of nearly all the cache lines that an input's runs touch.
     pub(super) fn shares_lines(&self, input: &Staging) -> bool {
         let ((axes, is_long), grid_axes) = (self.continuation(input), self.grid_axes());
-        is_long && axes.iter().all(|&axis| self.are_near(&grid_axes, axis))
+        is_long
+            && axes.iter().all(|&axis| self.boxes_between(&grid_axes, axis) <= self.cached_boxes(2 * LINE))
     }
 
-    fn cached_boxes(&self) -> usize {
+    fn boxes_between(&self, grid_axes: &[usize], axis: usize) -> usize {
+        grid_axes.iter().take_while(|&&other| other != axis).map(|&other| self.cuts(other).boxes).product()
+    }
+
+    /// How many boxes the cache holds, if each run takes up at least `least` bytes.
+    fn cached_boxes(&self, least: usize) -> usize {
         let read: usize =
-            self.inputs.iter().map(|input| input.runs.count * input.runs.bytes.max(BURST)).sum();
+            self.inputs.iter().map(|input| input.runs.count * input.runs.bytes.max(least)).sum();
         self.tuning.cache_bytes / (read + self.steps.iter().product::<usize>() * self.problem.width(0))
     }
 }
