@@ -48,9 +48,10 @@ struct DirectChunk {
         if (MAY_STEP && access == HT_STEPPED) {
             u32 period = first;
             const int before_step = int(plan.period.value - take_digit(period, plan.period));
-            const u64 at = pick(row, input) + i64(period) * plan.period_stride[input];
+            const i64 stride = plan.axis[0].stride[1 + input];
+            const u64 at = pick(row, input) + period * stride;
             const auto early = global<Stored<WIDTH>>(at);
-            const auto late = global<Stored<WIDTH>>(at + (before_step < output.count ? plan.period_stride[input] : 0));
+            const auto late = global<Stored<WIDTH>>(before_step < output.count ? at + stride : at);
             return Result::from([&](int k) { return k < before_step ? early : late; });
         }
         if constexpr (Result::SHIFTS) {
@@ -63,7 +64,8 @@ struct DirectChunk {
                 }
             }
         }
-        return Result::load_each(output.count, [&](u32 k) { return address(input, first + k * plan.spread); });
+        const u32 spread = plan.access[0] == HT_VECTOR ? 1 : plan.axis[0].count.value;
+        return Result::load_each(output.count, [&](u32 k) { return address(input, first + k * spread); });
     }
 };
 
@@ -81,7 +83,7 @@ HT_INLINE auto locate_chunk(const HtOperands& operands, const HtDirectPlan& plan
         chunk.first = take_digit(number, row.count);
         number = number * plan.before_row.value + before_row;
         const int count = int(divide(plan.row_length - chunk.first - 1, row.count) + 1);
-        chunk.output = {operands.address[0] + chunk.first * row.stride[0], row.stride[0] * plan.spread, count, false};
+        chunk.output = {operands.address[0] + chunk.first * row.stride[0], row.stride[0] * row.count.value, count, false};
     }
     HT_EACH_OF(input, INPUTS) chunk.row[input] = operands.address[1 + input];
     HT_NO_UNROLL for (u32 a = 1; a < plan.rank; ++a) {

@@ -129,19 +129,17 @@ typedef struct HtDirectPlan {
     unsigned chunks;
     /// The length of axis 0, the row along which the elements of a chunk lie.
     unsigned row_length;
-    /// The distance along axis 0 between the elements of a chunk: 1, or the chunks in a row.
-    unsigned spread;
     /// Chunks are numbered along the first axes after the row, this many in all, before the row.
     HtDivisor before_row;
     /// Whether the output leaves parts of many sectors unwritten.
     unsigned has_gaps;
     /// Whether there are inputs after the first, and all are `HT_SPLAT`.
     unsigned has_splat_factors;
-    /// An `HtAccess` for each operand.
+    /// An `HtAccess` for each operand. Unless the output's is `HT_VECTOR`, the elements of a chunk lie as far
+    /// apart as there are chunks in a row.
     unsigned access[HT_OPERANDS];
-    /// For the inputs of a blend that are `HT_STEPPED`: the length of a period, and their strides between periods.
+    /// The elements of the row to one stride of an input that is `HT_STEPPED`.
     HtDivisor period;
-    int period_stride[HT_INPUTS];
     /// Of the inputs that can be `HT_SHIFTED`.
     HtSpan span[2];
     HtDirectAxis axis[HT_MAX_RANK];

@@ -140,19 +140,16 @@ pub struct HtDirectPlan {
     pub chunks: ::core::ffi::c_uint,
     #[doc = " The length of axis 0, the row along which the elements of a chunk lie."]
     pub row_length: ::core::ffi::c_uint,
-    #[doc = " The distance along axis 0 between the elements of a chunk: 1, or the chunks in a row."]
-    pub spread: ::core::ffi::c_uint,
     #[doc = " Chunks are numbered along the first axes after the row, this many in all, before the row."]
     pub before_row: HtDivisor,
     #[doc = " Whether the output leaves parts of many sectors unwritten."]
     pub has_gaps: ::core::ffi::c_uint,
     #[doc = " Whether there are inputs after the first, and all are `HT_SPLAT`."]
     pub has_splat_factors: ::core::ffi::c_uint,
-    #[doc = " An `HtAccess` for each operand."]
+    #[doc = " An `HtAccess` for each operand. Unless the output's is `HT_VECTOR`, the elements of a chunk lie as far\n apart as there are chunks in a row."]
     pub access: [::core::ffi::c_uint; 4usize],
-    #[doc = " For the inputs of a blend that are `HT_STEPPED`: the length of a period, and their strides between periods."]
+    #[doc = " The elements of the row to one stride of an input that is `HT_STEPPED`."]
     pub period: HtDivisor,
-    pub period_stride: [::core::ffi::c_int; 3usize],
     #[doc = " Of the inputs that can be `HT_SHIFTED`."]
     pub span: [HtSpan; 2usize],
     pub axis: [HtDirectAxis; 8usize],

@@ -130,12 +130,17 @@ impl Problem {
         halves.flat_map(Self::within_limits).collect()
     }
 
-    /// A join's input is staged along a dim that is not rolled. If no long one is left: the dim to cut.
+    /// A join's input is staged along a dim that is not rolled. If a box would have no long one: the dim to cut.
     fn dim_to_unroll(&self) -> Option<usize> {
-        let is_long = |dim: &Dim| dim.len >= HT_SHEAF as usize;
-        let mut inputs = self.sides[1..].iter().filter(|_| self.is_join());
-        let input = inputs.find(|input| input.dims.iter().all(|dim| dim.shift != 0 || !is_long(dim)))?;
-        (0..self.rank()).find(|&d| is_long(&input.dims[d]) && !self.is_shared_out(d))
+        const BOX_ELEMENTS: usize = 2048;
+        let in_box = |&d: &usize| {
+            self.sides[0].dims[d + 1..].iter().map(|dim| dim.len).product::<usize>() < BOX_ELEMENTS
+        };
+        self.sides[1..].iter().filter(|_| self.is_join()).find_map(|input| {
+            let mut long =
+                (0..self.rank()).filter(in_box).filter(|&d| input.dims[d].len >= HT_SHEAF as usize);
+            long.clone().all(|d| input.dims[d].shift != 0).then(|| long.find(|&d| !self.is_shared_out(d)))?
+        })
     }
 
     /// The part in which dim `d` has the indices `range`, cut wherever a roll of that dim wraps.

@@ -116,7 +116,6 @@ impl<'a> Rows<'a> {
             inputs: problem.inputs().len() as u32,
             chunks: self.chunks() as u32,
             row_length: problem.len(self.row_axis) as u32,
-            spread: if self.is_spread { self.chunks_per_row() as u32 } else { 1 },
             before_row: divisor((0..self.row_axis).map(|axis| problem.len(axis)).product()),
             has_splat_factors: (problem.inputs().len() > 1
                 && problem.inputs().skip(1).all(|side| self.access(side) == HT_SPLAT))

@@ -1,7 +1,7 @@
 //! A blend of short rows with one value for each, such as a bias on 7 x 7 maps, as long rows in which that
 //! value steps.
 
-use kernels_hip::*;
+use kernels_hip::{Compute, HT_STEPPED};
 
 use super::Rows;
 use crate::layout::Dim;
@@ -11,11 +11,14 @@ use crate::plan::{Method, Piece, Tuning, divisor};
 /// `None` unless the long rows would stream.
 pub fn plan(problem: &Problem, tuning: &Tuning) -> Option<Piece> {
     let period = problem.len(0);
-    if problem.rank() < 2 || period < problem.compute.lanes() as usize {
+    if !matches!(problem.compute, Compute::Blend(_))
+        || problem.rank() < 2
+        || period < problem.compute.lanes() as usize
+    {
         return None;
     }
     let mut long = problem.clone();
-    let mut period_stride = [0; HT_INPUTS as usize];
+    let mut stepped = Vec::new();
     for (number, side) in long.sides.iter_mut().enumerate() {
         let (row, rows) = (side.dims.pop()?, side.dims.pop()?);
         let steps = row.stride == 0 && rows.stride.unsigned_abs() == problem.width(number);
@@ -23,16 +26,16 @@ pub fn plan(problem: &Problem, tuning: &Tuning) -> Option<Piece> {
             return None;
         }
         if steps {
-            period_stride[number.checked_sub(1)?] = rows.stride as i32;
+            stepped.push((number, rows.stride));
         }
         side.dims.push(Dim::new(rows.len * period, row.stride));
     }
     let rows = Rows::new(&long, tuning);
     let mut piece = rows.is_ideal().then(|| rows.piece(rows.cost()))?;
     let Method::Direct(plan) = &mut piece.method else { return None };
-    (plan.period, plan.period_stride) = (divisor(period), period_stride);
-    for (access, _) in plan.access[1..].iter_mut().zip(period_stride).filter(|&(_, stride)| stride != 0) {
-        *access = HT_STEPPED;
+    plan.period = divisor(period);
+    for (side, stride) in stepped {
+        (plan.access[side], plan.axis[0].stride[side]) = (HT_STEPPED, stride as i64);
     }
     Some(piece)
 }

@@ -2,6 +2,7 @@
 
 use super::Tiling;
 use super::staging::Staging;
+use crate::MAX_RANK;
 use crate::plan::runs::{Axes, BURST, LINE};
 
 /// A stretch of memory this long shares few of its cache lines with others.
@@ -14,14 +15,20 @@ impl Tiling<'_> {
         let problem = self.problem;
         let repeats = |axis| problem.staged().any(|side| problem.is_read_again(side, axis, self.tuning));
         let splits_lines = |input: &&Staging| input.runs.alignment(problem, input.side, &self.steps) < LINE;
-        let mut urgent: Axes = (0..problem.rank()).find(|&axis| !self.is_whole(axis)).into_iter().collect();
-        urgent.extend(self.inputs.iter().filter(splits_lines).flat_map(|input| self.continuation(input).0));
+        // How many axes have to go before each for it to continue some operand's runs.
+        let mut depth = [MAX_RANK; MAX_RANK];
+        let first_cut: Axes = (0..problem.rank()).find(|&axis| !self.is_whole(axis)).into_iter().collect();
+        for axes in
+            self.inputs.iter().filter(splits_lines).map(|input| self.continuation(input).0).chain([first_cut])
+        {
+            axes.iter().enumerate().for_each(|(before, &axis)| depth[axis] = depth[axis].min(before));
+        }
 
         let cached_boxes = self.cached_boxes(BURST);
         let mut axes: Axes = (0..problem.rank()).collect();
         axes.sort_by_key(|&axis| {
-            let is_urgent = urgent.contains(&axis);
-            (!repeats(axis), !is_urgent, is_urgent && self.cuts(axis).boxes > cached_boxes)
+            let is_urgent = depth[axis] < MAX_RANK;
+            (!repeats(axis), !is_urgent, is_urgent && self.cuts(axis).boxes > cached_boxes, depth[axis])
         });
         axes
     }
