@@ -19,7 +19,13 @@ struct Copy {
 
 #if HT_NVIDIA && __CUDA_ARCH__ >= 800
 #define HT_COPIES_ASYNCHRONOUSLY 1
+#else
+#define HT_COPIES_ASYNCHRONOUSLY 0
 #endif
+
+// Whether a thread goes on without waiting for a copy of this size. No two such copies may have one destination.
+template <int BYTES>
+constexpr bool IS_ASYNCHRONOUS = HT_COPIES_ASYNCHRONOUSLY && BYTES >= 4;
 
 // The threads of one block. A kernel is a series of phases with barriers between them; on the CPU a
 // phase is a plain loop.
@@ -85,7 +91,7 @@ struct Block {
         Copy copy[COUNT];
         HT_EACH_OF(k, COUNT) copy[k] = find(k);
 #if HT_COPIES_ASYNCHRONOUSLY
-        if constexpr (sizeof(T) >= 4) {
+        if constexpr (IS_ASYNCHRONOUS<sizeof(T)>) {
             HT_EACH_OF(k, COUNT) {
                 if (!copy[k].wanted) continue;
                 asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(window(copy[k].place)),

@@ -77,7 +77,7 @@ HT_INLINE double nearest_whole(double x) { return __builtin_rint(x); }
 HT_INLINE float magnitude(float x) { return __builtin_fabsf(x); }
 #endif
 
-// For numbers that are not NaN. nvcc makes one instruction of these, and two of a comparison.
+// `b` is not NaN, and is the result if `a` is. nvcc makes one instruction of these, and two of a comparison.
 template <class Real>
 HT_INLINE Real lesser_number(Real a, Real b) {
 #if HT_NVIDIA

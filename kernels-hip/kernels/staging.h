@@ -108,10 +108,11 @@ HT_INLINE void stage_sheaves(const Block& block, const HtTileInput& input) {
             }
         }
         const i32 last = i32(divide(row.count + column.count - 1, input.spread));
-        // A short sheaf repeats its last element, which saves a branch for each.
         block.stage<Stored<WIDTH>, HT_SHEAF>([&](int k) {
-            const i32 index = k ? least(k, last) : 0;
-            return Copy{true, address + i64(index) * stride, swizzle(place + index * pitch, input.swizzle)};
+            // A short sheaf repeats its last element, which saves a branch for each, where copies may overlap.
+            const i32 index = IS_ASYNCHRONOUS<WIDTH> || k == 0 ? k : least(k, last);
+            return Copy{!IS_ASYNCHRONOUS<WIDTH> || k <= last, address + i64(index) * stride,
+                        swizzle(place + index * pitch, input.swizzle)};
         });
     });
 }

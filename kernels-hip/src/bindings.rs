@@ -313,6 +313,7 @@ pub struct HtOutputRun {
 pub struct HtOperands {
     pub address: [::core::ffi::c_ulonglong; 4usize],
 }
+#[doc = " Past 624 bytes, an H100 reads these far more slowly."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtDirect {

@@ -4,12 +4,13 @@ use kernels_hip::{HT_JOIN_INPUTS, HT_JOIN_SOURCES};
 
 use super::lower::{narrowed, parts};
 use super::problem::{Problem, Relation, Side};
+use super::runs::LINE;
 use super::{Request, Shape, Task};
 
-/// Parts that lie further apart than this share too few sectors to matter.
-const LONGEST_PERIOD: usize = 16 << 10;
+/// In rows longer than this, only narrow parts share enough sectors to matter.
+const SHORT_PERIOD: usize = 16 << 10;
 
-/// `None` unless the operation's parts alternate within short stretches of the output.
+/// `None` unless the operation's parts take short turns in the output.
 pub(super) fn lower(request: &Request, operands: &[Shape]) -> Option<Vec<Problem>> {
     let whole = |slot: usize| Side::new(operands, slot, operands[slot].layout.dims());
     let output = whole(0);
@@ -17,10 +18,11 @@ pub(super) fn lower(request: &Request, operands: &[Shape]) -> Option<Vec<Problem
         let sides = [&[output], parts].concat();
         Problem { relation: Relation::Join, ..Problem::new(request, sides) }
     };
+    let bytes = operands[0].layout.len() * operands[0].element_bytes as usize;
     let alternates = |part: &Side| {
-        let mut dims = output.dims.iter().zip(&part.dims);
-        dims.any(|(whole, own)| {
-            own.len < whole.len && whole.stride.unsigned_abs() * whole.len <= LONGEST_PERIOD
+        output.dims.iter().zip(&part.dims).filter(|(whole, own)| own.len < whole.len).any(|(whole, own)| {
+            let [period, stretch] = [whole.len, own.len].map(|len| len * whole.stride.unsigned_abs());
+            period <= SHORT_PERIOD || stretch < 2 * LINE && period < bytes
         })
     };
     let is_empty = |part: &Side| part.dims.iter().any(|dim| dim.len == 0);

@@ -26,6 +26,9 @@ use crate::{Layout, MAX_RANK, Result};
 /// Addresses are told apart by their alignment up to this.
 pub(crate) const MAX_ALIGNMENT: u32 = HT_SECTOR_BYTES;
 
+/// How many earlier pieces are searched for one that is like the next.
+const RECENT_PIECES: usize = 32;
+
 /// How an operation's operands relate. Their shapes have been checked against it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Task {
@@ -70,6 +73,7 @@ pub(crate) struct Plan {
 }
 
 /// One kernel's share of an operation.
+#[derive(Clone)]
 pub(crate) struct Piece {
     pub compute: Compute,
     pub method: Method,
@@ -83,6 +87,7 @@ pub(crate) struct Piece {
 }
 
 /// A kernel's arguments, but for the addresses and the formula.
+#[derive(Clone)]
 pub(crate) enum Method {
     Direct(Box<HtDirectPlan>),
     Tile(Box<HtTile>),
@@ -128,11 +133,16 @@ fn pieces(request: &Request, problems: Vec<Problem>, tuning: &Tuning) -> Option<
     // A meshgrid is one launch, whose arguments hold five tile plans among eight. Its last outputs, which have
     // the shortest rows, gain most from them.
     let may_tile = |number| !matches!(request.task, Task::Meshgrid(_)) || number + 5 >= parts.len();
-    parts
-        .iter()
-        .enumerate()
-        .map(|(number, problem)| Piece::cheapest(problem, may_tile(number), tuning))
-        .collect()
+    let mut pieces: Vec<Piece> = Vec::new();
+    for (number, problem) in parts.iter().enumerate() {
+        // The many parts of a stack are often alike, and so are their plans.
+        let twin = (0..number).rev().take(RECENT_PIECES).find(|&earlier| parts[earlier].is_like(problem));
+        pieces.push(match twin {
+            Some(twin) => Piece { operands: problem.operands(), ..pieces[twin].clone() },
+            None => Piece::cheapest(problem, may_tile(number), tuning)?,
+        });
+    }
+    Some(pieces)
 }
 
 impl Piece {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use kernels_hip::*;
 
-use super::runs::Extents;
+use super::runs::{Extents, SECTOR};
 use super::{Request, Shape, Tuning};
 use crate::layout::Dim;
 
@@ -168,6 +168,15 @@ impl Problem {
     /// Of all sides.
     pub fn bytes(&self) -> usize {
         (0..self.sides.len()).map(|side| self.distinct_bytes(side)).sum()
+    }
+
+    /// Whether a problem of the same operation differs only in where its operands lie.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let is_like = |(a, b): (&Side, &Side)| {
+            let is_aligned_alike = a.alignment == b.alignment && (a.offset - b.offset) % SECTOR as isize == 0;
+            is_aligned_alike && a.dims == b.dims && a.begins == b.begins
+        };
+        self.sides.len() == other.sides.len() && self.sides.iter().zip(&other.sides).all(is_like)
     }
 
     pub fn operands(&self) -> Vec<(usize, isize)> {

@@ -1,11 +1,12 @@
 //! How one box of index space lies in an operand's memory.
 
-use kernels_hip::HT_SECTOR_BYTES;
+use kernels_hip::{HT_CHUNK_BYTES, HT_SECTOR_BYTES};
 use smallvec::SmallVec;
 
 use super::problem::Problem;
 use crate::MAX_RANK;
 
+pub(super) const CHUNK: usize = HT_CHUNK_BYTES as usize;
 pub(super) const SECTOR: usize = HT_SECTOR_BYTES as usize;
 /// The least that is fetched from device memory into the cache.
 pub(super) const BURST: usize = 64;

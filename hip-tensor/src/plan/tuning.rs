@@ -273,3 +273,18 @@ impl Tuning {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_tuning_is_within_what_the_kernels_can_do() {
+        for Tuning { name, direct_threads, tile_threads, shared_bytes, .. } in Tuning::ALL {
+            for threads in tile_threads.iter().chain([direct_threads]) {
+                assert!(threads.is_power_of_two() && *threads <= kernels_hip::HT_MAX_THREADS, "{name}");
+            }
+            assert!(*shared_bytes <= 1 << u16::BITS, "{name}: places in a tile have 16 bits");
+        }
+    }
+}

@@ -10,7 +10,7 @@ use bytemuck::Zeroable;
 use kernels_hip::*;
 
 use super::problem::Problem;
-use super::runs::{LINE, SECTOR};
+use super::runs::{CHUNK, LINE, SECTOR};
 use super::{Method, Piece, Shape, Tuning, divisor};
 
 /// A problem as the direct kernel sees it: rows cut into chunks, one chunk a thread.
@@ -56,8 +56,7 @@ impl<'a> Rows<'a> {
             return HT_SPLAT;
         }
         let outer_strides = (1..problem.rank()).map(|axis| problem.axis(side, axis).stride);
-        let is_aligned = problem.sides[side].alignment_with(outer_strides)
-            >= (self.lanes * width).min(HT_CHUNK_BYTES as usize);
+        let is_aligned = problem.sides[side].alignment_with(outer_strides) >= (self.lanes * width).min(CHUNK);
         let wraps_between_chunks = row.shift == 0 || (row.shift | row.len) % self.lanes == 0;
         let is_packed =
             row.len >= self.lanes && (row.stride == width as isize || self.lanes == 1 && side > 0);

@@ -5,7 +5,7 @@ use kernels_hip::*;
 use super::Rows;
 use crate::MAX_RANK;
 use crate::plan::cost::{Boxes, Work};
-use crate::plan::runs::{BURST, Extents, LINE, Runs, SECTOR, WAVE, units_touched};
+use crate::plan::runs::{BURST, CHUNK, Extents, LINE, Runs, SECTOR, WAVE, units_touched};
 
 impl Rows<'_> {
     pub fn cost(&self) -> f32 {
@@ -51,14 +51,14 @@ impl Rows<'_> {
 
     fn add_accesses(&self, work: &mut Work, side: usize) {
         let (costs, chunks) = (&self.tuning.costs, self.chunks() as f32);
-        let (bytes, chunk) = (self.lanes * self.problem.width(side), HT_CHUNK_BYTES as usize);
+        let bytes = self.lanes * self.problem.width(side);
         // A chunk in which a roll wraps is read an element at a time, and holds up its wave.
         let often_wraps = self.problem.axis(side, 0).shift != 0 && self.chunks_per_row() <= WAVE;
         let access = self.access(side);
         let (accesses, instructions) = match access {
             HT_SPLAT => (1, 0.0),
-            HT_VECTOR => (bytes.div_ceil(chunk), 0.0),
-            HT_SHIFTED if !often_wraps => (bytes.div_ceil(chunk), costs.instructions.shifted),
+            HT_VECTOR => (bytes.div_ceil(CHUNK), 0.0),
+            HT_SHIFTED if !often_wraps => (bytes.div_ceil(CHUNK), costs.instructions.shifted),
             _ => (self.lanes, self.lanes as f32 * costs.instructions.scattered),
         };
         let price = match (side, access) {
@@ -68,7 +68,7 @@ impl Rows<'_> {
         work.instructions += chunks * instructions;
         work.accesses += chunks / WAVE as f32 * accesses as f32 * price;
         if side == 1 && access == HT_VECTOR {
-            work.traffic += chunks / WAVE as f32 * chunk.saturating_sub(bytes) as f32 * costs.narrow_load;
+            work.traffic += chunks / WAVE as f32 * CHUNK.saturating_sub(bytes) as f32 * costs.narrow_load;
         }
     }
 

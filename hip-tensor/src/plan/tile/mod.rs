@@ -73,8 +73,9 @@ impl<'a> Tiling<'a> {
             by_elements,
             inputs: Vec::new(),
         };
-        // An index must be the same throughout a run, as one that is out of range leaves the run out.
-        if problem.elements() > MAX_ELEMENTS || problem.is_indexed() && problem.indexed_axis() <= Some(top) {
+        // An index that is out of range leaves out whole runs, so the indices need an axis after the top one.
+        let lacks_rows = problem.is_indexed() && problem.indexed_axis().is_none_or(|axis| axis <= top);
+        if lacks_rows || problem.elements() > MAX_ELEMENTS {
             return None;
         }
         if has_halo {

@@ -7,10 +7,9 @@ use smallvec::SmallVec;
 use super::Tiling;
 use super::staging::{Fetch, Staging};
 use crate::MAX_RANK;
-use crate::plan::runs::{Axes, LINE, Runs};
+use crate::plan::runs::{Axes, CHUNK, LINE, Runs};
 use crate::plan::{Method, Piece, divisor};
 
-const CHUNK: usize = HT_CHUNK_BYTES as usize;
 /// The swizzle moves bytes within blocks of this size.
 const SWIZZLE_BYTES: usize = (HT_SWIZZLE_MASK + HT_CHUNK_BYTES) as usize;
 

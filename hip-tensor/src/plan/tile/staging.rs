@@ -5,9 +5,7 @@ use kernels_hip::*;
 use super::Tiling;
 use super::sheaves::Sheaves;
 use crate::MAX_RANK;
-use crate::plan::runs::{Axes, Runs};
-
-const CHUNK: usize = HT_CHUNK_BYTES as usize;
+use crate::plan::runs::{Axes, CHUNK, Runs};
 
 pub(super) struct Staging {
     pub side: usize,
@@ -67,7 +65,7 @@ impl Staging {
         )
     }
 
-    /// The tile has the output's runs, so nothing is left to gather. A join's inputs all get the same one.
+    /// The tile has the output's runs, so they need gathering only if it has gaps. A join's inputs all get the same one.
     pub fn by_sheaves(tiling: &Tiling, side: usize, sources: usize) -> Option<Self> {
         let (problem, width) = (tiling.problem, tiling.problem.width(side));
         let varies = |axis: usize| problem.is_join() || problem.axis(side, axis).stride != 0;

@@ -102,6 +102,26 @@ impl Trial {
         trial
     }
 
+    /// The wrapping sum of two inputs and the output.
+    fn sum(rng: &mut Rng, lens: &[usize], width: usize) -> Self {
+        let width = width.min(8);
+        let mut trial = Self::new(rng, lens, width, Relation::Elementwise);
+        (trial.problem.compute, trial.problem.reads_output) = (Compute::Blend(width as u8), true);
+        let flags = HT_ADDS_OUTPUT | HT_READS_OUTPUT;
+        trial.formula = HtFormula { constant: [1; 3], operation: HT_ADD, flags, from: 0, to: HT_UNSIGNED };
+        let value =
+            |bytes: &[u8]| bytes[..width].iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte));
+        for slot in 1..=2 {
+            let input = random_side(rng, slot, lens, width);
+            trial.add_input(rng, input);
+            for (to, at) in iter::zip(offsets(&trial.problem.sides[0]), offsets(&trial.problem.sides[slot])) {
+                let sum = value(&trial.wanted[to..]).wrapping_add(value(&trial.buffers[slot][at..]));
+                trial.wanted[to..to + width].copy_from_slice(&sum.to_le_bytes()[..width]);
+            }
+        }
+        trial
+    }
+
     /// A pad, or a cat in which some neighbours have one layout.
     fn join(rng: &mut Rng, lens: &[usize], width: usize) -> Self {
         let mut trial = Self::new(rng, lens, width, Relation::Join);
@@ -217,7 +237,7 @@ fn check_tilings<const N: usize>(
             let len = problem.len(axis);
             *step = [len, rng.usize(1..=len), 1 << rng.u32(..=len.ilog2())][rng.usize(..3)];
         }
-        let by_elements = if problem.is_join() || rng.bool() { u64::MAX } else { 0 };
+        let by_elements = if problem.is_join() { u64::MAX } else { rng.u64(..) };
         let tuning = Tuning::ALL[seed as usize % Tuning::ALL.len()];
         for tiling in search::tilings(&problem, tuning, steps, by_elements) {
             iter::zip(&mut counts, features(&tiling)).for_each(|(count, has)| *count += usize::from(has));
@@ -244,6 +264,15 @@ fn any_tiling_copies_each_element_and_no_more() {
         counts.iter().all(|&count| count > 20),
         "halos, seams, tables, swaps and packed sheaves: {counts:?}"
     );
+}
+
+#[test]
+fn any_tiling_blends_inputs_that_are_staged_differently() {
+    let counts = check_tilings(Trial::sum, |tiling| {
+        let is_mixed = tiling.is_by_elements(1) != tiling.is_by_elements(2);
+        [tiling.halo > 0, is_mixed, tiling.inputs[1].access == HT_SPLAT]
+    });
+    assert!(counts.iter().all(|&count| count > 200), "halos, mixed stagings and splats: {counts:?}");
 }
 
 #[test]
