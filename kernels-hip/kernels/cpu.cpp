@@ -33,6 +33,8 @@ const CpuKernel KERNELS[] = {HT_ALL_KERNELS};
 
 // A chunk of one value, for the host's own conversions.
 struct OneValue {
+    static constexpr bool IS_TILED = false;
+
     u64 bits;
 
     u32 inputs() const { return 1; }

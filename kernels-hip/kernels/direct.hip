@@ -8,6 +8,8 @@ namespace ht {
 
 template <bool MAY_STEP>
 struct DirectChunk {
+    static constexpr bool IS_TILED = false;
+
     const HtOperands& operands;
     const HtDirectPlan& plan;
     OutputChunk output;

@@ -189,13 +189,23 @@ private:
             if (inputs > 2) HT_EACH_OF(k, COUNT) y.at[k] += bias;
             return y;
         }
-        HT_NO_UNROLL for (u32 input = 1; input < inputs; ++input) {
-            const auto term = chunk.template read<4, COUNT>(input);
+        const auto apply_factor = [&](u32 input, const Lanes<4, COUNT>& factor) {
             if (input == 1) {
-                HT_EACH_OF(k, COUNT) y.at[k] *= as_float(term.get(k));
+                HT_EACH_OF(k, COUNT) y.at[k] *= as_float(factor.get(k));
             } else {
-                HT_EACH_OF(k, COUNT) y.at[k] += as_float(term.get(k));
+                HT_EACH_OF(k, COUNT) y.at[k] += as_float(factor.get(k));
             }
+        };
+        // Scales by column are the next most common. For narrow types the general loop would be the limit.
+        if constexpr (Chunk::IS_TILED && FROM < 8 && TO < 8) {
+            if (chunk.template has_aligned_factors<COUNT>()) {
+                apply_factor(1, chunk.template read_packed<4, COUNT>(1, true));
+                if (inputs > 2) apply_factor(2, chunk.template read_packed<4, COUNT>(2, true));
+                return y;
+            }
+        }
+        HT_NO_UNROLL for (u32 input = 1; input < inputs; ++input) {
+            apply_factor(input, chunk.template read<4, COUNT>(input));
         }
         return y;
     }

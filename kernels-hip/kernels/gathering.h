@@ -85,6 +85,8 @@ HT_INLINE void list_gathers(const Block& block, const HtTilePlan& plan, const Ht
 }
 
 struct TileChunk {
+    static constexpr bool IS_TILED = true;
+
     const Block& block;
     const HtTilePlan& plan;
     const HtTileInput* staged;
@@ -97,10 +99,22 @@ struct TileChunk {
 
     HT_INLINE u32 inputs() const { return plan.inputs; }
 
-    HT_INLINE bool has_splat_factors() const { return plan.has_splat_factors; }
+    HT_INLINE bool has_splat_factors() const { return plan.factor_access == HT_SPLAT; }
 
     HT_INLINE u32 start_of_run(const HtTileInput& input) const {
         return block.shared<u16>(input.start_table + run * sizeof(u16));
+    }
+
+    template <int COUNT>
+    HT_INLINE bool has_aligned_factors() const {
+        if (plan.factor_access != HT_VECTOR) return false;
+        const u32 starts = packed_start<4>(staged[1]) | (inputs() > 2 ? packed_start<4>(staged[2]) : 0);
+        return starts % Lanes<4, COUNT>::ACCESS == 0;
+    }
+
+    template <int WIDTH>
+    HT_INLINE u32 packed_start(const HtTileInput& input) const {
+        return start_of_run(input) + first * WIDTH;
     }
 
     template <int WIDTH>
@@ -112,20 +126,21 @@ struct TileChunk {
     HT_INLINE Lanes<WIDTH, COUNT> read(int input) const {
         if (staged[input].access == HT_EACH) return gather<WIDTH, COUNT>(staged[input]);
         if (staged[input].access == HT_SPLAT) return Lanes<WIDTH, COUNT>::splat(read_splat<WIDTH>(input));
-        return read_packed<WIDTH, COUNT>(staged[input]);
+        return read_packed<WIDTH, COUNT>(input, false);
     }
 
     template <int WIDTH, int COUNT>
-    HT_INLINE Lanes<WIDTH, COUNT> read_packed(const HtTileInput& input) const {
+    HT_INLINE Lanes<WIDTH, COUNT> read_packed(int number, bool is_known_aligned) const {
         using Result = Lanes<WIDTH, COUNT>;
-        const u32 start = start_of_run(input) + first * WIDTH;
+        const HtTileInput& input = staged[number];
+        const u32 start = packed_start<WIDTH>(input);
         if constexpr (Result::BYTES < 4) {
             return Result::from([&](int k) { return block.shared<Stored<WIDTH>>(swizzle(start + k, input.swizzle)); });
         } else {
             const auto fetch = [&](u32 place) {
                 return block.shared<Stored<Result::ACCESS>>(swizzle(place, input.swizzle));
             };
-            const bool is_aligned = WIDTH == Result::ACCESS || start % Result::ACCESS == 0;
+            const bool is_aligned = is_known_aligned || WIDTH == Result::ACCESS || start % Result::ACCESS == 0;
             return is_aligned ? Result::load(start, fetch) : Result::load_shifted(start, fetch);
         }
     }

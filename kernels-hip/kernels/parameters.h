@@ -182,8 +182,8 @@ typedef struct HtTilePlan {
     unsigned top_axis;
     /// The bytes in an element of the output, as a power of two.
     unsigned element_shift;
-    /// As in `HtDirectPlan`.
-    unsigned has_splat_factors;
+    /// The `HtAccess` of the inputs after the first, if there are any and all have one; otherwise `HT_EACH`.
+    unsigned factor_access;
     /// The elements in the inner axes.
     HtDivisor inner;
     /// Whether a box also stages the indices of the top axis just before its own, and so can write

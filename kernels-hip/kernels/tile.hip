@@ -21,6 +21,7 @@ HT_INLINE void for_chunks(const Tile& tile, Visit visit) {
             chunk.first = column;
             const int count = int(divide(run.end - column - 1, plan.chunks_per_run) + 1);
             chunk.output = {run.address + chunk.first * stride, stride_in_chunk, least(count, COUNT), false};
+            chunk.output.prefetch_each(COUNT);
         } else {
             const i32 aligned = run.first + column * COUNT;
             chunk.first = greatest(aligned, 0);
@@ -35,7 +36,6 @@ HT_INLINE void for_chunks(const Tile& tile, Visit visit) {
 template <class Formula, class Tile>
 HT_INLINE void write_output(const Tile& tile) {
     for_chunks<Formula>(tile, [&](const TileChunk& chunk) {
-        if (tile.plan.spread) chunk.output.prefetch_each(LANES<Formula>);
         auto result = Formula::template apply<LANES<Formula>>(tile.formula, chunk);
         if constexpr (Formula::OUT <= HT_NARROW_WIDTH) {
             u64 address = chunk.output.address;
@@ -82,7 +82,7 @@ HT_INLINE void run_tile(const Tile<IS_MOVE, IS_JOIN>& tile) {
     list_output_runs<TILES>(tile, tiles);
     for_inputs<TILES>(tiles, [&](u32 input) { list_gathers(block.turned(input), tile.plan, tile.inputs[input]); });
     if constexpr (Formula<WIDEST>::IS_BLEND && CAN_PREFETCH) {
-        if (tile.formula.flags & HT_READS_OUTPUT) {
+        if ((tile.formula.flags & HT_READS_OUTPUT) && !tile.plan.spread) {
             block.barrier();
             for_chunks<Formula<WIDEST>>(tile, [](const TileChunk& chunk) { prefetch(chunk.output.address); });
         }

@@ -191,8 +191,8 @@ pub struct HtTilePlan {
     pub top_axis: ::core::ffi::c_uint,
     #[doc = " The bytes in an element of the output, as a power of two."]
     pub element_shift: ::core::ffi::c_uint,
-    #[doc = " As in `HtDirectPlan`."]
-    pub has_splat_factors: ::core::ffi::c_uint,
+    #[doc = " The `HtAccess` of the inputs after the first, if there are any and all have one; otherwise `HT_EACH`."]
+    pub factor_access: ::core::ffi::c_uint,
     #[doc = " The elements in the inner axes."]
     pub inner: HtDivisor,
     #[doc = " Whether a box also stages the indices of the top axis just before its own, and so can write\n from one sector boundary to the next."]

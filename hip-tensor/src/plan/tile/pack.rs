@@ -106,9 +106,7 @@ impl Tiling<'_> {
             row_axes: axis_list(&self.row_axes()),
             top_axis: self.top as u32,
             element_shift: problem.width(0).ilog2(),
-            has_splat_factors: (self.tiles().len() > 1
-                && self.tiles()[1..].iter().all(|input| input.access == HT_SPLAT))
-            .into(),
+            factor_access: self.factor_access(),
             inner: divisor(self.inner()),
             halo: (self.halo > 0).into(),
             plain_phases: self.plain_phases() as u32,
@@ -141,6 +139,14 @@ impl Tiling<'_> {
             };
         }
         plan
+    }
+
+    fn factor_access(&self) -> HtAccess {
+        match self.tiles() {
+            [_, scale] => scale.access,
+            [_, scale, bias] if scale.access == bias.access => scale.access,
+            _ => HT_EACH,
+        }
     }
 
     fn run_ends(&self) -> HtPrefetch {
