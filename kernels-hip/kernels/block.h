@@ -180,6 +180,13 @@ HT_INLINE void prefetch_sector(u64 address) {
 #endif
 }
 
+template <class Arguments>
+HT_INLINE u32 threads_of(const Arguments& arguments) {
+    return u32(arguments.threads);
+}
+HT_INLINE u32 threads_of(const HtMany& many) { return many.rounds.threads; }
+HT_INLINE u32 threads_of(const HtFew& few) { return few.rounds.threads; }
+
 #if HT_AMD
 template <class Arguments>
 HT_INLINE const Arguments& arguments() {
@@ -205,14 +212,14 @@ HT_INLINE Block enter_block(u32 threads) {
     extern "C" __attribute__((global, amdgpu_flat_work_group_size(1, HT_MAX_THREADS))) void name( \
         Arguments) {                                                                              \
         const Arguments& arguments = ht::arguments<Arguments>();                                  \
-        __VA_ARGS__(ht::enter_block(arguments.threads), arguments);                               \
+        __VA_ARGS__(ht::enter_block(ht::threads_of(arguments)), arguments);                               \
     }
 #elif HT_NVIDIA
 #define HT_HOLDS_2048_THREADS (__CUDA_ARCH__ % 100 == 0 && __CUDA_ARCH__ <= 1000)
 #define HT_KERNEL(name, BLOCKS, Arguments, ...)                                                            \
     extern "C" __global__ __launch_bounds__(HT_MAX_THREADS, HT_HOLDS_2048_THREADS ? BLOCKS : 0) void name( \
         const __grid_constant__ Arguments arguments) {                                                     \
-        __VA_ARGS__(ht::enter_block(arguments.threads), arguments);                                        \
+        __VA_ARGS__(ht::enter_block(ht::threads_of(arguments)), arguments);                                        \
     }
 #endif
 

@@ -21,9 +21,8 @@ struct Cursor {
     bool exists;
 };
 
-// What the phases of the tile kernel share. Only moves follow indices, and only the inputs of a join may cover
-// less than the output.
-template <bool IS_MOVE, bool IS_JOIN>
+// What the phases of the tile kernel share. Only the inputs of a join may cover less than the output.
+template <bool MAY_INDEX, bool IS_JOIN>
 struct Tile {
     const Block& block;
     const u64* operands;
@@ -38,7 +37,7 @@ struct Tile {
     // Only a join has neighbouring sources of one layout.
     HT_INLINE u64 operand(u32 first, u32 source) const { return operands[IS_JOIN ? first + source : first]; }
 
-    HT_INLINE bool has_indices() const { return IS_MOVE && !IS_JOIN && formula.operation >= HT_SELECT; }
+    HT_INLINE bool has_indices() const { return MAY_INDEX && formula.operation >= HT_SELECT; }
 
     // For the box's index `index` of the indexed axis.
     HT_INLINE Jump jump(u32 index) const {

@@ -31,6 +31,7 @@
 #define HT_ALL_KERNELS                                                  \
     HT_MOVE(1) HT_MOVE(2) HT_MOVE(4) HT_MOVE(8) HT_MOVE(16)             \
     HT_ARITHMETIC(1) HT_ARITHMETIC(2) HT_ARITHMETIC(4) HT_ARITHMETIC(8) \
+    HT_KERNEL(few, 0, HtFew, ht::few_kernel)                            \
     HT_KERNEL(join, 6, HtJoin, ht::join_kernel)                         \
     HT_KERNEL(general, 0, HtGeneral, ht::general_kernel)
 

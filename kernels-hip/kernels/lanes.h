@@ -191,6 +191,22 @@ struct OutputChunk {
             next += stride;
         }
     }
+
+    // The same for a chunk that is not a vector, in a fifth of the code.
+    template <int WIDTH, int COUNT>
+    HT_INLINE void store_in_turn(Lanes<WIDTH, COUNT> lanes) const {
+        HT_NO_UNROLL for (int k = 0; k < count; ++k, lanes.template drop_bytes<WIDTH>()) {
+            global<Stored<WIDTH>>(address + k * stride) = Stored<WIDTH>(lanes.get(0));
+        }
+    }
+
+    // For a packed chunk that is short, but lies within an aligned one.
+    template <int WIDTH, int COUNT>
+    HT_INLINE void store_packed_part(Lanes<WIDTH, COUNT> lanes) const {
+        u64 next = address;
+        u32 bytes = count * WIDTH;
+        lanes.store_part(next, bytes);
+    }
 };
 
 // The elements in a chunk: one store's worth, unless that would make the reads too long.

@@ -26,6 +26,8 @@
 #define HT_SWIZZLE_MASK 0x70
 /// What is left of 4 KB of arguments after the header of `HtMany`.
 #define HT_MANY_WORDS 508
+/// The same for `HtFew`: room for three or four small moves.
+#define HT_FEW_WORDS 140
 /// The most sources that one join takes, and the most layouts among them.
 #define HT_JOIN_SOURCES 32
 #define HT_JOIN_INPUTS 7
@@ -339,7 +341,7 @@ typedef struct HtMember {
 
 /// Several operations in one launch. The grid is `1 << round_shift` rounds, each with an even share
 /// of every member's blocks, so that members that write neighbouring bytes do so at the same time.
-typedef struct HtMany {
+typedef struct HtRounds {
     unsigned members;
     unsigned round_shift;
     /// The blocks in a round.
@@ -349,9 +351,19 @@ typedef struct HtMany {
     unsigned turns;
     /// The bytes in an element of each member's first input.
     unsigned element_bytes;
+} HtRounds;
+
+typedef struct HtMany {
+    HtRounds rounds;
     /// The `HtMember`s, then their recipes.
     unsigned long long words[HT_MANY_WORDS];
 } HtMany;
+
+/// A shorter `HtMany`, which is quicker to launch. Its members are direct moves.
+typedef struct HtFew {
+    HtRounds rounds;
+    unsigned long long words[HT_FEW_WORDS];
+} HtFew;
 
 typedef struct HtGeneral {
     HtDescriptor output;

@@ -36,13 +36,11 @@ HT_INLINE void for_chunks(const Tile& tile, Visit visit) {
 template <class Formula, class Tile>
 HT_INLINE void write_output(const Tile& tile) {
     for_chunks<Formula>(tile, [&](const TileChunk& chunk) {
-        auto result = Formula::template apply<LANES<Formula>>(tile.formula, chunk);
+        const auto result = Formula::template apply<LANES<Formula>>(tile.formula, chunk);
+        if (Formula::OUT > HT_NARROW_WIDTH || chunk.output.is_vector) return chunk.output.store(result);
         if constexpr (Formula::OUT <= HT_NARROW_WIDTH) {
-            u64 address = chunk.output.address;
-            u32 bytes = chunk.output.count * Formula::OUT;
-            if (!chunk.output.is_vector && !tile.plan.spread) return result.store_part(address, bytes);
+            tile.plan.spread ? chunk.output.store_in_turn(result) : chunk.output.store_packed_part(result);
         }
-        chunk.output.store(result);
     });
 }
 
@@ -57,10 +55,11 @@ HT_INLINE void for_inputs(u32 inputs, Visit visit) {
 }
 
 // Runs `Formula<width>`, for the width of the first input.
-template <template <int> class Formula, int NARROWEST, int WIDEST, bool IS_MOVE, bool IS_JOIN>
-HT_INLINE void run_tile(const Tile<IS_MOVE, IS_JOIN>& tile) {
+template <template <int> class Formula, int NARROWEST, int WIDEST, bool MAY_INDEX, bool IS_JOIN>
+HT_INLINE void run_tile(const Tile<MAY_INDEX, IS_JOIN>& tile) {
     // A move's indices are not staged, and a join's inputs share one tile.
-    constexpr int TILES = IS_MOVE ? 1 : Formula<WIDEST>::INPUTS, STAGED = IS_JOIN ? HT_JOIN_INPUTS : TILES;
+    constexpr int TILES = Formula<WIDEST>::IS_MOVE ? 1 : Formula<WIDEST>::INPUTS;
+    constexpr int STAGED = IS_JOIN ? HT_JOIN_INPUTS : TILES;
     const Block& block = tile.block;
     const u32 inputs = tile.plan.inputs, tiles = least<u32>(inputs, TILES);
     const auto is_by_chunks = [&](u32 input) { return !IS_JOIN && !tile.inputs[input].spread.value; };
@@ -104,7 +103,7 @@ HT_INLINE void tile_kernel(const Block& block, const HtTile& arguments) {
 HT_INLINE void join_kernel(const Block& block, const HtJoin& join) {
     const u32x4 fill = Move<HT_CHUNK_BYTES>::fill<1>(join.formula).get(0);
     block.for_each(join.fill_chunks, [&](u32 chunk) { block.set_record(join.input[0].origin, chunk, fill); });
-    run_tile<Move, 1, HT_CHUNK_BYTES>(Tile<true, true>{block, join.operands, join.formula, join.plan, join.input});
+    run_tile<Move, 1, HT_CHUNK_BYTES>(Tile<false, true>{block, join.operands, join.formula, join.plan, join.input});
 }
 
 }  // namespace ht

@@ -11,6 +11,7 @@ pub const HT_SHEAF: u32 = 8;
 pub const HT_NARROW_WIDTH: u32 = 2;
 pub const HT_SWIZZLE_MASK: u32 = 112;
 pub const HT_MANY_WORDS: u32 = 508;
+pub const HT_FEW_WORDS: u32 = 140;
 pub const HT_JOIN_SOURCES: u32 = 32;
 pub const HT_JOIN_INPUTS: u32 = 7;
 #[doc = " Any view of a buffer. Lengths, strides and shifts count elements."]
@@ -357,7 +358,7 @@ pub struct HtMember {
 #[doc = " Several operations in one launch. The grid is `1 << round_shift` rounds, each with an even share\n of every member's blocks, so that members that write neighbouring bytes do so at the same time."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
-pub struct HtMany {
+pub struct HtRounds {
     pub members: ::core::ffi::c_uint,
     pub round_shift: ::core::ffi::c_uint,
     #[doc = " The blocks in a round."]
@@ -367,8 +368,20 @@ pub struct HtMany {
     pub turns: ::core::ffi::c_uint,
     #[doc = " The bytes in an element of each member's first input."]
     pub element_bytes: ::core::ffi::c_uint,
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
+pub struct HtMany {
+    pub rounds: HtRounds,
     #[doc = " The `HtMember`s, then their recipes."]
     pub words: [::core::ffi::c_ulonglong; 508usize],
+}
+#[doc = " A shorter `HtMany`, which is quicker to launch. Its members are direct moves."]
+#[repr(C)]
+#[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
+pub struct HtFew {
+    pub rounds: HtRounds,
+    pub words: [::core::ffi::c_ulonglong; 140usize],
 }
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]

@@ -1,6 +1,6 @@
 //! The kernels that every code object holds.
 
-use crate::{HT_CHUNK_BYTES, HT_READ_BYTES, HtDirect, HtGeneral, HtJoin, HtMany, HtTile};
+use crate::{HT_CHUNK_BYTES, HT_READ_BYTES, HtDirect, HtFew, HtGeneral, HtJoin, HtMany, HtTile};
 
 /// What a kernel computes. Kernels are compiled for each element width in bytes, and branch on the type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -73,6 +73,8 @@ pub enum Kernel {
     Tile(Compute),
     /// Takes [`HtMany`].
     Many(Compute),
+    /// Takes [`HtFew`].
+    Few,
     /// Takes [`HtJoin`].
     Join,
     /// Takes [`HtGeneral`].
@@ -83,7 +85,11 @@ impl Kernel {
     /// Every kernel, in the order of [`Kernel::number`].
     pub fn all() -> impl Iterator<Item = Self> {
         let families = [Self::Direct, Self::Tile, Self::Many];
-        families.into_iter().flat_map(|family| Compute::all().map(family)).chain([Self::Join, Self::General])
+        families.into_iter().flat_map(|family| Compute::all().map(family)).chain([
+            Self::Few,
+            Self::Join,
+            Self::General,
+        ])
     }
 
     /// Its place in [`Kernel::all`].
@@ -93,8 +99,9 @@ impl Kernel {
             Self::Direct(compute) => compute.number(),
             Self::Tile(compute) => Compute::COUNT + compute.number(),
             Self::Many(compute) => 2 * Compute::COUNT + compute.number(),
-            Self::Join => 3 * Compute::COUNT,
-            Self::General => 3 * Compute::COUNT + 1,
+            Self::Few => 3 * Compute::COUNT,
+            Self::Join => 3 * Compute::COUNT + 1,
+            Self::General => 3 * Compute::COUNT + 2,
         }
     }
 
@@ -104,6 +111,7 @@ impl Kernel {
             Self::Direct(compute) => format!("direct_{}", compute.name()),
             Self::Tile(compute) => format!("tile_{}", compute.shared_name()),
             Self::Many(compute) => format!("many_{}", compute.shared_name()),
+            Self::Few => "few".into(),
             Self::Join => "join".into(),
             Self::General => "general".into(),
         }
@@ -124,6 +132,7 @@ impl Kernel {
             Self::Direct(_) => size_of::<HtDirect>(),
             Self::Tile(_) => size_of::<HtTile>(),
             Self::Many(_) => size_of::<HtMany>(),
+            Self::Few => size_of::<HtFew>(),
             Self::Join => size_of::<HtJoin>(),
             Self::General => size_of::<HtGeneral>(),
         }

@@ -1,6 +1,6 @@
 //! Packs several pieces into one launch: each distinct recipe once, and then the addresses of each member.
 
-use bytemuck::{Pod, Zeroable, bytes_of, cast_slice_mut};
+use bytemuck::{Pod, Zeroable, bytes_of, cast_slice_mut, from_bytes};
 use hip_sys::hipStream_t;
 use kernels_hip::*;
 use smallvec::SmallVec;
@@ -16,6 +16,8 @@ const FORMULA_WORDS: usize = size_of::<HtFormula>() / WORD;
 const MAX_BLOCKS: u32 = 1 << 23;
 /// A round has at least this many blocks for each member, of which at most one is idle.
 const BLOCKS_PER_SHARE: u32 = 32;
+/// A member with more blocks takes longer than its launch.
+const FEW_BLOCKS: u32 = 512;
 /// The most blocks of the direct kernel that one block does.
 const MOST_TURNS: usize = 4;
 /// Blocks take turns only as far as leaves enough of them to fill the device this often.
@@ -30,21 +32,32 @@ pub(super) unsafe fn launch(members: &mut [Member], device: Device, stream: hipS
     }
     for mut waiting in members.chunk_by(|a, b| group(a) == group(b)) {
         while let [first, ..] = waiting {
-            let mut packer = Packer::new();
+            let mut packer =
+                Packer::new(if are_few(waiting) { HT_FEW_WORDS } else { HT_MANY_WORDS } as usize);
             let count = waiting.iter().take_while(|member| packer.add(member)).count();
             // SAFETY: passed on to the caller; the packer only rearranges the members' arguments.
             unsafe {
-                if count > 1 {
-                    let grid = packer.finish(first.piece.compute, device.tuning());
-                    device.kernels().launch(Kernel::Many(first.piece.compute), grid, &packer.many, stream)?;
-                } else {
-                    first.launch(device, stream)?;
+                match count {
+                    0 | 1 => first.launch(device, stream)?,
+                    _ => packer.launch(first.piece.compute, device, stream)?,
                 }
             }
             waiting = &waiting[count.max(1)..];
         }
     }
     Ok(())
+}
+
+/// Whether they are small direct moves that fit in an [`HtFew`], even if each has a recipe of its own.
+fn are_few(members: &[Member]) -> bool {
+    let with = |words: usize, member: &Member| match (member.piece.compute, plan_bytes(member)?) {
+        (Compute::Move(_), [plan, []]) if member.piece.blocks <= FEW_BLOCKS => Some(words + MEMBER_WORDS + FORMULA_WORDS + plan.len() / WORD),
+        _ => None,
+    };
+    members
+        .iter()
+        .try_fold(0, |words, member| with(words, member).filter(|&words| words <= HT_FEW_WORDS as usize))
+        .is_some()
 }
 
 /// A plan and, for the tile kernel, its input.
@@ -60,7 +73,7 @@ fn plan_bytes<'a>(member: &Member<'a>) -> Option<PlanBytes<'a>> {
     match (&member.piece.method, member.piece.compute) {
         (Method::Direct(plan), Compute::Cast(..)) if plan.inputs > 1 => None,
         (Method::Direct(plan), _) => Some([trimmed::<HtDirectAxis>(&**plan, plan.rank as usize), &[]]),
-        (Method::Tile(tile), Compute::Move(_)) => {
+        (Method::Tile(tile), Compute::Move(_)) if member.op.formula.operation == HT_COPY => {
             let rank = tile.plan.axis.iter().take_while(|axis| axis.length > 0).count();
             Some([trimmed::<HtTileAxis>(&tile.plan, rank), trimmed::<HtInputAxis>(&tile.input[0], rank)])
         }
@@ -71,6 +84,8 @@ fn plan_bytes<'a>(member: &Member<'a>) -> Option<PlanBytes<'a>> {
 /// Members fill the words from the front, and recipes from the back.
 struct Packer<'a> {
     many: HtMany,
+    /// How many of the words may be used.
+    words: usize,
     /// The formula, the plan and the first word of each.
     recipes: SmallVec<[(&'a HtFormula, PlanBytes<'a>, usize); 16]>,
     blocks: u32,
@@ -78,8 +93,8 @@ struct Packer<'a> {
 }
 
 impl<'a> Packer<'a> {
-    fn new() -> Self {
-        Self { many: HtMany::zeroed(), recipes: SmallVec::new(), blocks: 0, shared_bytes: 0 }
+    fn new(words: usize) -> Self {
+        Self { many: HtMany::zeroed(), words, recipes: SmallVec::new(), blocks: 0, shared_bytes: 0 }
     }
 
     /// Returns whether the member fits.
@@ -87,8 +102,8 @@ impl<'a> Packer<'a> {
     fn add(&mut self, member: &Member<'a>) -> bool {
         let Some(plan) = plan_bytes(member) else { return false };
         let (piece, formula) = (member.piece, &member.op.formula);
-        let members_end = (self.many.members as usize + 1) * MEMBER_WORDS;
-        let recipes_start = self.recipes.last().map_or(self.many.words.len(), |recipe| recipe.2);
+        let members_end = (self.many.rounds.members as usize + 1) * MEMBER_WORDS;
+        let recipes_start = self.recipes.last().map_or(self.words, |recipe| recipe.2);
 
         let with_formula = || self.recipes.iter().filter(|recipe| recipe.0 == formula);
         let known = with_formula()
@@ -115,7 +130,7 @@ impl<'a> Packer<'a> {
             recipe: recipe as u32,
             tile_input: if plan[1].is_empty() { 0 } else { input_word as u32 },
         };
-        self.many.members += 1;
+        self.many.rounds.members += 1;
         self.blocks += piece.blocks;
         self.shared_bytes = self.shared_bytes.max(piece.shared_bytes);
         true
@@ -123,18 +138,34 @@ impl<'a> Packer<'a> {
 
     /// Deals the blocks into rounds, and returns the grid.
     fn finish(&mut self, compute: Compute, tuning: &Tuning) -> [u32; 3] {
-        let (many, threads) = (&mut self.many, tuning.direct_threads);
+        let (HtMany { rounds, words }, threads) = (&mut self.many, tuning.direct_threads);
         let resident = tuning.units.count * tuning.units.threads / threads as usize;
-        many.turns = (self.blocks as usize / (LEAST_FILLINGS * resident)).clamp(1, MOST_TURNS) as u32;
-        (many.threads, many.element_bytes) = (threads, compute.element_bytes(1));
-        many.round_shift = (self.blocks / (many.members * BLOCKS_PER_SHARE * many.turns)).max(1).ilog2();
+        rounds.turns = (self.blocks as usize / (LEAST_FILLINGS * resident)).clamp(1, MOST_TURNS) as u32;
+        (rounds.threads, rounds.element_bytes) = (threads, compute.element_bytes(1));
+        rounds.round_shift =
+            (self.blocks / (rounds.members * BLOCKS_PER_SHARE * rounds.turns)).max(1).ilog2();
         let mut slots = 0;
-        for member in cast_slice_mut::<_, HtMember>(&mut many.words[..many.members as usize * MEMBER_WORDS]) {
-            member.blocks = member.blocks.div_ceil(if member.tile_input == 0 { many.turns } else { 1 });
+        for member in cast_slice_mut::<_, HtMember>(&mut words[..rounds.members as usize * MEMBER_WORDS]) {
+            member.blocks = member.blocks.div_ceil(if member.tile_input == 0 { rounds.turns } else { 1 });
             member.first_slot = slots;
-            slots += member.blocks.div_ceil(1 << many.round_shift);
+            slots += member.blocks.div_ceil(1 << rounds.round_shift);
         }
-        many.slots = divisor(slots as usize);
-        [slots << many.round_shift, threads, self.shared_bytes]
+        rounds.slots = divisor(slots as usize);
+        [slots << rounds.round_shift, threads, self.shared_bytes]
+    }
+
+    /// # Safety
+    /// As for [`Member::launch`], of each member.
+    unsafe fn launch(&mut self, compute: Compute, device: Device, stream: hipStream_t) -> Result<()> {
+        let (grid, kernels) = (self.finish(compute, device.tuning()), device.kernels());
+        // SAFETY: passed on to the caller.
+        unsafe {
+            if self.words == HT_FEW_WORDS as usize {
+                let few: &HtFew = from_bytes(&bytes_of(&self.many)[..size_of::<HtFew>()]);
+                kernels.launch(Kernel::Few, grid, few, stream)
+            } else {
+                kernels.launch(Kernel::Many(compute), grid, &self.many, stream)
+            }
+        }
     }
 }

@@ -28,7 +28,12 @@ impl Rows<'_> {
             self.add_traffic(&mut work, side);
             self.add_accesses(&mut work, side);
         }
-        if self.is_spread && self.row_axis == 0 && problem.axis(0, 0).stride == problem.width(0) as isize {
+        let is_packed = problem.axis(0, 0).stride == problem.width(0) as isize;
+        if is_packed && self.has_gaps() && !problem.reads_output {
+            // Every line is prefetched, not only those at the ends of rows.
+            work.traffic += problem.output_bytes() as f32;
+        }
+        if self.is_spread && self.row_axis == 0 && is_packed {
             // Each store of a wave covers a stretch of a row, and splits the sectors at its ends.
             work.traffic += (problem.elements() / self.chunks_per_row().min(WAVE)) as f32 * costs.inner_split;
         }

@@ -103,7 +103,7 @@ fn enough_blocks_of_the_largest_launch_fit_on_a_compute_unit() {
         let (unit, tuning) = (ComputeUnit::of(target), Tuning::for_architecture(target));
         let tile_threads = *tuning.tile_threads.iter().max().unwrap();
         let (threads, shared_bytes) = match kernel {
-            Kernel::Direct(_) | Kernel::General => (tuning.direct_threads, 0),
+            Kernel::Direct(_) | Kernel::Few | Kernel::General => (tuning.direct_threads, 0),
             Kernel::Tile(_) | Kernel::Join => (tile_threads, tuning.shared_bytes),
             Kernel::Many(_) => (tuning.direct_threads.max(tile_threads), tuning.shared_bytes),
         };
@@ -140,7 +140,9 @@ fn chunk_bytes(kernel: Kernel) -> Option<(u32, u32)> {
             let bytes = |operand| (compute.lanes() * compute.element_bytes(operand)).min(HT_CHUNK_BYTES);
             Some((bytes(1), bytes(0)))
         }
-        Kernel::Tile(_) | Kernel::Many(_) | Kernel::Join => Some((HT_CHUNK_BYTES, HT_CHUNK_BYTES)),
+        Kernel::Tile(_) | Kernel::Many(_) | Kernel::Few | Kernel::Join => {
+            Some((HT_CHUNK_BYTES, HT_CHUNK_BYTES))
+        }
         Kernel::General => None,
     }
 }
