@@ -10,7 +10,17 @@ mod options;
 
 pub use bindings::*;
 pub use kernel::{Compute, Kernel};
-pub use options::{compile_options, is_nvidia};
+pub use options::is_nvidia;
+
+/// The options for hiprtc or NVRTC to compile for `target`.
+pub fn run_time_options(target: &str) -> Vec<String> {
+    let mut options = options::compile_options(target);
+    if is_nvidia(target) {
+        // Unlike nvcc, NVRTC takes a generic lambda for host code.
+        options.push("--device-as-default-execution-space".into());
+    }
+    options
+}
 
 /// The machine code of all kernels for one GPU target.
 #[derive(Clone, Copy)]

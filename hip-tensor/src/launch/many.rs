@@ -51,7 +51,9 @@ pub(super) unsafe fn launch(members: &mut [Member], device: Device, stream: hipS
 /// Whether they are small direct moves that fit in an [`HtFew`], even if each has a recipe of its own.
 fn are_few(members: &[Member]) -> bool {
     let with = |words: usize, member: &Member| match (member.piece.compute, plan_bytes(member)?) {
-        (Compute::Move(_), [plan, []]) if member.piece.blocks <= FEW_BLOCKS => Some(words + MEMBER_WORDS + FORMULA_WORDS + plan.len() / WORD),
+        (Compute::Move(_), [plan, []]) if member.piece.blocks <= FEW_BLOCKS => {
+            Some(words + MEMBER_WORDS + FORMULA_WORDS + plan.len() / WORD)
+        }
         _ => None,
     };
     members

@@ -27,11 +27,7 @@ pub(super) fn compile(device: Device, job: &Job) -> Result<(Vec<u8>, KernelOrigi
     };
     let compiler = compiler.map_err(|cause| error!(Compile, "compile", "{cause}"))?;
     let target = &device.info().architecture;
-    let mut options = kernels_hip::compile_options(target);
-    if kernels_hip::is_nvidia(target) {
-        // Unlike nvcc, NVRTC takes a generic lambda for host code.
-        options.push("--device-as-default-execution-space".into());
-    }
+    let options = kernels_hip::run_time_options(target);
 
     let key = xxh3_128(format!("{:?}", (job.source, job.headers, &options, compiler.version())).as_bytes());
     let entry = cache_folder().map(|folder| folder.join(format!("{target}-{key:032x}")));

@@ -3,7 +3,7 @@
 use hip_tensor::sys::amd;
 use hip_tensor::sys::rtc::{self, Compiler};
 use hip_tensor::{DESCRIPTOR_HEADER, Device, Platform, Result};
-use kernels_hip::{INCLUDES, Kernel, SOURCE, compile_options};
+use kernels_hip::{INCLUDES, Kernel, SOURCE, run_time_options};
 use object::{Object, ObjectSymbol};
 
 use crate::NOT_BUILT_IN;
@@ -27,7 +27,7 @@ fn describe_runtime() -> Result<String> {
 
 /// Compiles the library's kernels and a user's for `target`, as the library would, and names the compiler.
 fn compile_all(compiler: &Compiler, target: &str) -> Result<String> {
-    let options = compile_options(target);
+    let options = run_time_options(target);
     let options: Vec<&str> = options.iter().map(String::as_str).collect();
     let assert_defines = |source, headers, kernels: Vec<String>| {
         let image = compiler.compile("source.hip", source, headers, &options);
