@@ -81,7 +81,7 @@ fn build_cpu() -> Result<(), String> {
         .cpp(true)
         .cpp_link_stdlib(None)
         .std("c++17")
-        .opt_level(2)
+        .opt_level(3)
         .debug(false)
         .warnings_into_errors(denies_warnings())
         .flag("-ffp-contract=off")
