@@ -18,6 +18,8 @@ const MAX_BLOCKS: u32 = 1 << 23;
 const BLOCKS_PER_SHARE: u32 = 32;
 /// A member with more blocks takes longer than its launch.
 const FEW_BLOCKS: u32 = 512;
+/// Arithmetic is slower among other members, which costs more than a launch from this many blocks on.
+const LONE_BLOCKS: u32 = 4096;
 /// The most blocks of the direct kernel that one block does.
 const MOST_TURNS: usize = 4;
 /// Blocks take turns only as far as leaves enough of them to fill the device this often.
@@ -74,6 +76,7 @@ fn plan_bytes<'a>(member: &Member<'a>) -> Option<PlanBytes<'a>> {
     }
     match (&member.piece.method, member.piece.compute) {
         (Method::Direct(plan), Compute::Cast(..)) if plan.inputs > 1 => None,
+        (_, Compute::Blend(_) | Compute::Cast(..)) if member.piece.blocks >= LONE_BLOCKS => None,
         (Method::Direct(plan), _) => Some([trimmed::<HtDirectAxis>(&**plan, plan.rank as usize), &[]]),
         (Method::Tile(tile), Compute::Move(_)) if member.op.formula.operation == HT_COPY => {
             let rank = tile.plan.axis.iter().take_while(|axis| axis.length > 0).count();

@@ -22,7 +22,7 @@ impl Stream {
         self.run_batch(std::slice::from_ref(op))
     }
 
-    /// Runs independent operations in as few launches as will hold them.
+    /// Runs independent operations, with many small ones in each launch.
     ///
     /// The batch is checked whole before any of it runs. No member may write what another reads or writes.
     ///
