@@ -4,33 +4,35 @@ namespace ht {
 
 template <template <int> class Formula, int NARROWEST, int WIDEST, bool MAY_TILE>
 HT_INLINE void run_member(Block block, const HtRounds& rounds, const u64* words) {
-    const HtMember* members = reinterpret_cast<const HtMember*>(words);
+    const auto member_at = [&](u32 number) -> const HtMember& {
+        return *reinterpret_cast<const HtMember*>(words + number * rounds.member_words);
+    };
     u32 round = block.index;
     const u32 slot = take_digit(round, rounds.slots);
     u32 found = 0;
     HT_NO_UNROLL for (u32 left = rounds.members; left > 1; left -= left / 2) {
-        if (members[found + left / 2].first_slot <= slot) found += left / 2;
+        if (member_at(found + left / 2).first_slot <= slot) found += left / 2;
     }
-    const HtMember& member = members[found];
+    const HtMember& member = member_at(found);
+    const HtRecipe& recipe = *reinterpret_cast<const HtRecipe*>(words + member.recipe);
 
-    const auto share_start = [&](u32 round) { return u32(u64(round) * member.blocks >> rounds.round_shift); };
+    const auto share_start = [&](u32 round) { return u32(u64(round) * recipe.blocks >> rounds.round_shift); };
     block.index = share_start(round) + slot - member.first_slot;
     if (block.index >= share_start(round + 1)) return;
 
-    const HtFormula* formula = reinterpret_cast<const HtFormula*>(words + member.recipe);
-    const void* plan = formula + 1;
+    const u64* plan = words + member.recipe + sizeof recipe / sizeof *words;
     if constexpr (MAY_TILE) {
-        if (member.tile_input) {
-            const auto* input = reinterpret_cast<const HtTileInput*>(words + member.recipe + member.tile_input);
+        if (recipe.tile_input) {
+            const auto* input = reinterpret_cast<const HtTileInput*>(plan + recipe.tile_input);
             return run_tile<Formula, NARROWEST, WIDEST>(Tile<false, false>{
-                block, member.operands.address, *formula, *static_cast<const HtTilePlan*>(plan), input});
+                block, member.operands.address, recipe.formula, *reinterpret_cast<const HtTilePlan*>(plan), input});
         }
     }
     for_width<NARROWEST, WIDEST>(rounds.element_bytes, [&](auto width) {
         block.index *= rounds.turns;
         HT_NO_UNROLL for (u32 turn = 0; turn < rounds.turns; ++turn, ++block.index) {
-            run_direct<typename Formula<width.BYTES>::Member>(block, member.operands, *formula,
-                                                              *static_cast<const HtDirectPlan*>(plan));
+            run_direct<typename Formula<width.BYTES>::Member>(block, member.operands, recipe.formula,
+                                                              *reinterpret_cast<const HtDirectPlan*>(plan));
         }
     });
 }

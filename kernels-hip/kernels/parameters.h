@@ -328,21 +328,29 @@ typedef struct HtJoin {
     HtTileInput input[HT_JOIN_INPUTS];
 } HtJoin;
 
+/// One operation in a launch of many. It is cut short after the operands that the launch needs.
 typedef struct HtMember {
-    HtOperands operands;
     /// Its first block in each round.
     unsigned first_slot;
-    unsigned blocks;
-    /// The word at which its formula stands, followed by its plan less the axes not in use.
+    /// The word at which its `HtRecipe` stands.
     unsigned recipe;
-    /// For the tile kernel: how many words after that its input stands. Otherwise 0.
-    unsigned tile_input;
+    HtOperands operands;
 } HtMember;
+
+/// What members that are alike share. Their plan follows it, less the axes not in use.
+typedef struct HtRecipe {
+    HtFormula formula;
+    unsigned blocks;
+    /// For the tile kernel: how many words after the plan's start its input stands. Otherwise 0.
+    unsigned tile_input;
+} HtRecipe;
 
 /// Several operations in one launch. The grid is `1 << round_shift` rounds, each with an even share
 /// of every member's blocks, so that members that write neighbouring bytes do so at the same time.
 typedef struct HtRounds {
-    unsigned members;
+    unsigned short members;
+    /// The distance between them.
+    unsigned short member_words;
     unsigned round_shift;
     /// The blocks in a round.
     HtDivisor slots;

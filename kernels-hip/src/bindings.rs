@@ -343,23 +343,32 @@ pub struct HtJoin {
     pub plan: HtTilePlan,
     pub input: [HtTileInput; 7usize],
 }
+#[doc = " One operation in a launch of many. It is cut short after the operands that the launch needs."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtMember {
-    pub operands: HtOperands,
     #[doc = " Its first block in each round."]
     pub first_slot: ::core::ffi::c_uint,
-    pub blocks: ::core::ffi::c_uint,
-    #[doc = " The word at which its formula stands, followed by its plan less the axes not in use."]
+    #[doc = " The word at which its `HtRecipe` stands."]
     pub recipe: ::core::ffi::c_uint,
-    #[doc = " For the tile kernel: how many words after that its input stands. Otherwise 0."]
+    pub operands: HtOperands,
+}
+#[doc = " What members that are alike share. Their plan follows it, less the axes not in use."]
+#[repr(C)]
+#[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
+pub struct HtRecipe {
+    pub formula: HtFormula,
+    pub blocks: ::core::ffi::c_uint,
+    #[doc = " For the tile kernel: how many words after the plan's start its input stands. Otherwise 0."]
     pub tile_input: ::core::ffi::c_uint,
 }
 #[doc = " Several operations in one launch. The grid is `1 << round_shift` rounds, each with an even share\n of every member's blocks, so that members that write neighbouring bytes do so at the same time."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtRounds {
-    pub members: ::core::ffi::c_uint,
+    pub members: ::core::ffi::c_ushort,
+    #[doc = " The distance between them."]
+    pub member_words: ::core::ffi::c_ushort,
     pub round_shift: ::core::ffi::c_uint,
     #[doc = " The blocks in a round."]
     pub slots: HtDivisor,

@@ -1,47 +1,39 @@
-//! Packs several pieces into one launch: each distinct recipe once, and then the addresses of each member.
+//! Packs several pieces into one launch: the addresses of each member, and each distinct recipe once.
 
-use bytemuck::{Pod, Zeroable, bytes_of, cast_slice_mut, from_bytes};
+use std::ptr;
+
+use bytemuck::{Zeroable, bytes_of, cast, cast_slice_mut, from_bytes};
 use hip_sys::hipStream_t;
 use kernels_hip::*;
 use smallvec::SmallVec;
 
 use super::Member;
-use crate::plan::{Method, Tuning, divisor};
-use crate::{Device, MAX_RANK, Result};
+use crate::plan::{SharedPlan, Tuning, divisor};
+use crate::{Device, Result};
 
-const WORD: usize = size_of::<u64>();
-const MEMBER_WORDS: usize = size_of::<HtMember>() / WORD;
-const FORMULA_WORDS: usize = size_of::<HtFormula>() / WORD;
+const MEMBER_WORDS: usize = size_of::<HtMember>() / size_of::<u64>();
+const RECIPE_WORDS: usize = size_of::<HtRecipe>() / size_of::<u64>();
 /// Keeps the grid times the block below 2^32, with room for each round's idle blocks.
 const MAX_BLOCKS: u32 = 1 << 23;
-/// A round has at least this many blocks for each member, of which at most one is idle.
-const BLOCKS_PER_SHARE: u32 = 32;
-/// A member with more blocks takes longer than its launch.
-const FEW_BLOCKS: u32 = 512;
-/// Arithmetic is slower among other members, which costs more than a launch from this many blocks on.
-const LONE_BLOCKS: u32 = 4096;
-/// The most blocks of the direct kernel that one block does.
-const MOST_TURNS: usize = 4;
-/// Blocks take turns only as far as leaves enough of them to fill the device this often.
-const LEAST_FILLINGS: usize = 8;
 
 /// # Safety
 /// As for [`Member::launch`].
 pub(super) unsafe fn launch(members: &mut [Member], device: Device, stream: hipStream_t) -> Result<()> {
-    let group = |member: &Member| (member.piece.compute, plan_bytes(member).is_some());
+    let group = |Member { piece, .. }: &Member| (piece.is_echo, piece.compute, piece.shared.is_some());
     if !members.is_sorted_by_key(group) {
         members.sort_by_key(group);
     }
     for mut waiting in members.chunk_by(|a, b| group(a) == group(b)) {
+        let operands = waiting.iter().flat_map(|member| &member.piece.shared).map(|plan| plan.operands).max();
+        let member_words = MEMBER_WORDS - HT_OPERANDS as usize + operands.unwrap_or(0);
         while let [first, ..] = waiting {
-            let mut packer =
-                Packer::new(if are_few(waiting) { HT_FEW_WORDS } else { HT_MANY_WORDS } as usize);
+            let mut packer = Packer::new(member_words);
             let count = waiting.iter().take_while(|member| packer.add(member)).count();
             // SAFETY: passed on to the caller; the packer only rearranges the members' arguments.
             unsafe {
                 match count {
                     0 | 1 => first.launch(device, stream)?,
-                    _ => packer.launch(first.piece.compute, device, stream)?,
+                    _ => packer.launch(&waiting[..count], device, stream)?,
                 }
             }
             waiting = &waiting[count.max(1)..];
@@ -50,126 +42,112 @@ pub(super) unsafe fn launch(members: &mut [Member], device: Device, stream: hipS
     Ok(())
 }
 
-/// Whether they are small direct moves that fit in an [`HtFew`], even if each has a recipe of its own.
-fn are_few(members: &[Member]) -> bool {
-    let with = |words: usize, member: &Member| match (member.piece.compute, plan_bytes(member)?) {
-        (Compute::Move(_), [plan, []]) if member.piece.blocks <= FEW_BLOCKS => {
-            Some(words + MEMBER_WORDS + FORMULA_WORDS + plan.len() / WORD)
-        }
-        _ => None,
-    };
-    members
-        .iter()
-        .try_fold(0, |words, member| with(words, member).filter(|&words| words <= HT_FEW_WORDS as usize))
-        .is_some()
+struct Recipe<'a> {
+    formula: &'a HtFormula,
+    plan: &'a SharedPlan,
+    /// The words of the recipes before it.
+    start: usize,
 }
 
-/// A plan and, for the tile kernel, its input.
-type PlanBytes<'a> = [&'a [u8]; 2];
-
-/// The member's plan without the axes that it does not use; `None` if it needs a launch of its own.
-#[inline]
-fn plan_bytes<'a>(member: &Member<'a>) -> Option<PlanBytes<'a>> {
-    /// The axes come last.
-    fn trimmed<Axis>(plan: &impl Pod, rank: usize) -> &[u8] {
-        &bytes_of(plan)[..size_of_val(plan) - (MAX_RANK - rank) * size_of::<Axis>()]
-    }
-    match (&member.piece.method, member.piece.compute) {
-        (Method::Direct(plan), Compute::Cast(..)) if plan.inputs > 1 => None,
-        (_, Compute::Blend(_) | Compute::Cast(..)) if member.piece.blocks >= LONE_BLOCKS => None,
-        (Method::Direct(plan), _) => Some([trimmed::<HtDirectAxis>(&**plan, plan.rank as usize), &[]]),
-        (Method::Tile(tile), Compute::Move(_)) if member.op.formula.operation == HT_COPY => {
-            let rank = tile.plan.axis.iter().take_while(|axis| axis.length > 0).count();
-            Some([trimmed::<HtTileAxis>(&tile.plan, rank), trimmed::<HtInputAxis>(&tile.input[0], rank)])
-        }
-        _ => None,
-    }
-}
-
-/// Members fill the words from the front, and recipes from the back.
+/// Finds how many members fit in a launch, and which recipes they have.
 struct Packer<'a> {
-    many: HtMany,
-    /// How many of the words may be used.
-    words: usize,
-    /// The formula, the plan and the first word of each.
-    recipes: SmallVec<[(&'a HtFormula, PlanBytes<'a>, usize); 16]>,
+    member_words: usize,
+    recipes: SmallVec<[Recipe<'a>; 16]>,
+    recipe_words: usize,
+    /// Each member's place in `recipes`.
+    choices: SmallVec<[u8; 256]>,
     blocks: u32,
     shared_bytes: u32,
 }
 
 impl<'a> Packer<'a> {
-    fn new(words: usize) -> Self {
-        Self { many: HtMany::zeroed(), words, recipes: SmallVec::new(), blocks: 0, shared_bytes: 0 }
+    fn new(member_words: usize) -> Self {
+        let (recipes, choices) = Default::default();
+        Self { member_words, recipes, recipe_words: 0, choices, blocks: 0, shared_bytes: 0 }
+    }
+
+    fn words(&self) -> usize {
+        self.choices.len() * self.member_words + self.recipe_words
     }
 
     /// Returns whether the member fits.
     #[inline]
     fn add(&mut self, member: &Member<'a>) -> bool {
-        let Some(plan) = plan_bytes(member) else { return false };
-        let (piece, formula) = (member.piece, &member.op.formula);
-        let members_end = (self.many.rounds.members as usize + 1) * MEMBER_WORDS;
-        let recipes_start = self.recipes.last().map_or(self.words, |recipe| recipe.2);
-
-        let with_formula = || self.recipes.iter().filter(|recipe| recipe.0 == formula);
-        let known = with_formula()
-            .find(|recipe| std::ptr::eq(recipe.1[0], plan[0]))
-            .or_else(|| with_formula().find(|recipe| recipe.1 == plan));
-        let known = known.map(|recipe| recipe.2);
-        let input_word = FORMULA_WORDS + plan[0].len() / WORD;
-        let new_words = if known.is_some() { 0 } else { input_word + plan[1].len() / WORD };
-        if members_end + new_words > recipes_start || self.blocks + piece.blocks > MAX_BLOCKS {
+        let Some(plan) = member.piece.shared.as_deref() else { return false };
+        let formula = member.formula();
+        let is_same = |recipe: &Recipe| ptr::eq(recipe.plan, plan) && recipe.formula == formula;
+        let is_equal = |recipe: &Recipe| recipe.plan == plan && recipe.formula == formula;
+        let known = self.recipes.iter().position(is_same).or_else(|| self.recipes.iter().position(is_equal));
+        let new_words = if known.is_some() { 0 } else { RECIPE_WORDS + plan.words.len() };
+        if self.words() + self.member_words + new_words > HT_MANY_WORDS as usize
+            || self.blocks + plan.blocks > MAX_BLOCKS
+        {
             return false;
         }
-        let recipe = known.unwrap_or_else(|| {
-            let start = recipes_start - new_words;
-            for (word, bytes) in [(0, bytes_of(formula)), (FORMULA_WORDS, plan[0]), (input_word, plan[1])] {
-                cast_slice_mut(&mut self.many.words[start + word..])[..bytes.len()].copy_from_slice(bytes);
-            }
-            self.recipes.push((formula, plan, start));
-            start
-        });
-        cast_slice_mut(&mut self.many.words[members_end - MEMBER_WORDS..members_end])[0] = HtMember {
-            operands: member.operands(),
-            first_slot: 0,
-            blocks: piece.blocks,
-            recipe: recipe as u32,
-            tile_input: if plan[1].is_empty() { 0 } else { input_word as u32 },
-        };
-        self.many.rounds.members += 1;
-        self.blocks += piece.blocks;
-        self.shared_bytes = self.shared_bytes.max(piece.shared_bytes);
+        self.choices.push(known.unwrap_or(self.recipes.len()) as u8);
+        if known.is_none() {
+            self.recipes.push(Recipe { formula, plan, start: self.recipe_words });
+        }
+        self.recipe_words += new_words;
+        self.blocks += plan.blocks;
+        self.shared_bytes = self.shared_bytes.max(member.piece.shared_bytes);
         true
     }
 
-    /// Deals the blocks into rounds, and returns the grid.
-    fn finish(&mut self, compute: Compute, tuning: &Tuning) -> [u32; 3] {
-        let (HtMany { rounds, words }, threads) = (&mut self.many, tuning.direct_threads);
-        let resident = tuning.units.count * tuning.units.threads / threads as usize;
-        rounds.turns = (self.blocks as usize / (LEAST_FILLINGS * resident)).clamp(1, MOST_TURNS) as u32;
-        (rounds.threads, rounds.element_bytes) = (threads, compute.element_bytes(1));
-        rounds.round_shift =
-            (self.blocks / (rounds.members * BLOCKS_PER_SHARE * rounds.turns)).max(1).ilog2();
-        let mut slots = 0;
-        for member in cast_slice_mut::<_, HtMember>(&mut words[..rounds.members as usize * MEMBER_WORDS]) {
-            member.blocks = member.blocks.div_ceil(if member.tile_input == 0 { rounds.turns } else { 1 });
-            member.first_slot = slots;
-            slots += member.blocks.div_ceil(1 << rounds.round_shift);
+    /// Deals the blocks of the members that were added into rounds.
+    fn pack(&self, members: &[Member], tuning: &Tuning, HtMany { rounds, words }: &mut HtMany) {
+        let (threads, sharing) = (tuning.direct_threads, &tuning.sharing);
+        let resident = (tuning.units.count * tuning.units.threads) as u32 / threads;
+        let turns = (self.blocks / (sharing.least_fillings * resident)).clamp(1, sharing.most_turns);
+        let round_shift =
+            (self.blocks / (members.len() as u32 * sharing.blocks_per_share * turns)).max(1).ilog2();
+
+        let recipes_start = members.len() * self.member_words;
+        let mut shares = SmallVec::<[u32; 16]>::new();
+        for &Recipe { formula, plan, start } in &self.recipes {
+            let blocks = plan.blocks.div_ceil(if plan.tile_input == 0 { turns } else { 1 });
+            let (recipe, rest) = words[recipes_start + start..].split_at_mut(RECIPE_WORDS);
+            cast_slice_mut(recipe)[0] = HtRecipe { formula: *formula, blocks, tile_input: plan.tile_input };
+            rest[..plan.words.len()].copy_from_slice(&plan.words);
+            shares.push(blocks.div_ceil(1 << round_shift));
         }
-        rounds.slots = divisor(slots as usize);
-        [slots << rounds.round_shift, threads, self.shared_bytes]
+        let mut slots = 0;
+        for ((member, &choice), words) in
+            members.iter().zip(&self.choices).zip(words.chunks_mut(self.member_words))
+        {
+            let recipe = (recipes_start + self.recipes[usize::from(choice)].start) as u32;
+            let whole: [u64; MEMBER_WORDS] =
+                cast(HtMember { first_slot: slots, recipe, operands: member.operands() });
+            words.iter_mut().zip(whole).for_each(|(word, value)| *word = value);
+            slots += shares[usize::from(choice)];
+        }
+        *rounds = HtRounds {
+            members: members.len() as u16,
+            member_words: self.member_words as u16,
+            round_shift,
+            slots: divisor(slots as usize),
+            threads,
+            turns,
+            element_bytes: members[0].piece.compute.element_bytes(1),
+        };
     }
 
     /// # Safety
-    /// As for [`Member::launch`], of each member.
-    unsafe fn launch(&mut self, compute: Compute, device: Device, stream: hipStream_t) -> Result<()> {
-        let (grid, kernels) = (self.finish(compute, device.tuning()), device.kernels());
+    /// As for [`Member::launch`], of each of the members that were added.
+    unsafe fn launch(&self, members: &[Member], device: Device, stream: hipStream_t) -> Result<()> {
+        let (mut many, kernels) = (HtMany::zeroed(), device.kernels());
+        self.pack(members, device.tuning(), &mut many);
+        let grid =
+            [many.rounds.slots.value << many.rounds.round_shift, many.rounds.threads, self.shared_bytes];
+        let are_few =
+            self.words() <= HT_FEW_WORDS as usize && self.recipes.iter().all(|recipe| recipe.plan.is_slight);
         // SAFETY: passed on to the caller.
         unsafe {
-            if self.words == HT_FEW_WORDS as usize {
-                let few: &HtFew = from_bytes(&bytes_of(&self.many)[..size_of::<HtFew>()]);
+            if are_few {
+                let few: &HtFew = from_bytes(&bytes_of(&many)[..size_of::<HtFew>()]);
                 kernels.launch(Kernel::Few, grid, few, stream)
             } else {
-                kernels.launch(Kernel::Many(compute), grid, &self.many, stream)
+                kernels.launch(Kernel::Many(members[0].piece.compute), grid, &many, stream)
             }
         }
     }

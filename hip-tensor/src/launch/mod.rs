@@ -12,7 +12,7 @@ pub use prepared::{Input, Output, Prepared};
 use smallvec::SmallVec;
 
 use crate::plan::{MAX_ALIGNMENT, Method, Piece, Plan, Shape, Task, with_cache};
-use crate::runtime::{Touch, sort_touched};
+use crate::runtime::Touch;
 use crate::tensor::Operand;
 use crate::{Access, Device, Op, Result, Stream};
 
@@ -72,14 +72,13 @@ impl Stream {
             }
         }
         self.require_device(name, &touched)?;
-        sort_touched(&mut touched);
-        conflicts::check(ops, &touched)?;
         if members.is_empty() {
             return Ok(());
         }
+        let check = |sorted: &[Touch]| conflicts::check(ops, sorted);
         // SAFETY: the device is current within `submit`. Each plan was made for its operands' layouts, which
         // lie within their buffers, and stays inside those layouts.
-        self.submit_sorted(&touched, |stream| unsafe {
+        self.submit_checked(&mut touched, check, |stream| unsafe {
             match &mut members[..] {
                 [member] => member.launch(self.device(), stream),
                 members => many::launch(members, self.device(), stream),
@@ -112,7 +111,13 @@ struct Member<'a> {
     flag: u64,
 }
 
-impl Member<'_> {
+impl<'a> Member<'a> {
+    #[inline]
+    fn formula(&self) -> &'a HtFormula {
+        static COPY: HtFormula = HtFormula { constant: [0; 3], operation: HT_COPY, flags: 0, from: 0, to: 0 };
+        if self.piece.is_echo { &COPY } else { &self.op.formula }
+    }
+
     #[inline]
     fn write_addresses(&self, addresses: &mut [u64]) {
         for (address, &(slot, distance)) in addresses.iter_mut().zip(&self.piece.operands) {
@@ -130,7 +135,7 @@ impl Member<'_> {
     /// # Safety
     /// `device` must be current and own `stream`, and the piece must have been planned for the operation.
     unsafe fn launch(&self, device: Device, stream: hipStream_t) -> Result<()> {
-        let (piece, operands, formula) = (self.piece, self.operands(), self.op.formula);
+        let (piece, operands, formula) = (self.piece, self.operands(), *self.formula());
         let (kernels, kernel, threads) = (device.kernels(), piece.kernel(), piece.threads.into());
         let grid = [piece.blocks, piece.threads, piece.shared_bytes];
         // SAFETY: passed on to the caller.

@@ -13,7 +13,7 @@ pub use arithmetic::{BinaryOp, Factors};
 use bytemuck::Zeroable;
 pub use compose::Indexing;
 pub(crate) use copy::require_copyable;
-use kernels_hip::{Compute, HT_READS_OUTPUT, HtFormula};
+use kernels_hip::{Compute, HT_CAST_DOUBLE, HT_E4M3FNUZ, HT_READS_OUTPUT, HtFormula};
 use smallvec::SmallVec;
 
 use crate::Result;
@@ -140,6 +140,8 @@ impl<'a> Op<'a> {
                 compute,
                 outputs: 1,
                 reads_output: formula.flags & HT_READS_OUTPUT != 0,
+                is_laborious: formula.operation == HT_CAST_DOUBLE
+                    || formula.from.max(formula.to) >= HT_E4M3FNUZ,
             },
             formula,
             operands: Operands::new(output),

@@ -79,7 +79,8 @@ impl Cache {
         key.push(
             task | parameter << 8
                 | Kernel::Direct(request.compute).number() << 16
-                | usize::from(request.reads_output) << 24,
+                | usize::from(request.reads_output) << 24
+                | usize::from(request.is_laborious) << 25,
         );
         if let Task::Pad(before) = &request.task {
             key.extend(before);

@@ -74,9 +74,10 @@ impl Work {
     }
 
     /// Counts what computing `chunks` chunks takes, beyond moving them.
-    pub fn add_arithmetic(&mut self, compute: Compute, chunks: f32, counts: &Instructions) {
-        if !matches!(compute, Compute::Move(_)) {
-            self.instructions += chunks * (counts.computed_chunk + compute.lanes() as f32 * counts.computed);
+    pub fn add_arithmetic(&mut self, problem: &Problem, chunks: f32, counts: &Instructions) {
+        if !matches!(problem.compute, Compute::Move(_)) {
+            let each = if problem.is_laborious { counts.laborious } else { counts.computed };
+            self.instructions += chunks * (counts.computed_chunk + problem.compute.lanes() as f32 * each);
         }
     }
 

@@ -7,17 +7,22 @@ mod cache;
 mod cost;
 mod direct;
 mod display;
+mod echo;
 mod join;
 mod lower;
 mod normalise;
 mod problem;
 mod runs;
+mod sharing;
 mod tile;
 mod tuning;
+
+use std::sync::Arc;
 
 pub(crate) use cache::with_cache;
 use kernels_hip::*;
 use problem::Problem;
+pub(crate) use sharing::SharedPlan;
 pub(crate) use tuning::Tuning;
 
 use crate::error::require;
@@ -65,6 +70,8 @@ pub(crate) struct Request {
     /// How many of the operands, which come first, are written.
     pub outputs: usize,
     pub reads_output: bool,
+    /// Whether its conversions take many instructions: those through f64, and of the `fnuz` floats.
+    pub is_laborious: bool,
 }
 
 /// The launches that do one operation. It prints as a line for each.
@@ -82,6 +89,10 @@ pub(crate) struct Piece {
     pub shared_bytes: u32,
     /// For each of the kernel's operands, which of the operation's it is, and how many bytes further on.
     pub operands: Vec<(usize, isize)>,
+    /// Whether it copies what the operation's other pieces have written, and so has to follow them.
+    pub is_echo: bool,
+    /// What it puts in a launch of many, if it may be part of one.
+    pub shared: Option<Arc<SharedPlan>>,
     /// As in cost.rs.
     cost: f32,
 }
@@ -111,13 +122,21 @@ impl Plan {
                 "the output, of {layout:?}, may write an element twice"
             );
         }
+        let Some(problems) = lower::lower(request, operands) else {
+            return Ok(Self { pieces: vec![direct::general(request.compute, operands, tuning)] });
+        };
         let pieces = |problems| pieces(request, problems, tuning);
-        let apart = lower::lower(request, operands).and_then(pieces);
-        let apart = apart.unwrap_or_else(|| vec![direct::general(request.compute, operands, tuning)]);
-        let is_large = operands[0].layout.len() * operands[0].element_bytes as usize > tuning.small_bytes;
-        let joined = is_large.then(|| pieces(join::lower(request, operands)?)).flatten();
+        let mut ways = Vec::new();
+        if operands[0].layout.len() * operands[0].element_bytes as usize > tuning.small_bytes {
+            ways.extend(join::lower(request, operands).and_then(pieces));
+            ways.extend(echo::split(&problems).and_then(|(slice, copy)| {
+                let echoes = pieces(vec![copy])?.into_iter().map(|piece| Piece { is_echo: true, ..piece });
+                Some(pieces(slice)?.into_iter().chain(echoes).collect())
+            }));
+        }
         let cost = |pieces: &[Piece]| pieces.iter().map(|piece| piece.cost).sum::<f32>();
-        Ok(Self { pieces: joined.filter(|joined| cost(joined) < cost(&apart)).unwrap_or(apart) })
+        let cheapest = pieces(problems).into_iter().chain(ways).min_by(|a, b| cost(a).total_cmp(&cost(b)));
+        Ok(Self { pieces: cheapest.expect("only a join can lack a kernel") })
     }
 }
 
@@ -139,13 +158,21 @@ fn pieces(request: &Request, problems: Vec<Problem>, tuning: &Tuning) -> Option<
         let twin = (0..number).rev().take(RECENT_PIECES).find(|&earlier| parts[earlier].is_like(problem));
         pieces.push(match twin {
             Some(twin) => Piece { operands: problem.operands(), ..pieces[twin].clone() },
-            None => Piece::cheapest(problem, may_tile(number), tuning)?,
+            None => {
+                let piece = Piece::cheapest(problem, may_tile(number), tuning)?;
+                Piece { shared: SharedPlan::new(&piece, problem, tuning), ..piece }
+            }
         });
     }
     Some(pieces)
 }
 
 impl Piece {
+    fn new(problem: &Problem, method: Method, [blocks, threads, shared_bytes]: [u32; 3], cost: f32) -> Self {
+        let (compute, operands) = (problem.compute, problem.operands());
+        Self { compute, method, blocks, threads, shared_bytes, operands, is_echo: false, shared: None, cost }
+    }
+
     fn cheapest(problem: &Problem, may_tile: bool, tuning: &Tuning) -> Option<Self> {
         if problem.is_join() {
             return tile::cheaper_than(f32::INFINITY, problem, tuning);

@@ -79,6 +79,7 @@ pub(super) enum Relation {
 pub(super) struct Problem {
     pub compute: Compute,
     pub reads_output: bool,
+    pub is_laborious: bool,
     pub relation: Relation,
     /// The output, then the inputs.
     pub sides: Vec<Side>,
@@ -86,8 +87,8 @@ pub(super) struct Problem {
 
 impl Problem {
     pub fn new(request: &Request, sides: Vec<Side>) -> Self {
-        let Request { compute, reads_output, .. } = *request;
-        Self { compute, reads_output, relation: Relation::Elementwise, sides }
+        let Request { compute, reads_output, is_laborious, .. } = *request;
+        Self { compute, reads_output, is_laborious, relation: Relation::Elementwise, sides }
     }
 
     pub fn is_indexed(&self) -> bool {

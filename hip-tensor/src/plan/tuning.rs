@@ -21,7 +21,23 @@ pub(crate) struct Tuning {
     /// For 16-byte reads of shared memory: the groups of four lanes, in an order in which those that are
     /// served together are neighbours.
     pub wide_read_order: [usize; 8],
+    pub sharing: Sharing,
     pub costs: Costs,
+}
+
+/// For pieces that share a launch.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Sharing {
+    /// A member with more blocks takes longer than its launch.
+    pub slight_blocks: u32,
+    /// Arithmetic is slower among other members, which costs more than a launch from this many blocks on.
+    pub lone_blocks: u32,
+    /// A round has at least this many blocks for each member, of which at most one is idle.
+    pub blocks_per_share: u32,
+    /// The most blocks of the direct kernel that one block does.
+    pub most_turns: u32,
+    /// Blocks take turns only as far as leaves enough of them to fill the device this often.
+    pub least_fillings: u32,
 }
 
 /// The compute units, and what each can hold at once.
@@ -115,6 +131,8 @@ pub(crate) struct Instructions {
     /// A chunk that is not merely moved, and each of its elements.
     pub computed_chunk: f32,
     pub computed: f32,
+    /// Such an element, where the conversions are laborious.
+    pub laborious: f32,
 }
 
 const IN_ORDER: [usize; 8] = [0, 1, 2, 3, 4, 5, 6, 7];
@@ -132,6 +150,13 @@ const H100: Tuning = Tuning {
     units: Units { count: 132, threads: 2048, registers: 64 << 10, shared_bytes: 228 << 10 },
     banks: 32,
     wide_read_order: IN_ORDER,
+    sharing: Sharing {
+        slight_blocks: 512,
+        lone_blocks: 4096,
+        blocks_per_share: 32,
+        most_turns: 4,
+        least_fillings: 8,
+    },
     costs: H100_COSTS,
 };
 
@@ -178,6 +203,7 @@ const H100_COSTS: Costs = Costs {
         gathered: 3.7,
         computed_chunk: 15.0,
         computed: 8.1,
+        laborious: 20.0,
     },
 };
 

@@ -60,9 +60,21 @@ impl Buffer {
         self.address + self.bytes as u64
     }
 
+    /// Whoever waits for several buffers' locks takes them in this order, which is also that of their memory.
+    #[inline]
+    pub(super) fn lock_order(&self) -> (u64, *const Self) {
+        (self.address, self)
+    }
+
     #[inline]
     pub(super) fn lock_uses(&self) -> MutexGuard<'_, Uses> {
         lock(&self.uses)
+    }
+
+    /// `None` if the lock is taken, or if other buffers may share the memory because it is not the allocator's.
+    #[inline]
+    pub(super) fn try_lock_own(&self) -> Option<MutexGuard<'_, Uses>> {
+        matches!(self.owner, Owner::Allocator(_)).then(|| self.uses.try_lock().ok())?
     }
 }
 

@@ -1,3 +1,4 @@
+use std::cmp::Reverse;
 use std::sync::{Arc, Mutex};
 use std::{fmt, mem};
 
@@ -6,7 +7,7 @@ use hip_sys::*;
 use super::discovery::hip_version;
 use super::flag::Flag;
 use super::handle::{Handle, Raw, Resource};
-use super::{Access, Buffer, Device, Stream, Touch, hip, lock, sort_touched};
+use super::{Access, Buffer, Device, Stream, Touch, hip, lock};
 use crate::Result;
 use crate::error::require;
 
@@ -67,12 +68,9 @@ impl Stream {
         let mut touched =
             recorder.recording.as_ref().map_or_else(Vec::new, |kept| mem::take(&mut lock(&kept.touched)));
         touched.push((Buffer::guarding(device, (executable, graph, flag.clone())), Access::Write));
-        let mut sorted: Vec<Touch> = touched.iter().map(|(buffer, access)| (buffer, *access)).collect();
-        sort_touched(&mut sorted);
-        let strongest = |same: &[Touch]| {
-            same.iter().max_by_key(|touch| touch.1).map(|&(buffer, access)| (buffer.clone(), access))
-        };
-        let touched = sorted.chunk_by(|a, b| Arc::ptr_eq(a.0, b.0)).filter_map(strongest).collect();
+        // Each buffer once, with its strongest use, in the order in which they are locked.
+        touched.sort_unstable_by_key(|(buffer, access)| (buffer.lock_order(), Reverse(*access)));
+        touched.dedup_by(|a, b| Arc::ptr_eq(&a.0, &b.0));
         Ok(Graph { executable: raw, touched, flag, device })
     }
 
@@ -90,9 +88,10 @@ impl Stream {
             graph.device,
             self.device()
         );
-        let touched: Vec<Touch> = graph.touched.iter().map(|(buffer, access)| (buffer, *access)).collect();
+        let mut touched: Vec<Touch> =
+            graph.touched.iter().map(|(buffer, access)| (buffer, *access)).collect();
         // SAFETY: the graph keeps its executable and its memory alive.
-        let launched = self.submit_sorted(&touched, |stream| unsafe {
+        let launched = self.submit(&mut touched, |stream| unsafe {
             hip!(self.device().api(), hipGraphLaunch(graph.executable.0, stream))
         });
         graph.flag.iter().for_each(|flag| self.watched.add(flag, self.timeline.submitted()));

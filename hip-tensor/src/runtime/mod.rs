@@ -29,8 +29,8 @@ pub use graph::Graph;
 pub use kernels::{KernelOrigin, embedded_targets};
 pub use module::{Argument, Function, LaunchConfig, Module};
 pub use pinned::Pinned;
+pub(crate) use stream::Completion;
 pub use stream::Stream;
-pub(crate) use stream::{Completion, sort_touched};
 
 /// Calls a function of a HIP table, and turns a failure into an [`Error`](crate::Error). Needs `unsafe`.
 macro_rules! hip {

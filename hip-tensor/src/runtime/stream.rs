@@ -137,30 +137,40 @@ impl Stream {
         touched: &mut [Touch],
         enqueue: impl FnOnce(hipStream_t) -> Result<R>,
     ) -> Result<R> {
-        sort_touched(touched);
-        self.submit_sorted(touched, enqueue)
+        self.submit_checked(touched, |_| Ok(()), enqueue)
     }
 
-    /// The same, after [`sort_touched`].
+    /// The same, if `check` allows it. That gets the buffers sorted by address, unless they are known to share
+    /// no memory.
     #[inline]
-    pub(crate) fn submit_sorted<R>(
+    pub(crate) fn submit_checked<R>(
         &self,
-        touched: &[Touch],
+        touched: &mut [Touch],
+        check: impl FnOnce(&[Touch]) -> Result<()>,
         enqueue: impl FnOnce(hipStream_t) -> Result<R>,
     ) -> Result<R> {
+        // The locks are held until the work is enqueued and noted, so that no other stream comes between.
+        let mut held = SmallVec::<[_; 4]>::with_capacity(touched.len());
+        // Nearly always the buffers are allocations of ours, each used once and by no other thread. Getting
+        // every lock without waiting shows that, in less time than sorting takes.
+        held.extend(touched.iter().map_while(|&(buffer, access)| Some((buffer.try_lock_own()?, access))));
+        if held.len() < touched.len() {
+            held.clear();
+            touched.sort_unstable_by_key(|(buffer, _)| buffer.lock_order());
+            check(touched)?;
+            for same in touched.chunk_by(|a, b| Arc::ptr_eq(a.0, b.0)) {
+                let access = same.iter().fold(Access::Read, |strongest, touch| strongest.max(touch.1));
+                held.push((same[0].0.lock_uses(), access));
+            }
+        }
+
         let _current = self.device().enter()?;
         if let Some(recording) = &self.recording {
+            drop(held);
             recording.keep(touched);
             return enqueue(self.as_raw());
         }
-        // The locks are held until the work is enqueued and noted, so that no other stream comes between.
-        let mut held = SmallVec::<[_; 4]>::with_capacity(touched.len());
-        for same in touched.chunk_by(|a, b| Arc::ptr_eq(a.0, b.0)) {
-            let access = same.iter().fold(Access::Read, |strongest, touch| strongest.max(touch.1));
-            let uses = same[0].0.lock_uses();
-            uses.order(&self.timeline, self.as_raw(), access)?;
-            held.push((uses, access));
-        }
+        held.iter().try_for_each(|(uses, access)| uses.order(&self.timeline, self.as_raw(), *access))?;
         // Even a failure may have enqueued something.
         let result = enqueue(self.as_raw());
         let number = self.timeline.advance();
@@ -198,12 +208,6 @@ impl Stream {
             ))
         })
     }
-}
-
-/// Puts buffers in the order in which they are locked, which is also that of their addresses.
-#[inline]
-pub(crate) fn sort_touched(touched: &mut [Touch]) {
-    touched.sort_unstable_by_key(|(buffer, _)| (buffer.address, Arc::as_ptr(buffer)));
 }
 
 pub(crate) struct Completion {

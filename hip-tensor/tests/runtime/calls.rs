@@ -65,7 +65,7 @@ fn a_batch_is_a_few_launches() {
         let mut pairs: Vec<(Tensor<f32>, Tensor<f16>)> = (0..200).map(pair).collect::<Result<_>>()?;
         let ops: Vec<Op> =
             pairs.iter_mut().map(|(x, y)| Op::cast(Cast::default(), x, y)).collect::<Result<_>>()?;
-        assert_eq!(calls_of(|| stream.run_batch(&ops)), launches(3));
+        assert_eq!(calls_of(|| stream.run_batch(&ops)), launches(2));
         Ok(())
     });
 }

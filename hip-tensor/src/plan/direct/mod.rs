@@ -138,15 +138,7 @@ impl<'a> Rows<'a> {
             *span = problem.packed_span(side);
         }
         let threads = self.tuning.direct_threads;
-        Piece {
-            compute: problem.compute,
-            method: Method::Direct(Box::new(plan)),
-            blocks: plan.chunks.div_ceil(threads),
-            threads,
-            shared_bytes: 0,
-            operands: problem.operands(),
-            cost,
-        }
+        Piece::new(problem, Method::Direct(Box::new(plan)), [plan.chunks.div_ceil(threads), threads, 0], cost)
     }
 }
 
@@ -166,6 +158,8 @@ pub(super) fn general(compute: Compute, operands: &[Shape], tuning: &Tuning) -> 
         threads,
         shared_bytes: 0,
         operands: vec![(0, 0), (1, 0)],
+        is_echo: false,
+        shared: None,
         cost: f32::INFINITY,
     }
 }

@@ -23,7 +23,7 @@ impl Rows<'_> {
             waiting: costs.latency + if problem.is_indexed() { costs.index_latency } else { 0.0 },
             ..Work::default()
         };
-        work.add_arithmetic(problem.compute, chunks, counts);
+        work.add_arithmetic(problem, chunks, counts);
         for side in 0..problem.sides.len() {
             self.add_traffic(&mut work, side);
             self.add_accesses(&mut work, side);

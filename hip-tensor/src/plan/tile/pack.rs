@@ -86,15 +86,7 @@ impl Tiling<'_> {
             tile.input[..inputs.len()].copy_from_slice(&inputs);
             Method::Tile(Box::new(tile))
         };
-        Piece {
-            compute: problem.compute,
-            method,
-            blocks: self.boxes() as u32,
-            threads,
-            shared_bytes: memory.bytes as u32,
-            operands: problem.operands(),
-            cost,
-        }
+        Piece::new(problem, method, [self.boxes() as u32, threads, memory.bytes as u32], cost)
     }
 
     fn packed_plan(&self, run_table: usize) -> HtTilePlan {

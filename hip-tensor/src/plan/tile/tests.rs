@@ -65,6 +65,7 @@ impl Trial {
         let problem = Problem {
             compute: Compute::Move(width as u8),
             reads_output: false,
+            is_laborious: false,
             relation,
             sides: vec![output],
         };

@@ -27,7 +27,7 @@ impl Tiling<'_> {
         };
         self.inputs.iter().for_each(|input| self.add_staging(&mut work, input));
         self.add_writing(&mut work);
-        work.add_arithmetic(problem.compute, self.stores() as f32 * self.boxes() as f32, &costs.instructions);
+        work.add_arithmetic(problem, self.stores() as f32 * self.boxes() as f32, &costs.instructions);
         self.add_traffic(&mut work);
         work
     }

@@ -1,0 +1,30 @@
+//! Arithmetic whose inputs are all broadcast along one dim, as computing one slice and copying that to the rest.
+
+use kernels_hip::Compute;
+
+use super::lower::narrowed;
+use super::problem::Problem;
+use super::runs::SECTOR;
+use crate::layout::Dim;
+
+/// The problems that compute the slice, and the copy that must follow them.
+pub(super) fn split(problems: &[Problem]) -> Option<(Vec<Problem>, Problem)> {
+    let [problem] = problems else { return None };
+    if matches!(problem.compute, Compute::Move(_)) || problem.reads_output {
+        return None;
+    }
+    let problem = problem.clone().normalised()?;
+    let (output, inputs) = problem.sides.split_first()?;
+    // Thinner slices would share every sector.
+    let repeats = |&d: &usize| {
+        output.dims[d].stride >= SECTOR as isize && inputs.iter().all(|input| input.dims[d].stride == 0)
+    };
+    let d = (0..problem.rank()).filter(repeats).max_by_key(|&d| output.dims[d].len)?;
+
+    let rest = narrowed(output.clone(), d, 1..output.dims[d].len);
+    let mut slice = output.clone();
+    slice.dims[d] = Dim::new(rest.dims[d].len, 0);
+    let compute = Compute::Move(problem.width(0) as u8);
+    let copy = Problem { compute, is_laborious: false, sides: vec![rest, slice], ..problem };
+    Some((problem.restricted(d, 0..1), copy))
+}

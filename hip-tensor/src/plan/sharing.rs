@@ -1,0 +1,52 @@
+//! Which pieces can share a launch, and what of their plans goes into it.
+
+use std::sync::Arc;
+
+use bytemuck::{Pod, bytes_of, pod_read_unaligned};
+use kernels_hip::*;
+
+use super::problem::Problem;
+use super::{Method, Piece, Tuning};
+use crate::MAX_RANK;
+
+/// A piece's plan without the axes that it does not use, as the words that follow an [`HtRecipe`].
+#[derive(PartialEq, Eq)]
+pub(crate) struct SharedPlan {
+    pub words: Vec<u64>,
+    /// As in [`HtRecipe`].
+    pub blocks: u32,
+    pub tile_input: u32,
+    /// How many of its [`HtOperands`] the kernel uses.
+    pub operands: usize,
+    /// Whether it may be a member of an [`HtFew`].
+    pub is_slight: bool,
+}
+
+impl SharedPlan {
+    /// `None` if the piece needs a launch of its own.
+    pub(super) fn new(piece: &Piece, problem: &Problem, tuning: &Tuning) -> Option<Arc<Self>> {
+        let (is_move, rank) = (matches!(piece.compute, Compute::Move(_)), problem.rank());
+        let (plan, input) = match (&piece.method, piece.compute) {
+            (Method::Direct(plan), Compute::Cast(..)) if plan.inputs > 1 => return None,
+            _ if !is_move && piece.blocks >= tuning.sharing.lone_blocks => return None,
+            (Method::Direct(plan), _) => (trimmed::<HtDirectAxis>(&**plan, rank), Vec::new()),
+            (Method::Tile(tile), _) if is_move && !problem.is_indexed() => {
+                (trimmed::<HtTileAxis>(&tile.plan, rank), trimmed::<HtInputAxis>(&tile.input[0], rank))
+            }
+            _ => return None,
+        };
+        Some(Arc::new(Self {
+            blocks: piece.blocks,
+            tile_input: if input.is_empty() { 0 } else { plan.len() as u32 },
+            operands: if problem.is_indexed() { HT_OPERANDS as usize } else { problem.sides.len() },
+            is_slight: is_move && input.is_empty() && piece.blocks <= tuning.sharing.slight_blocks,
+            words: [plan, input].concat(),
+        }))
+    }
+}
+
+/// The axes come last.
+fn trimmed<Axis>(plan: &impl Pod, rank: usize) -> Vec<u64> {
+    let bytes = &bytes_of(plan)[..size_of_val(plan) - (MAX_RANK - rank) * size_of::<Axis>()];
+    bytes.chunks(size_of::<u64>()).map(pod_read_unaligned).collect()
+}
