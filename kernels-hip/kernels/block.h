@@ -40,6 +40,17 @@ struct Block {
         return *reinterpret_cast<T*>(memory + place);
     }
 
+    // The same block, with the address of its shared memory in a register that the wave shares. nvcc would
+    // otherwise work that out again in each loop, and add it to each place. All threads must call this.
+    HT_INLINE Block anchored() const {
+#if HT_NVIDIA
+        const u32 start = __shfl_sync(~0u, u32(__cvta_generic_to_shared(memory)), 0);
+        return {index, threads, static_cast<u8*>(__cvta_shared_to_generic(start)), thread};
+#else
+        return *this;
+#endif
+    }
+
     // One of a table of 16-byte records, in a single access.
     template <class Record>
     HT_INLINE Record record(u32 table, u32 number) const {
@@ -64,6 +75,17 @@ struct Block {
     // The same block with its threads numbered from a later quarter, so that short loops run side by side.
     HT_INLINE Block turned(u32 quarters) const {
         return {index, threads, memory, (thread - threads / 4 * quarters) & (threads - 1)};
+    }
+
+    // The same for a few long visits, each by one thread of another wave, so that none waits for the others.
+    template <class Visit>
+    HT_INLINE void for_each_apart(u32 count, Visit visit) const {
+#if HT_CPU
+        for_each(count, visit);
+#else
+        constexpr u32 APART = HT_MAX_THREADS / HT_MAX_RANK;
+        if (thread % APART == 0) Block{index, threads / APART, memory, thread / APART}.for_each(count, visit);
+#endif
     }
 
     template <class Visit>
@@ -113,15 +135,16 @@ struct Block {
     template <class Find>
     HT_INLINE void stage_chunks(u32 count, [[maybe_unused]] bool wants_lines, Find find) const {
 #if HT_COPIES_ASYNCHRONOUSLY
-        for_each(count, [&](u32 i) {
-            const Copy copy = find(i);
-            const u32 place = window(copy.place);
-            if (copy.wanted && wants_lines) {
-                asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(place), "l"(copy.address));
-            } else if (copy.wanted) {
-                asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(place), "l"(copy.address));
-            }
-        });
+        const auto each = [&](auto start) {
+            for_each(count, [&](u32 i) {
+                if (const Copy copy = find(i); copy.wanted) start(window(copy.place), copy.address);
+            });
+        };
+        if (wants_lines) {
+            each([](u32 to, u64 at) { asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(to), "l"(at)); });
+        } else {
+            each([](u32 to, u64 at) { asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(at)); });
+        }
 #elif HT_CPU
         for_each(count, [&](u32 i) { stage<u32x4, 1>([&](int) { return find(i); }); });
 #else

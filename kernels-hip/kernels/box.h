@@ -34,8 +34,13 @@ struct Tile {
 
     HT_INLINE HtStretch along(u32 a) const { return bit_cast<HtStretch>(block.shared<u64>(a * sizeof(HtStretch))); }
 
-    // Only a join has neighbouring sources of one layout.
-    HT_INLINE u64 operand(u32 first, u32 source) const { return operands[IS_JOIN ? first + source : first]; }
+    // Moves `at` into the `source`th of the input's sources, of which only a join has several. Returns its address.
+    HT_INLINE u64 enter_source(Cursor& at, const HtTileInput& input, u32 source) const {
+        const u64 base = operands[input.operand + (IS_JOIN ? source : 0)];
+        at.address += base;
+        if (IS_JOIN) at.place += source * input.source_pitch;
+        return base;
+    }
 
     HT_INLINE bool has_indices() const { return MAY_INDEX && formula.operation >= HT_SELECT; }
 
@@ -78,24 +83,25 @@ struct Tile {
         }
     }
 
-    // One thread's work, which the others wait for.
-    HT_INLINE void locate_box() const {
-        u32 number = block.index;
-        u64 output = operands[0];
-        for_axes(plan.grid_axes, [&](u32 a) {
-            const HtTileAxis& axis = plan.axis[a];
-            const u32 position = take_digit(number, axis.boxes);
-            const bool past_seam = position >= axis.boxes_before_seam;
-            const i32 own_start = i32((position - (past_seam ? axis.boxes_on_seam : 0)) * axis.step);
-            const i32 halo = i32(axis.extent.value - axis.step);
-            const u32 start = u32(greatest(own_start - halo, past_seam ? i32(axis.seam) : 0));
-            const u32 end = least(own_start + axis.step, past_seam ? axis.length : axis.seam);
-            box().along[a] = {start, end - start};
-            if (a == plan.top_axis) box().own_start = own_start - i32(start);
-            output += start * axis.stride;
-        });
-        box().output = output;
+    HT_INLINE void locate_along(u32 a) const {
+        const HtTileAxis& axis = plan.axis[a];
+        u32 number = divide(block.index, axis.grid_stride);
+        const u32 position = take_digit(number, axis.boxes);
+        const bool past_seam = position >= axis.boxes_before_seam;
+        const i32 own_start = i32((position - (past_seam ? axis.boxes_on_seam : 0)) * axis.step);
+        const i32 halo = i32(axis.extent.value - axis.step);
+        const u32 start = u32(greatest(own_start - halo, past_seam ? i32(axis.seam) : 0));
+        const u32 end = least(own_start + axis.step, past_seam ? axis.length : axis.seam);
+        box().along[a] = {start, end - start};
+        if (a != plan.top_axis) return;
+        box().own_start = own_start - i32(start);
         HT_EACH_OF(input, HT_INPUTS) box().misalignment[input] = 0;
+    }
+
+    HT_INLINE void locate_output() const {
+        u64 output = operands[0];
+        HT_NO_UNROLL for (u32 a = 0; a < plan.rank; ++a) output += along(a).start * plan.axis[a].stride;
+        box().output = output;
     }
 };
 

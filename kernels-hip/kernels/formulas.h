@@ -198,11 +198,7 @@ private:
         };
         // Scales by column are the next most common. For narrow types the general loop would be the limit.
         if constexpr (Chunk::IS_TILED && FROM < 8 && TO < 8) {
-            if (chunk.template has_aligned_factors<COUNT>()) {
-                apply_factor(1, chunk.template read_packed<4, COUNT>(1, true));
-                if (inputs > 2) apply_factor(2, chunk.template read_packed<4, COUNT>(2, true));
-                return y;
-            }
+            if (chunk.template apply_aligned_factors<COUNT>(apply_factor)) return y;
         }
         HT_NO_UNROLL for (u32 input = 1; input < inputs; ++input) {
             apply_factor(input, chunk.template read<4, COUNT>(input));

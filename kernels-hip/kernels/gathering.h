@@ -15,9 +15,10 @@ HT_INLINE u32 tile_offset(const HtTilePlan& plan, const HtTileInput& input, u32 
 template <int INPUTS, class Tile>
 HT_INLINE void list_output_runs(const Tile& tile, u32 tiles) {
     const HtTilePlan& plan = tile.plan;
-    tile.block.turned(2).for_each(plan.runs, [&](u32 run) {
+    tile.block.turned(2).for_each(plan.runs.value, [&](u32 run) {
         u64 address = tile.box().output;
-        u32 place[INPUTS] = {}, rest = run, selected = 0;
+        u32 place[INPUTS] = {}, stepped_run = run * plan.run_step, selected = 0;
+        u32 rest = take_digit(stepped_run, plan.runs);
         bool exists = true;
         for_axes(plan.row_axes, [&](u32 a) {
             const u32 index = take_digit(rest, plan.axis[a].extent);
@@ -105,42 +106,49 @@ struct TileChunk {
         return block.shared<u16>(input.start_table + run * sizeof(u16));
     }
 
-    template <int COUNT>
-    HT_INLINE bool has_aligned_factors() const {
+    // If a cast's factors are packed and aligned, calls `apply` with each and returns true.
+    template <int COUNT, class Apply>
+    HT_INLINE bool apply_aligned_factors(Apply apply) const {
+        using Factor = Lanes<4, COUNT>;
         if (plan.factor_access != HT_VECTOR) return false;
-        const u32 starts = packed_start<4>(staged[1]) | (inputs() > 2 ? packed_start<4>(staged[2]) : 0);
-        return starts % Lanes<4, COUNT>::ACCESS == 0;
+        const u32 scale = packed_start<4>(staged[1]), bias = inputs() > 2 ? packed_start<4>(staged[2]) : 0;
+        if ((scale | bias) % Factor::ACCESS) return false;
+        apply(1, Factor::load(scale, fetcher<Factor::ACCESS>(staged[1])));
+        if (inputs() > 2) apply(2, Factor::load(bias, fetcher<Factor::ACCESS>(staged[2])));
+        return true;
+    }
+
+    template <int BYTES>
+    HT_INLINE auto fetcher(const HtTileInput& input) const {
+        return [this, &input](u32 place) { return block.shared<Stored<BYTES>>(swizzle(place, input.swizzle)); };
     }
 
     template <int WIDTH>
     HT_INLINE u32 packed_start(const HtTileInput& input) const {
-        return start_of_run(input) + first * WIDTH;
+        return start_of_run(input) + first * WIDTH + divide(first, plan.period) * input.top_pitch;
     }
 
     template <int WIDTH>
     HT_INLINE Stored<WIDTH> read_splat(int input) const {
-        return block.shared<Stored<WIDTH>>(swizzle(start_of_run(staged[input]), staged[input].swizzle));
+        return fetcher<WIDTH>(staged[input])(start_of_run(staged[input]));
     }
 
     template <int WIDTH, int COUNT>
     HT_INLINE Lanes<WIDTH, COUNT> read(int input) const {
         if (staged[input].access == HT_EACH) return gather<WIDTH, COUNT>(staged[input]);
         if (staged[input].access == HT_SPLAT) return Lanes<WIDTH, COUNT>::splat(read_splat<WIDTH>(input));
-        return read_packed<WIDTH, COUNT>(input, false);
+        return read_packed<WIDTH, COUNT>(staged[input]);
     }
 
     template <int WIDTH, int COUNT>
-    HT_INLINE Lanes<WIDTH, COUNT> read_packed(int number, bool is_known_aligned) const {
+    HT_INLINE Lanes<WIDTH, COUNT> read_packed(const HtTileInput& input) const {
         using Result = Lanes<WIDTH, COUNT>;
-        const HtTileInput& input = staged[number];
         const u32 start = packed_start<WIDTH>(input);
         if constexpr (Result::BYTES < 4) {
-            return Result::from([&](int k) { return block.shared<Stored<WIDTH>>(swizzle(start + k, input.swizzle)); });
+            return Result::from([&](int k) { return fetcher<WIDTH>(input)(start + k); });
         } else {
-            const auto fetch = [&](u32 place) {
-                return block.shared<Stored<Result::ACCESS>>(swizzle(place, input.swizzle));
-            };
-            const bool is_aligned = is_known_aligned || WIDTH == Result::ACCESS || start % Result::ACCESS == 0;
+            const auto fetch = fetcher<Result::ACCESS>(input);
+            const bool is_aligned = WIDTH == Result::ACCESS || start % Result::ACCESS == 0;
             return is_aligned ? Result::load(start, fetch) : Result::load_shifted(start, fetch);
         }
     }

@@ -8,8 +8,13 @@ HT_INLINE void general_kernel(const Block& block, const HtGeneral& copy) {
     block.for_each_thread([&](u32 thread) {
         const u64 grid = u64(copy.blocks) * block.threads;
         HT_NO_UNROLL for (u64 i = u64(block.index) * block.threads + thread; i < copy.output.count; i += grid) {
-            const u64 to = copy.output.address + ht_offset(copy.output, i) * copy.element_bytes;
-            const u64 from = copy.input.address + ht_offset(copy.input, i) * copy.element_bytes;
+            u64 to = 0, from = 0;
+            // A real loop, as the divisions are long.
+            HT_NO_UNROLL for (int side = 0; side < 2; ++side) {
+                const HtDescriptor& view = side ? copy.input : copy.output;
+                to = from;
+                from = view.address + ht_offset(view, i) * copy.element_bytes;
+            }
             for_width<1, HT_CHUNK_BYTES>(u32(copy.element_bytes), [&](auto width) {
                 global<Stored<width.BYTES>>(to) = global<Stored<width.BYTES>>(from);
             });

@@ -1,6 +1,7 @@
 // Every kernel of a code object. `Kernel::name` in the Rust crate spells the same names.
 #include "direct.hip"
 #include "general.hip"
+#include "pick.hip"
 #include "tile.hip"
 // This one calls the kernels above.
 #include "many.hip"
@@ -20,7 +21,7 @@
 
 // A narrow blend with a broadcast input has the fewest bytes in flight, so it needs the most threads.
 #define HT_ARITHMETIC(width)                                   \
-    HT_DIRECT(blend_##width, width == 1 ? 6 : 8, Blend<width>) \
+    HT_DIRECT(blend_##width, width == 1 ? 5 : 8, Blend<width>) \
     HT_SHARED(blend_##width, Blend, width, width)              \
     HT_DIRECT(cast_1_##width, 0, Cast<1, width>)               \
     HT_DIRECT(cast_2_##width, 0, Cast<2, width>)               \
@@ -33,6 +34,7 @@
     HT_ARITHMETIC(1) HT_ARITHMETIC(2) HT_ARITHMETIC(4) HT_ARITHMETIC(8) \
     HT_KERNEL(few, 0, HtFew, ht::few_kernel)                            \
     HT_KERNEL(join, 6, HtJoin, ht::join_kernel)                         \
+    HT_KERNEL(pick, 0, HtPick, ht::pick_kernel)                         \
     HT_KERNEL(general, 0, HtGeneral, ht::general_kernel)
 
 #if !HT_CPU

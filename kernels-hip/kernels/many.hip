@@ -25,7 +25,7 @@ HT_INLINE void run_member(Block block, const HtRounds& rounds, const u64* words)
         if (recipe.tile_input) {
             const auto* input = reinterpret_cast<const HtTileInput*>(plan + recipe.tile_input);
             return run_tile<Formula, NARROWEST, WIDEST>(Tile<false, false>{
-                block, member.operands.address, recipe.formula, *reinterpret_cast<const HtTilePlan*>(plan), input});
+                block.anchored(), member.operands.address, recipe.formula, *reinterpret_cast<const HtTilePlan*>(plan), input});
         }
     }
     for_width<NARROWEST, WIDEST>(rounds.element_bytes, [&](auto width) {

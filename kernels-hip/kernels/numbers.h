@@ -223,11 +223,30 @@ HT_INLINE Lanes<WIDTH, COUNT> to_float(Reals<Real, COUNT> x, u32 type, bool satu
     }
 }
 
+#if HT_NATIVE_NARROWING
+template <int WIDTH, int COUNT>
+HT_INLINE Lanes<WIDTH, COUNT> native_to_narrow(const Reals<float, COUNT>& x, u32 type, bool nearest) {
+    using Wholes = Reals<i32, COUNT>;
+    const Wholes whole = nearest ? Wholes::from([&](int k) { return native_to_i32<true>(x.at[k]); })
+                                 : Wholes::from([&](int k) { return native_to_i32<false>(x.at[k]); });
+    Lanes<WIDTH, COUNT> lanes;
+    if (type == HT_SIGNED) {
+        HT_EACH_OF(k, lanes.WORDS) lanes.word[k] = native_to_narrow_word<WIDTH, true>(whole.at + 4 / WIDTH * k);
+    } else {
+        HT_EACH_OF(k, lanes.WORDS) lanes.word[k] = native_to_narrow_word<WIDTH, false>(whole.at + 4 / WIDTH * k);
+    }
+    return lanes;
+}
+#endif
+
 // Truncates and clamps; NaN gives 0.
 template <int WIDTH, class Real, int COUNT>
 HT_INLINE Lanes<WIDTH, COUNT> to_integer(Reals<Real, COUNT> x, u32 type, bool nearest) {
     using Result = Lanes<WIDTH, COUNT>;
     if (WIDTH == 1 && type == HT_BOOL) return Result::from([&](int k) { return x.at[k] != 0; });
+#if HT_NATIVE_NARROWING
+    if constexpr (WIDTH < 4 && sizeof(Real) == 4) return native_to_narrow<WIDTH>(x, type, nearest);
+#endif
     const Held<WIDTH> half_range = Held<WIDTH>(1) << (8 * WIDTH - 1);
     const Real low = type == HT_SIGNED ? -Real(half_range) : 0, above = low + 2 * Real(half_range);
     HT_EACH_OF(k, COUNT) x.at[k] = greater_number<Real>(x.at[k] == x.at[k] ? x.at[k] : 0, low);

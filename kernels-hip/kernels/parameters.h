@@ -16,6 +16,8 @@
 #define HT_CHUNK_BYTES 16
 /// The unit in which memory is written; writing part of one costs a read.
 #define HT_SECTOR_BYTES 32
+/// The unit in which memory is cached.
+#define HT_LINE_BYTES 128
 /// The most that a thread reads of one input at a time.
 #define HT_READ_BYTES 32
 /// The most elements that a thread stages at a time, where it does so one by one.
@@ -31,6 +33,8 @@
 /// The most sources that one join takes, and the most layouts among them.
 #define HT_JOIN_SOURCES 32
 #define HT_JOIN_INPUTS 7
+/// The longest row that the pick kernel stages.
+#define HT_PICKED_ROW_BYTES 0x8000
 
 typedef enum HtType {
     HT_BOOL,
@@ -159,6 +163,8 @@ typedef enum HtPrefetch {
 /// One axis of the output, and the boxes along it.
 typedef struct HtTileAxis {
     long long stride;
+    /// The distance in the grid between neighbours along this axis.
+    HtDivisor grid_stride;
     HtDivisor boxes;
     /// The most indices that a box holds, its halo included.
     HtDivisor extent;
@@ -170,14 +176,12 @@ typedef struct HtTileAxis {
     unsigned boxes_before_seam;
     /// How many boxes lie on both sides of the seam, and so are numbered twice.
     unsigned boxes_on_seam;
-    unsigned padding;
 } HtTileAxis;
 
 /// A run of the output is its whole inner axes times a stretch of the next, its top axis.
 typedef struct HtTilePlan {
     unsigned inputs;
-    /// Every axis, in the order in which boxes are numbered.
-    HtAxisList grid_axes;
+    unsigned rank;
     HtAxisList inner_axes;
     /// The axes that number the output's runs.
     HtAxisList row_axes;
@@ -195,7 +199,11 @@ typedef struct HtTilePlan {
     unsigned plain_phases;
     /// The words in a row of a gather table.
     HtDivisor gather_words;
-    unsigned runs;
+    /// The elements of a run after which a cyclic input repeats. Only that much of it is staged.
+    HtDivisor period;
+    HtDivisor runs;
+    /// Neighbouring threads take runs this far apart, which can put them on other banks.
+    unsigned run_step;
     HtDivisor chunks_per_run;
     /// The distance between the elements of a chunk where the output has gaps; otherwise 0.
     unsigned spread;
@@ -226,6 +234,7 @@ typedef struct HtInputAxis {
 
 /// How one input is staged: as rows and columns of chunks, or of sheaves.
 typedef struct HtTileInput {
+    /// By sheaves, this is instead what is worth prefetching of a row, relative to its first element.
     HtSpan span;
     /// Its place among the operands. In a join, sources of the same layout may follow it.
     unsigned operand;
@@ -256,7 +265,7 @@ typedef struct HtTileInput {
     unsigned start_table;
     /// The place of the gather table: the offsets of a chunk's elements, for each phase.
     unsigned gather_table;
-    /// The pitch of the output's top axis.
+    /// The pitch of the output's top axis. If `HT_VECTOR`: how far back each period takes a cyclic input, or 0.
     int top_pitch;
     /// An `HtAccess`, in which `HT_VECTOR` need not be aligned.
     unsigned access;
@@ -327,6 +336,24 @@ typedef struct HtJoin {
     HtTilePlan plan;
     HtTileInput input[HT_JOIN_INPUTS];
 } HtJoin;
+
+/// A select along the rows of a matrix, all of which are whole aligned chunks.
+typedef struct HtPick {
+    HtOperands operands;
+    HtFormula formula;
+    /// The distances between rows of the output, between rows of the input, and between indices.
+    long long stride[HT_INPUTS];
+    /// The chunks in a row of the output, and of the input.
+    HtDivisor output_chunks;
+    HtDivisor input_chunks;
+    unsigned rows;
+    unsigned rows_per_block;
+    unsigned indices;
+    /// The place of an `unsigned short` for each index: where its element lies in a row.
+    unsigned table;
+    unsigned element_bytes;
+    unsigned threads;
+} HtPick;
 
 /// One operation in a launch of many. It is cut short after the operands that the launch needs.
 typedef struct HtMember {

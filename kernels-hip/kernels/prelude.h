@@ -130,6 +130,16 @@ HT_INLINE T opaque(T value) {
     return value;
 }
 
+// `address + count * stride`. In a loop, nvcc would multiply in 64 bits.
+HT_INLINE u64 stepped(u64 address, i32 count, i32 stride) {
+#if HT_NVIDIA
+    asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(address) : "r"(count), "r"(stride));
+    return address;
+#else
+    return address + i64(count) * stride;
+#endif
+}
+
 // The object at a device address.
 template <class T>
 HT_INLINE T& global(u64 address) {
@@ -161,6 +171,27 @@ HT_INLINE u32 native_to_f16(float x) {
     asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
     return bits;
 }
+#if __CUDA_ARCH__ >= 720
+#define HT_NATIVE_NARROWING 1
+// Clamps, and gives 0 for NaN.
+template <bool NEAREST>
+HT_INLINE i32 native_to_i32(float x) {
+    return NEAREST ? __float2int_rn(x) : __float2int_rz(x);
+}
+// Four bytes or two halves, each clamped.
+template <int WIDTH, bool IS_SIGNED>
+HT_INLINE u32 native_to_narrow_word(const i32* x) {
+    u32 word = 0;
+    HT_EACH_OF(k, 2 / WIDTH) {
+        const i32 low = x[4 / WIDTH - 2 * k - 2], high = x[4 / WIDTH - 2 * k - 1];
+        if (WIDTH == 1 && IS_SIGNED) asm("cvt.pack.sat.s8.s32.b32 %0, %1, %2, %0;" : "+r"(word) : "r"(high), "r"(low));
+        if (WIDTH == 1 && !IS_SIGNED) asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, %0;" : "+r"(word) : "r"(high), "r"(low));
+        if (WIDTH == 2 && IS_SIGNED) asm("cvt.pack.sat.s16.s32 %0, %1, %2;" : "=r"(word) : "r"(high), "r"(low));
+        if (WIDTH == 2 && !IS_SIGNED) asm("cvt.pack.sat.u16.s32 %0, %1, %2;" : "=r"(word) : "r"(high), "r"(low));
+    }
+    return word;
+}
+#endif
 #if __CUDA_ARCH__ >= 800
 #define HT_NATIVE_HALF_PAIRS 1
 HT_INLINE u32 native_to_half_pair(float low, float high, bool is_bf16) {

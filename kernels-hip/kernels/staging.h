@@ -15,12 +15,12 @@ HT_INLINE HtInputEntry entry(const Block& block, const HtTileInput& input, u32 n
 template <class Tile>
 HT_INLINE void list_runs(const Tile& tile, u32 number) {
     const HtTileInput& input = tile.inputs[number];
-    const u64 base = tile.operands[input.operand];
-    const u64 span_begin = base + input.span.begin, span_end = base + input.span.end;
     tile.block.turned(2 * number).for_each(input.rows, [&](u32 run) {
-        Cursor at{base, 0, true};
+        Cursor at{0, 0, true};
         u32 rest = run, below = 0, bytes = input.element_bytes;
         tile.descend(at, input, input.row_axes, rest);
+        const u64 base = tile.enter_source(at, input, rest);
+        const u64 span_begin = base + input.span.begin, span_end = base + input.span.end;
         for_axes(input.column_axes, [&](u32 a) {
             const i32 reach = (tile.advance(at, input, a, 0) - 1) * input.axis[a].pitch;
             below += greatest(-reach, 0);
@@ -31,17 +31,19 @@ HT_INLINE void list_runs(const Tile& tile, u32 number) {
         const u32 to_place = input.origin + misalignment + at.place - u32(at.address);
         const u64 begin = at.address - below, end = begin + bytes;
 
-        // An aligned chunk may reach outside the buffer; such ends are copied a byte at a time.
+        // An aligned chunk may reach outside the buffer; such ends are copied in words or bytes.
         u64 chunks_begin = begin & ~u64(HT_CHUNK_BYTES - 1);
         u64 chunks_end = (end + HT_CHUNK_BYTES - 1) & ~u64(HT_CHUNK_BYTES - 1);
         if (at.exists && (chunks_begin < span_begin || chunks_end > span_end)) {
             if (chunks_begin < span_begin) chunks_begin += HT_CHUNK_BYTES;
             if (chunks_end > span_end) chunks_end = greatest(chunks_end - HT_CHUNK_BYTES, chunks_begin);
             await_earlier_kernels();
-            HT_NO_UNROLL for (u64 byte = begin; byte < end; ++byte) {
+            const u32 step = input.element_bytes < 4 ? 1 : 4;
+            HT_NO_UNROLL for (u64 byte = begin; byte < end; byte += step) {
                 if (byte >= chunks_begin && byte < chunks_end) byte = chunks_end;
                 const u32 place = swizzle(u32(byte) + to_place, input.swizzle);
-                if (byte < end) tile.block.template shared<u8>(place) = global<u8>(byte);
+                if (byte < end && step == 1) tile.block.template shared<u8>(place) = global<u8>(byte);
+                if (byte < end && step == 4) tile.block.template shared<u32>(place) = global<u32>(byte);
             }
         }
         const i32 chunks = at.exists ? i32(u32(chunks_end - chunks_begin) / HT_CHUNK_BYTES) : 0;
@@ -73,8 +75,8 @@ HT_INLINE void list_sheaves(const Tile& tile, u32 number) {
             i32 count;
             if (are_rows) {
                 count = tile.advance(at, input, input.sheaf_axis, take_digit(rest, axis.count) * input.row_step);
-                at.address += tile.operand(input.operand, rest);
-                at.place += input.origin + rest * input.source_pitch;
+                tile.enter_source(at, input, rest);
+                at.place += input.origin;
             } else {
                 const u32 index = rest * input.column_step;
                 count = -i32(index);
@@ -85,6 +87,18 @@ HT_INLINE void list_sheaves(const Tile& tile, u32 number) {
                                   HtInputEntry{at.address, at.place, at.exists ? count : ABSENT});
         });
     }
+}
+
+// A thread waits for each sheaf of narrow elements, which alone would leave too few bytes in flight.
+HT_INLINE void prefetch_rows(const Block& block, const HtTileInput& input) {
+    if (input.span.begin == input.span.end) return;
+    block.for_each(input.rows, [&](u32 number) {
+        const HtInputEntry row = entry(block, input, number);
+        if (row.count <= 0) return;
+        const u64 first = row.address + entry(block, input, input.rows).address;
+        u64 line = (first + input.span.begin) & ~u64(HT_LINE_BYTES - 1);
+        HT_NO_UNROLL for (; line < first + input.span.end; line += HT_LINE_BYTES) prefetch(line);
+    });
 }
 
 template <int WIDTH>
@@ -111,7 +125,7 @@ HT_INLINE void stage_sheaves(const Block& block, const HtTileInput& input) {
         block.stage<Stored<WIDTH>, HT_SHEAF>([&](int k) {
             // A short sheaf repeats its last element, which saves a branch for each, where copies may overlap.
             const i32 index = IS_ASYNCHRONOUS<WIDTH> || k == 0 ? k : least(k, last);
-            return Copy{!IS_ASYNCHRONOUS<WIDTH> || k <= last, address + i64(index) * stride,
+            return Copy{!IS_ASYNCHRONOUS<WIDTH> || k <= last, stepped(address, index, stride),
                         swizzle(place + index * pitch, input.swizzle)};
         });
     });

@@ -12,7 +12,7 @@ HT_INLINE void for_chunks(const Tile& tile, Visit visit) {
     constexpr int WIDTH = Formula::OUT, COUNT = LANES<Formula>;
     const HtTilePlan& plan = tile.plan;
     const i64 stride = plan.axis[0].stride, stride_in_chunk = stride * greatest(plan.spread, 1u);
-    tile.block.for_each(plan.runs * plan.chunks_per_run.value, [&](u32 number) {
+    tile.block.for_each(plan.runs.value * plan.chunks_per_run.value, [&](u32 number) {
         TileChunk chunk{tile.block, plan, tile.inputs, {}, number, number, 0};
         const i32 column = i32(take_digit(chunk.run, plan.chunks_per_run));
         const auto run = tile.block.template record<HtOutputRun>(plan.run_table, chunk.run);
@@ -62,16 +62,22 @@ HT_INLINE void run_tile(const Tile<MAY_INDEX, IS_JOIN>& tile) {
     constexpr int STAGED = IS_JOIN ? HT_JOIN_INPUTS : TILES;
     const Block& block = tile.block;
     const u32 inputs = tile.plan.inputs, tiles = least<u32>(inputs, TILES);
-    const auto is_by_chunks = [&](u32 input) { return !IS_JOIN && !tile.inputs[input].spread.value; };
+    const auto is_by_chunks = [&](u32 input) { return !tile.inputs[input].spread.value; };
 
-    block.for_each(1, [&](u32) { tile.locate_box(); });
+    block.for_each_apart(tile.plan.rank, [&](u32 a) { tile.locate_along(a); });
     block.barrier();
+    block.turned(3).for_each(1, [&](u32) { tile.locate_output(); });
     for_inputs<STAGED>(inputs, [&](u32 input) {
         if (is_by_chunks(input)) return list_runs(tile, input);
         list_sheaves(tile, input);
     });
     block.barrier();
 
+    if constexpr (CAN_PREFETCH && NARROWEST <= HT_NARROW_WIDTH) {
+        for_inputs<STAGED>(inputs, [&](u32 input) {
+            if (!is_by_chunks(input)) prefetch_rows(block.turned(input), tile.inputs[input]);
+        });
+    }
     await_earlier_kernels();
     for_inputs<STAGED>(inputs, [&](u32 input) {
         if (is_by_chunks(input)) return stage_runs(block, tile.inputs[input]);
@@ -95,7 +101,7 @@ HT_INLINE void run_tile(const Tile<MAY_INDEX, IS_JOIN>& tile) {
 template <template <int> class Formula, int NARROWEST, int WIDEST>
 HT_INLINE void tile_kernel(const Block& block, const HtTile& arguments) {
     run_tile<Formula, NARROWEST, WIDEST>(Tile<Formula<WIDEST>::IS_MOVE, false>{
-        block, arguments.operands.address, arguments.formula, arguments.plan, arguments.input});
+        block.anchored(), arguments.operands.address, arguments.formula, arguments.plan, arguments.input});
 }
 
 // A cat, stack or pad, whose inputs each fill a part of one tile. Written apart, narrow parts would write each
@@ -103,7 +109,7 @@ HT_INLINE void tile_kernel(const Block& block, const HtTile& arguments) {
 HT_INLINE void join_kernel(const Block& block, const HtJoin& join) {
     const u32x4 fill = Move<HT_CHUNK_BYTES>::fill<1>(join.formula).get(0);
     block.for_each(join.fill_chunks, [&](u32 chunk) { block.set_record(join.input[0].origin, chunk, fill); });
-    run_tile<Move, 1, HT_CHUNK_BYTES>(Tile<false, true>{block, join.operands, join.formula, join.plan, join.input});
+    run_tile<Move, 1, HT_CHUNK_BYTES>(Tile<false, true>{block.anchored(), join.operands, join.formula, join.plan, join.input});
 }
 
 }  // namespace ht

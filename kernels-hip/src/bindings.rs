@@ -6,6 +6,7 @@ pub const HT_INPUTS: u32 = 3;
 pub const HT_MAX_THREADS: u32 = 256;
 pub const HT_CHUNK_BYTES: u32 = 16;
 pub const HT_SECTOR_BYTES: u32 = 32;
+pub const HT_LINE_BYTES: u32 = 128;
 pub const HT_READ_BYTES: u32 = 32;
 pub const HT_SHEAF: u32 = 8;
 pub const HT_NARROW_WIDTH: u32 = 2;
@@ -14,6 +15,7 @@ pub const HT_MANY_WORDS: u32 = 508;
 pub const HT_FEW_WORDS: u32 = 140;
 pub const HT_JOIN_SOURCES: u32 = 32;
 pub const HT_JOIN_INPUTS: u32 = 7;
+pub const HT_PICKED_ROW_BYTES: u32 = 32768;
 #[doc = " Any view of a buffer. Lengths, strides and shifts count elements."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
@@ -166,6 +168,8 @@ pub type HtPrefetch = ::core::ffi::c_uint;
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtTileAxis {
     pub stride: ::core::ffi::c_longlong,
+    #[doc = " The distance in the grid between neighbours along this axis."]
+    pub grid_stride: HtDivisor,
     pub boxes: HtDivisor,
     #[doc = " The most indices that a box holds, its halo included."]
     pub extent: HtDivisor,
@@ -177,15 +181,13 @@ pub struct HtTileAxis {
     pub boxes_before_seam: ::core::ffi::c_uint,
     #[doc = " How many boxes lie on both sides of the seam, and so are numbered twice."]
     pub boxes_on_seam: ::core::ffi::c_uint,
-    pub padding: ::core::ffi::c_uint,
 }
 #[doc = " A run of the output is its whole inner axes times a stretch of the next, its top axis."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtTilePlan {
     pub inputs: ::core::ffi::c_uint,
-    #[doc = " Every axis, in the order in which boxes are numbered."]
-    pub grid_axes: HtAxisList,
+    pub rank: ::core::ffi::c_uint,
     pub inner_axes: HtAxisList,
     #[doc = " The axes that number the output's runs."]
     pub row_axes: HtAxisList,
@@ -202,7 +204,11 @@ pub struct HtTilePlan {
     pub plain_phases: ::core::ffi::c_uint,
     #[doc = " The words in a row of a gather table."]
     pub gather_words: HtDivisor,
-    pub runs: ::core::ffi::c_uint,
+    #[doc = " The elements of a run after which a cyclic input repeats. Only that much of it is staged."]
+    pub period: HtDivisor,
+    pub runs: HtDivisor,
+    #[doc = " Neighbouring threads take runs this far apart, which can put them on other banks."]
+    pub run_step: ::core::ffi::c_uint,
     pub chunks_per_run: HtDivisor,
     #[doc = " The distance between the elements of a chunk where the output has gaps; otherwise 0."]
     pub spread: ::core::ffi::c_uint,
@@ -235,6 +241,7 @@ pub struct HtInputAxis {
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtTileInput {
+    #[doc = " By sheaves, this is instead what is worth prefetching of a row, relative to its first element."]
     pub span: HtSpan,
     #[doc = " Its place among the operands. In a join, sources of the same layout may follow it."]
     pub operand: ::core::ffi::c_uint,
@@ -264,7 +271,7 @@ pub struct HtTileInput {
     pub start_table: ::core::ffi::c_uint,
     #[doc = " The place of the gather table: the offsets of a chunk's elements, for each phase."]
     pub gather_table: ::core::ffi::c_uint,
-    #[doc = " The pitch of the output's top axis."]
+    #[doc = " The pitch of the output's top axis. If `HT_VECTOR`: how far back each period takes a cyclic input, or 0."]
     pub top_pitch: ::core::ffi::c_int,
     #[doc = " An `HtAccess`, in which `HT_VECTOR` need not be aligned."]
     pub access: ::core::ffi::c_uint,
@@ -342,6 +349,25 @@ pub struct HtJoin {
     pub formula: HtFormula,
     pub plan: HtTilePlan,
     pub input: [HtTileInput; 7usize],
+}
+#[doc = " A select along the rows of a matrix, all of which are whole aligned chunks."]
+#[repr(C)]
+#[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
+pub struct HtPick {
+    pub operands: HtOperands,
+    pub formula: HtFormula,
+    #[doc = " The distances between rows of the output, between rows of the input, and between indices."]
+    pub stride: [::core::ffi::c_longlong; 3usize],
+    #[doc = " The chunks in a row of the output, and of the input."]
+    pub output_chunks: HtDivisor,
+    pub input_chunks: HtDivisor,
+    pub rows: ::core::ffi::c_uint,
+    pub rows_per_block: ::core::ffi::c_uint,
+    pub indices: ::core::ffi::c_uint,
+    #[doc = " The place of an `unsigned short` for each index: where its element lies in a row."]
+    pub table: ::core::ffi::c_uint,
+    pub element_bytes: ::core::ffi::c_uint,
+    pub threads: ::core::ffi::c_uint,
 }
 #[doc = " One operation in a launch of many. It is cut short after the operands that the launch needs."]
 #[repr(C)]

@@ -1,6 +1,6 @@
 //! The kernels that every code object holds.
 
-use crate::{HT_CHUNK_BYTES, HT_READ_BYTES, HtDirect, HtFew, HtGeneral, HtJoin, HtMany, HtTile};
+use crate::{HT_CHUNK_BYTES, HT_READ_BYTES, HtDirect, HtFew, HtGeneral, HtJoin, HtMany, HtPick, HtTile};
 
 /// What a kernel computes. Kernels are compiled for each element width in bytes, and branch on the type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -77,6 +77,8 @@ pub enum Kernel {
     Few,
     /// Takes [`HtJoin`].
     Join,
+    /// Takes [`HtPick`].
+    Pick,
     /// Takes [`HtGeneral`].
     General,
 }
@@ -88,6 +90,7 @@ impl Kernel {
         families.into_iter().flat_map(|family| Compute::all().map(family)).chain([
             Self::Few,
             Self::Join,
+            Self::Pick,
             Self::General,
         ])
     }
@@ -101,7 +104,8 @@ impl Kernel {
             Self::Many(compute) => 2 * Compute::COUNT + compute.number(),
             Self::Few => 3 * Compute::COUNT,
             Self::Join => 3 * Compute::COUNT + 1,
-            Self::General => 3 * Compute::COUNT + 2,
+            Self::Pick => 3 * Compute::COUNT + 2,
+            Self::General => 3 * Compute::COUNT + 3,
         }
     }
 
@@ -113,6 +117,7 @@ impl Kernel {
             Self::Many(compute) => format!("many_{}", compute.shared_name()),
             Self::Few => "few".into(),
             Self::Join => "join".into(),
+            Self::Pick => "pick".into(),
             Self::General => "general".into(),
         }
     }
@@ -121,7 +126,11 @@ impl Kernel {
     pub fn registers(self) -> usize {
         match self {
             Self::Tile(Compute::Blend(1) | Compute::Cast(_, 1)) | Self::Direct(Compute::Cast(1 | 2, 1)) => 64,
-            Self::Tile(Compute::Move(_)) | Self::Direct(Compute::Move(_) | Compute::Blend(2..)) => 32,
+            Self::Direct(Compute::Blend(1)) => 48,
+            Self::Tile(Compute::Move(_) | Compute::Blend(2..) | Compute::Cast(_, 4..))
+            | Self::Direct(Compute::Move(_) | Compute::Blend(2..) | Compute::Cast(..8, 8))
+            | Self::Join
+            | Self::Pick => 32,
             _ => 40,
         }
     }
@@ -134,6 +143,7 @@ impl Kernel {
             Self::Many(_) => size_of::<HtMany>(),
             Self::Few => size_of::<HtFew>(),
             Self::Join => size_of::<HtJoin>(),
+            Self::Pick => size_of::<HtPick>(),
             Self::General => size_of::<HtGeneral>(),
         }
     }

@@ -75,6 +75,7 @@ pub const INCLUDES: &[(&str, &str)] = files![
     "direct.hip",
     "tile.hip",
     "many.hip",
+    "pick.hip",
     "general.hip"
 ];
 

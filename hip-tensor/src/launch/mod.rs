@@ -155,6 +155,9 @@ impl<'a> Member<'a> {
                     self.write_addresses(&mut join.operands);
                     kernels.launch(kernel, grid, &join, stream)
                 }
+                Method::Pick(pick) => {
+                    kernels.launch(kernel, grid, &HtPick { operands, formula, ..**pick }, stream)
+                }
                 Method::General(copy) => {
                     let mut copy = **copy;
                     [copy.output.address, copy.input.address, ..] = operands.address;

@@ -38,7 +38,7 @@ impl<'a> Op<'a> {
         Self::copy_between("copy_within", source, destination)
     }
 
-    #[inline]
+    #[inline(always)]
     fn copy_between(name: &'static str, source: Operand<'a>, destination: Operand<'a>) -> Result<Self> {
         require_copyable(name, source, destination)?;
         Self::moving(name, Task::Sequence, destination, [source])
@@ -48,7 +48,7 @@ impl<'a> Op<'a> {
 #[inline]
 pub(crate) fn require_copyable(name: &'static str, source: Operand, destination: Operand) -> Result<()> {
     let (from, to) = (source.layout.shape(), destination.layout.shape());
-    require!(from == to, ShapeMismatch, name, "source has shape {from:?}, destination {to:?}");
+    require!(from.iter().eq(to), ShapeMismatch, name, "source has shape {from:?}, destination {to:?}");
     require_same_dtype(name, "source", source, destination)
 }
 

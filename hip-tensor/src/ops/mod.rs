@@ -45,7 +45,7 @@ impl<'a> Operands<'a> {
         Self::Few([first; 4], 1)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, operand: Operand<'a>) {
         match self {
             Self::Few(few, count) if *count < few.len() => {
@@ -82,27 +82,26 @@ impl std::ops::DerefMut for Operands<'_> {
 
 impl<'a> Op<'a> {
     /// A copy of bits from `inputs`, which must all have the output's type.
-    #[inline]
+    #[inline(always)]
     fn moving(
         name: &'static str,
         task: Task,
         output: Operand<'a>,
         inputs: impl IntoIterator<Item = Operand<'a>>,
     ) -> Result<Self> {
-        let mut op =
-            Self::new(name, task, Compute::Move(output.dtype.size() as u8), HtFormula::zeroed(), output);
+        let mut operands = Operands::new(output);
         for input in inputs {
             require_same_dtype(name, "source", input, output)?;
             if task != Task::Sequence {
                 input.layout.require_no_flat_roll(name)?;
             }
-            op.operands.push(input);
+            operands.push(input);
         }
-        Ok(op)
+        Ok(Self::new(name, task, Compute::Move(output.dtype.size() as u8), HtFormula::zeroed(), operands))
     }
 
     /// `formula`, of named inputs that broadcast to the output.
-    #[inline]
+    #[inline(always)]
     fn elementwise(
         name: &'static str,
         compute: Compute,
@@ -110,7 +109,7 @@ impl<'a> Op<'a> {
         output: Operand<'a>,
         inputs: &[(&str, Operand<'a>)],
     ) -> Result<Self> {
-        let mut op = Self::new(name, Task::Elementwise, compute, formula, output);
+        let mut operands = Operands::new(output);
         for &(role, input) in inputs {
             let (shape, wanted) = (input.layout.shape(), output.layout.shape());
             require!(
@@ -120,9 +119,9 @@ impl<'a> Op<'a> {
                 "{role} has shape {shape:?}, which does not broadcast to the output's {wanted:?}"
             );
             input.layout.require_no_flat_roll(name)?;
-            op.operands.push(input);
+            operands.push(input);
         }
-        Ok(op)
+        Ok(Self::new(name, Task::Elementwise, compute, formula, operands))
     }
 
     #[inline]
@@ -131,7 +130,7 @@ impl<'a> Op<'a> {
         task: Task,
         compute: Compute,
         formula: HtFormula,
-        output: Operand<'a>,
+        operands: Operands<'a>,
     ) -> Self {
         Self {
             request: Request {
@@ -144,7 +143,7 @@ impl<'a> Op<'a> {
                     || formula.from.max(formula.to) >= HT_E4M3FNUZ,
             },
             formula,
-            operands: Operands::new(output),
+            operands,
         }
     }
 }

@@ -4,7 +4,7 @@ use kernels_hip::Compute;
 
 use super::Tuning;
 use super::problem::Problem;
-use super::runs::{BURST, Extents, LINE, Runs, SECTOR};
+use super::runs::{BURST, Extents, GRANULE, LINE, Runs, SECTOR};
 use super::tuning::Instructions;
 
 /// What a plan asks of the device.
@@ -28,15 +28,17 @@ pub(super) struct Work {
 /// How an operand is cut among the blocks.
 pub(super) struct Boxes<'a> {
     pub steps: &'a Extents,
-    /// Whether the box that continues a run comes while that is still cached.
-    pub are_near: bool,
+    /// How many times the cache fills before the box that continues a run comes.
+    pub distance: f32,
     /// Whether the output is written from sector to sector even where a box's edge is not.
     pub is_mended: bool,
 }
 
 /// A block's split sectors are all read at once, and this many double the price of each.
 const SPLIT_BURST: f32 = 256.0;
-const LARGE_BLOCK_BYTES: f32 = 32768.0;
+const CROWD_BYTES: f32 = (256 << 10) as f32;
+/// Runs that are continued after the cache has filled this often find nothing left in it.
+const LOST_DISTANCE: f32 = 4.0;
 /// What the runtime takes of shared memory for each block.
 const RESERVED_SHARED_BYTES: usize = 1024;
 
@@ -58,8 +60,11 @@ impl Work {
         let distinct = problem.distinct_bytes(side) as f32 * (runs.bytes as f32 / used as f32).max(1.0);
         let starts = count * (1.0 + misaligned(LINE));
 
-        self.traffic += distinct;
-        if !boxes.are_near {
+        self.traffic += distinct + count * excess(GRANULE) * costs.granule_byte;
+        if boxes.distance > LOST_DISTANCE {
+            self.traffic += count * excess(BURST) * costs.lost_byte;
+        }
+        if boxes.distance > 1.0 {
             self.traffic += count * (excess(BURST) * costs.wasted_byte + costs.lone_run);
         }
         if side > 0 {
@@ -86,13 +91,14 @@ impl Work {
         // Read once and written once, more fits than `cache_bytes` alone.
         let stays_cached = problem.bytes() < tuning.cache_bytes * 5 / 2;
         let traffic = self.traffic * if stays_cached { costs.cached_byte } else { 1.0 };
-        let memory = traffic * (1.0 + costs.large_block * traffic / self.blocks / LARGE_BLOCK_BYTES);
 
         let threads = self.blocks * self.threads as f32;
         let instructions = self.instructions + costs.instructions.member * threads;
         let life = self.waiting + costs.instruction_latency * instructions / threads;
         let resident = (units.shared_bytes / (self.shared_bytes + RESERVED_SHARED_BYTES))
             .min(units.threads.min(units.registers / self.registers) / self.threads as usize);
+        let in_flight = traffic / self.blocks * resident as f32;
+        let memory = traffic * (1.0 + costs.crowding * in_flight / CROWD_BYTES);
         let waiting = life * self.blocks / (resident * units.count) as f32;
 
         // These overlap, but not perfectly; and nothing hides the last block.

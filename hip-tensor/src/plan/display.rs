@@ -15,6 +15,7 @@ impl fmt::Display for Plan {
                 Method::Direct(plan) => write!(f, ", rank {}, rows of {}", plan.rank, plan.row_length)?,
                 Method::Tile(tile) => describe_tiles(f, &tile.plan, &tile.input, piece.shared_bytes)?,
                 Method::Join(join) => describe_tiles(f, &join.plan, &join.input, piece.shared_bytes)?,
+                Method::Pick(pick) => write!(f, ", {} rows each", pick.rows_per_block)?,
                 Method::General(_) => {}
             }
         }

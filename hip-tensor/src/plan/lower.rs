@@ -165,7 +165,8 @@ impl Lowering<'_> {
         let mut order: Vec<(usize, Dim)> = self.dims(0).into_iter().enumerate().collect();
         order.sort_by_key(|(_, dim)| Reverse(dim.stride.unsigned_abs()));
         let sorted = |side: Side| Side { dims: order.iter().map(|&(d, _)| side.dims[d]).collect(), ..side };
-        let relation = Relation::Indexed { side: indexed, reach: replaced.reach() };
+        let alignment = self.operands[indexed].alignment;
+        let relation = Relation::Indexed { side: indexed, reach: replaced.reach(), alignment };
         Problem { relation, ..self.problem(sides.into_iter().chain([indices]).map(sorted)) }
     }
 }

@@ -11,6 +11,7 @@ mod echo;
 mod join;
 mod lower;
 mod normalise;
+mod pick;
 mod problem;
 mod runs;
 mod sharing;
@@ -103,6 +104,7 @@ pub(crate) enum Method {
     Direct(Box<HtDirectPlan>),
     Tile(Box<HtTile>),
     Join(Box<HtJoin>),
+    Pick(Box<HtPick>),
     General(Box<HtGeneral>),
 }
 
@@ -183,7 +185,13 @@ impl Piece {
             return Some(direct.piece(cost));
         }
         let tile = || may_tile.then(|| tile::cheaper_than(cost, problem, tuning)).flatten();
-        Some(direct::periods::plan(problem, tuning).or_else(tile).unwrap_or_else(|| direct.piece(cost)))
+        let pick = || pick::plan(problem, tuning).filter(|piece| piece.cost < cost);
+        Some(
+            direct::periods::plan(problem, tuning)
+                .or_else(pick)
+                .or_else(tile)
+                .unwrap_or_else(|| direct.piece(cost)),
+        )
     }
 
     pub fn kernel(&self) -> Kernel {
@@ -191,6 +199,7 @@ impl Piece {
             Method::Direct(_) => Kernel::Direct(self.compute),
             Method::Tile(_) => Kernel::Tile(self.compute),
             Method::Join(_) => Kernel::Join,
+            Method::Pick(_) => Kernel::Pick,
             Method::General(_) => Kernel::General,
         }
     }

@@ -70,7 +70,8 @@ pub(super) enum Relation {
     Elementwise,
     /// The last side holds indices, which the kernel adds to the address of `side`, moving it by up to
     /// `reach`. That side has stride 0 in the indexed dim, so the dims come already in the output's order.
-    Indexed { side: usize, reach: isize },
+    /// Its own alignment allows for any index; `alignment` is that of index 0.
+    Indexed { side: usize, reach: isize, alignment: u32 },
     /// Each input has a part of the output's indices, and the fill value has the rest.
     Join,
 }
@@ -195,7 +196,7 @@ impl Problem {
     /// The bytes that may be read of a side.
     pub fn packed_span(&self, side: usize) -> HtSpan {
         let mut span = self.sides[side].span(self.width(side));
-        if let Relation::Indexed { side: 1, reach } = self.relation {
+        if let Relation::Indexed { side: 1, reach, .. } = self.relation {
             span = span.start + reach.min(0)..span.end + reach.max(0);
         }
         HtSpan { begin: span.start as i64, end: span.end as i64 }

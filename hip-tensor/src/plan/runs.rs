@@ -1,6 +1,6 @@
 //! How one box of index space lies in an operand's memory.
 
-use kernels_hip::{HT_CHUNK_BYTES, HT_SECTOR_BYTES};
+use kernels_hip::{HT_CHUNK_BYTES, HT_LINE_BYTES, HT_SECTOR_BYTES};
 use smallvec::SmallVec;
 
 use super::problem::Problem;
@@ -10,7 +10,9 @@ pub(super) const CHUNK: usize = HT_CHUNK_BYTES as usize;
 pub(super) const SECTOR: usize = HT_SECTOR_BYTES as usize;
 /// The least that is fetched from device memory into the cache.
 pub(super) const BURST: usize = 64;
-pub(super) const LINE: usize = 128;
+pub(super) const LINE: usize = HT_LINE_BYTES as usize;
+/// Device memory is fastest where each of these is touched by one block alone.
+pub(super) const GRANULE: usize = 256;
 /// The threads whose accesses are counted together.
 pub(super) const WAVE: usize = 32;
 
@@ -63,7 +65,7 @@ impl Runs {
         runs
     }
 
-    /// Of the runs' starts in boxes that are `steps` apart, up to a line, in a buffer that starts on one.
+    /// Of the runs' starts in boxes that are `steps` apart, up to a granule, in a buffer that starts on one.
     pub fn alignment(&self, problem: &Problem, side: usize, steps: &Extents) -> usize {
         let between_runs = |axis: usize| match problem.axis(side, axis) {
             dim if dim.stride.unsigned_abs() >= self.bytes => dim.stride,
@@ -72,7 +74,7 @@ impl Runs {
         };
         let start = problem.sides[side].offset + problem.sides[side].span(0).start;
         let bits =
-            (0..problem.rank()).map(between_runs).fold(LINE as isize | start, |bits, more| bits | more);
+            (0..problem.rank()).map(between_runs).fold(GRANULE as isize | start, |bits, more| bits | more);
         1 << bits.trailing_zeros()
     }
 }

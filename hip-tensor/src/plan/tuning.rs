@@ -9,6 +9,8 @@ pub(crate) struct Tuning {
     pub tile_threads: &'static [u32],
     /// The most shared memory that a block may take.
     pub shared_bytes: usize,
+    /// What a block may take without needing it, so that fewer run at once and memory keeps more order; or 0.
+    pub roomy_bytes: usize,
     /// An output no larger than this takes less time than its launch, and goes to the direct kernel.
     pub small_bytes: usize,
     /// What can be read twice, with as much written in between, and come from the cache the second time.
@@ -62,6 +64,10 @@ pub(crate) struct Costs {
     pub lone_run: f32,
     /// A byte that is fetched with such a run, and is not part of it.
     pub wasted_byte: f32,
+    /// What that byte costs besides, where the run is continued only long after.
+    pub lost_byte: f32,
+    /// A byte that shares a granule with a run.
+    pub granule_byte: f32,
     /// A byte that is read again, from the cache.
     pub repeated_byte: f32,
     /// A byte of the output that is fetched ahead, for each chunk that its thread has to write.
@@ -72,8 +78,8 @@ pub(crate) struct Costs {
     pub split_sector: f32,
     /// A sector that a block writes whole, but in two stores.
     pub inner_split: f32,
-    /// How much dearer each byte is, for each 32 KB that a block moves: more in flight keeps less order.
-    pub large_block: f32,
+    /// How much dearer each byte is, for each 256 KB that a unit's blocks move: more in flight keeps less order.
+    pub crowding: f32,
     /// One instruction of one thread.
     pub instruction: f32,
     /// One pass of 32 threads over the banks of shared memory.
@@ -100,6 +106,8 @@ pub(crate) struct Costs {
     pub axis_latency: f32,
     /// What each sheaf that a thread waits for adds.
     pub sheaf_latency: f32,
+    /// The same, if its row was prefetched.
+    pub prefetched_latency: f32,
     /// What each instruction of a thread adds to that life.
     pub instruction_latency: f32,
     pub instructions: Instructions,
@@ -144,6 +152,7 @@ const H100: Tuning = Tuning {
     direct_threads: 256,
     tile_threads: &[128, 256],
     shared_bytes: 48 << 10,
+    roomy_bytes: 38 << 10,
     cache_bytes: 16 << 20,
     small_bytes: 128 << 10,
     asynchronous_bytes: 4,
@@ -161,49 +170,52 @@ const H100: Tuning = Tuning {
 };
 
 const H100_COSTS: Costs = Costs {
-    input_run: 11.0,
-    output_run: 5.9,
-    narrow_load: 4.0,
-    lone_run: 1.3,
-    wasted_byte: 0.041,
-    repeated_byte: 0.074,
-    held_byte: 0.04,
-    cached_byte: 0.67,
-    split_sector: 87.0,
-    inner_split: 6.5,
-    large_block: 0.025,
+    input_run: 9.4,
+    output_run: 4.3,
+    narrow_load: 3.5,
+    lone_run: 1.2,
+    wasted_byte: 0.037,
+    lost_byte: 0.083,
+    granule_byte: 0.014,
+    repeated_byte: 0.057,
+    held_byte: 0.026,
+    cached_byte: 0.56,
+    split_sector: 91.0,
+    inner_split: 8.7,
+    crowding: 0.049,
     instruction: 0.13,
-    bank_pass: 14.0,
-    scattered_line: 15.0,
-    sheaf_line: 13.0,
-    sheaf_sector: 3.7,
-    scattered_sector: 44.0,
-    chunk: 1.4,
-    latency: 3.8e6,
-    tile_latency: 1.3e6,
-    index_latency: 1.7e6,
-    output_latency: 6.2e5,
-    axis_latency: 7.5e5,
-    sheaf_latency: 6.7e5,
-    instruction_latency: 1.3e4,
+    bank_pass: 13.0,
+    scattered_line: 13.0,
+    sheaf_line: 11.0,
+    sheaf_sector: 3.2,
+    scattered_sector: 33.0,
+    chunk: 2.8,
+    latency: 3.3e6,
+    tile_latency: 8.7e5,
+    index_latency: 1.5e6,
+    output_latency: 9.6e5,
+    axis_latency: 2.9e5,
+    sheaf_latency: 5.6e5,
+    prefetched_latency: 4.7e5,
+    instruction_latency: 1.7e4,
     instructions: Instructions {
         member: 0.0,
-        direct_chunk: 20.0,
-        direct_axis: 38.0,
-        shifted: 27.0,
-        scattered: 3.5,
-        tile_thread: 60.0,
-        entry: 180.0,
-        digit: 20.0,
-        staged_chunk: 12.0,
-        sheaf: 150.0,
-        packed_sheaf: 85.0,
-        stored_chunk: 65.0,
-        read: 18.0,
-        gathered: 3.7,
+        direct_chunk: 22.0,
+        direct_axis: 36.0,
+        shifted: 17.0,
+        scattered: 5.1,
+        tile_thread: 110.0,
+        entry: 110.0,
+        digit: 18.0,
+        staged_chunk: 17.0,
+        sheaf: 140.0,
+        packed_sheaf: 79.0,
+        stored_chunk: 52.0,
+        read: 13.0,
+        gathered: 4.6,
         computed_chunk: 15.0,
-        computed: 8.1,
-        laborious: 20.0,
+        computed: 7.9,
+        laborious: 12.0,
     },
 };
 
@@ -215,6 +227,7 @@ const CDNA3: Tuning = Tuning {
     name: "cdna",
     tile_threads: &[256],
     shared_bytes: 16 << 10,
+    roomy_bytes: 0,
     cache_bytes: 4 << 20,
     asynchronous_bytes: usize::MAX,
     units: Units { count: 304, threads: 2048, registers: 128 << 10, shared_bytes: 64 << 10 },
@@ -253,6 +266,7 @@ static CPU: Tuning = Tuning {
     name: "cpu",
     tile_threads: &[1],
     shared_bytes: 40 << 10,
+    roomy_bytes: 0,
     cache_bytes: 1 << 20,
     small_bytes: 1 << 10,
     costs: Costs {
@@ -271,6 +285,7 @@ static CPU: Tuning = Tuning {
         output_latency: 0.0,
         axis_latency: 0.0,
         sheaf_latency: 0.0,
+        prefetched_latency: 0.0,
         instruction_latency: 0.0,
         ..H100_COSTS
     },
@@ -285,7 +300,12 @@ impl Tuning {
     pub fn for_members(&self) -> Self {
         let instructions = Instructions { member: 100.0, ..self.costs.instructions };
         let costs = Costs { latency: 2.0 * self.costs.latency, instructions, ..self.costs };
-        Self { tile_threads: &self.tile_threads[self.tile_threads.len() - 1..], costs, ..*self }
+        Self {
+            tile_threads: &self.tile_threads[self.tile_threads.len() - 1..],
+            roomy_bytes: 0,
+            costs,
+            ..*self
+        }
     }
 
     pub fn for_architecture(architecture: &str) -> &'static Self {

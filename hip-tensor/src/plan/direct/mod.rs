@@ -104,6 +104,7 @@ impl<'a> Rows<'a> {
         let streams = |side| matches!(self.access(side), HT_VECTOR | HT_SPLAT) && is_read_once(side);
         matches!(problem.compute, Compute::Blend(_))
             && problem.len(0) * problem.width(0) >= 8 * LINE
+            && (problem.reads_output || problem.bytes() >= 2 * problem.output_bytes())
             && !self.has_gaps()
             && (0..problem.sides.len()).all(streams)
     }

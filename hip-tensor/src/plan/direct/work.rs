@@ -46,8 +46,17 @@ impl Rows<'_> {
         let runs = Runs::of(problem, side, &block);
         let before = |axis| (0..axis).map(|inner| problem.len(inner)).product::<usize>();
         let cached_each = BURST.div_ceil(runs.bytes) * problem.width(side);
-        let are_near = runs.grows_along.is_none_or(|axis| before(axis) * cached_each <= tuning.cache_bytes);
-        work.add_runs(problem, tuning, side, &runs, Boxes { steps: &block, are_near, is_mended: false });
+        // The elements of a spread chunk are all in the cache at once.
+        let together = |axis| {
+            if self.is_spread && self.row_axis > axis {
+                self.lanes.min(problem.len(self.row_axis))
+            } else {
+                1
+            }
+        };
+        let distance = runs.grows_along.map_or(0, |axis| before(axis) * together(axis) * cached_each) as f32
+            / tuning.cache_bytes as f32;
+        work.add_runs(problem, tuning, side, &runs, Boxes { steps: &block, distance, is_mended: false });
 
         let forgotten = (0..problem.rank()).filter(|&axis| problem.is_read_again(side, axis, tuning));
         let readings: usize = forgotten.map(|axis| problem.len(axis)).product();

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::Tiling;
 use super::sheaves::Sheaves;
 use super::staging::{Fetch, Staging};
-use crate::plan::runs::WAVE;
+use crate::plan::runs::{SECTOR, WAVE};
 
 /// The bits that choose the swizzle lie above those that it changes, and within a 16-bit place.
 const SHIFTS: RangeInclusive<u32> = 3..=9;
@@ -17,6 +17,9 @@ const SAMPLES: usize = 4;
 const MAX_BANKS: usize = 64;
 /// Threads this far apart read the same bank, if each takes 16 neighbouring bytes.
 const SWAP_BIT: usize = 8;
+
+/// Primes, so that stepping by one visits every run unless it divides their number.
+const RUN_STEPS: [usize; 3] = [3, 5, 7];
 
 /// The places that the threads of a wave touch at one moment, rolls and edges aside.
 type Sample = [usize; WAVE];
@@ -37,13 +40,24 @@ impl Swizzle {
 }
 
 impl Tiling<'_> {
+    /// Runs that start at different places in their sectors do not share the words that they gather, and
+    /// neighbours may then all use the same few banks.
+    pub(super) fn run_step(&self) -> usize {
+        let is_gathered = |input: &&Staging| input.access == HT_EACH && self.problem.width(input.side) < 4;
+        let may_help =
+            self.cut_alignment() < SECTOR && self.chunks_per_run() < WAVE && !self.runs_share_sectors();
+        let Some(input) = self.inputs.iter().find(is_gathered).filter(|_| may_help) else { return 1 };
+        let steps = RUN_STEPS.into_iter().filter(|&step| !self.runs().is_multiple_of(step));
+        [1].into_iter().chain(steps).min_by_key(|&step| self.swizzle(input, 0, step).passes).unwrap_or(1)
+    }
+
     /// The best for `input`, whose first element lies at `origin`.
-    pub(super) fn swizzle(&self, input: &Staging, origin: usize) -> Swizzle {
+    pub(super) fn swizzle(&self, input: &Staging, origin: usize, run_step: usize) -> Swizzle {
         let best = |swap_bit, sample: &dyn Fn(usize) -> Sample| {
             let (passes, shift) = self.best_shift(input, origin, array::from_fn(sample));
             Swizzle { passes, swap_bit, shift }
         };
-        let gathering = |swap_bit| best(swap_bit, &|sample| self.gathered(input, sample, swap_bit));
+        let gathering = |swap_bit| best(swap_bit, &|sample| self.gathered(input, sample, swap_bit, run_step));
         match &input.method {
             Fetch::Sheaves(sheaves) => best(0, &|sample| staged(input, sheaves, sample)),
             Fetch::Chunks(_) if input.access != HT_EACH => {
@@ -80,19 +94,24 @@ impl Tiling<'_> {
         SHIFTS.map(|shift| (total(shift), shift)).min().unwrap_or_default()
     }
 
-    fn gathered(&self, input: &Staging, sample: usize, swap_bit: usize) -> Sample {
+    fn gathered(&self, input: &Staging, sample: usize, swap_bit: usize, run_step: usize) -> Sample {
         let (row_axes, chunks_per_run) = (self.row_axes(), self.chunks_per_run());
         let is_wide = self.problem.width(input.side) == HT_CHUNK_BYTES as usize;
         let digit = |axis: usize| (self.extents[axis], input.pitches[axis]);
         array::from_fn(|lane| {
             let lane = if is_wide { self.tuning.wide_read_order[lane / 4] * 4 + lane % 4 } else { lane };
             let chunk = sample * WAVE + lane;
-            let (run, column) = (chunk / chunks_per_run, chunk % chunks_per_run);
+            let (run, column) = (chunk / chunks_per_run * run_step % self.runs(), chunk % chunks_per_run);
             let within = sample % self.lanes + if chunk & swap_bit != 0 { self.lanes / 2 } else { 0 };
             let element = if self.is_spread() {
                 column + within * chunks_per_run
             } else {
-                column * self.lanes + within
+                // Chunks count from a sector boundary.
+                let address = place(
+                    run,
+                    row_axes.iter().map(|&axis| (self.extents[axis], self.problem.axis(0, axis).stride)),
+                );
+                address.wrapping_neg() % SECTOR / self.problem.width(0) + column * self.lanes + within
             };
             let start = place(run, row_axes.iter().copied().map(digit));
             start.wrapping_add(place(element, (0..=self.top).map(digit)))

@@ -50,19 +50,18 @@ impl Tiling<'_> {
         (axes, false)
     }
 
-    /// Whether, in the order `grid_axes`, neighbours along `axis` find each other's lines in the cache.
-    pub(super) fn are_near(&self, grid_axes: &[usize], axis: usize) -> bool {
-        self.boxes_between(grid_axes, axis) <= self.cached_boxes(BURST)
+    /// How many times the cache fills between neighbours along `axis`, in the order `grid_axes`.
+    pub(super) fn distance(&self, grid_axes: &[usize], axis: usize) -> f32 {
+        self.boxes_between(grid_axes, axis) as f32 / self.cached_boxes(BURST).max(1) as f32
     }
 
     /// Whether other boxes soon read the rest of nearly all the cache lines that an input's runs touch.
-    pub(super) fn shares_lines(&self, input: &Staging) -> bool {
-        let ((axes, is_long), grid_axes) = (self.continuation(input), self.grid_axes());
-        is_long
-            && axes.iter().all(|&axis| self.boxes_between(&grid_axes, axis) <= self.cached_boxes(2 * LINE))
+    pub(super) fn shares_lines(&self, input: &Staging, grid_axes: &[usize]) -> bool {
+        let (axes, is_long) = self.continuation(input);
+        is_long && axes.iter().all(|&axis| self.boxes_between(grid_axes, axis) <= self.cached_boxes(2 * LINE))
     }
 
-    fn boxes_between(&self, grid_axes: &[usize], axis: usize) -> usize {
+    pub(super) fn boxes_between(&self, grid_axes: &[usize], axis: usize) -> usize {
         grid_axes.iter().take_while(|&&other| other != axis).map(|&other| self.cuts(other).boxes).product()
     }
 

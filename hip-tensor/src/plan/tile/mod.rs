@@ -21,6 +21,8 @@ use super::runs::{Axes, Extents, SECTOR};
 
 /// The most phases that a gather table may list.
 const MAX_PHASES: usize = 256;
+/// The most elements that a cyclic input is unrolled to.
+const MAX_PERIOD: usize = 512;
 /// Keeps the grid times the block below 2^32, even in a launch with other members.
 const MAX_BOXES: usize = 1 << 22;
 
@@ -110,6 +112,9 @@ impl<'a> Tiling<'a> {
             };
             return problem.staged().map(stage).collect();
         }
+        if self.by_elements == 0 {
+            return Some(vec![Staging::stacked(self)?]);
+        }
         // Sources of one layout differ only in their place within the box, if that holds them all.
         let is_in_box = |side, axis| self.is_whole(axis) || problem.axis(side, axis).len == problem.len(axis);
         let holds_all = (0..problem.rank()).all(|axis| is_in_box(1, axis));
@@ -182,6 +187,12 @@ impl<'a> Tiling<'a> {
         self.steps[..self.top].iter().product()
     }
 
+    /// A whole number of times the inner axes; if that can be short, also a whole number of chunks.
+    fn period(&self) -> usize {
+        let aligned = self.inner() * (self.lanes >> self.inner().trailing_zeros()).max(1);
+        if aligned <= MAX_PERIOD { aligned } else { self.inner() }
+    }
+
     /// Chunks that start early in one long inner axis stay within it, and so all gather alike.
     fn plain_phases(&self) -> usize {
         if self.top == 1 && !self.wraps(0) { self.inner().saturating_sub(self.lanes) } else { 0 }
@@ -205,13 +216,16 @@ impl<'a> Tiling<'a> {
     fn row_axes(&self) -> Axes {
         let mut axes: Axes =
             (self.top + 1..self.problem.rank()).filter(|&axis| self.steps[axis] > 1).collect();
-        let continues =
-            |axis| axis == self.top + 1 && self.is_whole(self.top) && self.cut_alignment() < SECTOR;
+        let continues = |axis| axis == self.top + 1 && self.runs_share_sectors();
         let input_stride = |axis| {
             self.problem.staged().next().map(|side| self.problem.axis(side, axis).stride.unsigned_abs())
         };
         axes.sort_by_key(|&axis| (!continues(axis), input_stride(axis)));
         axes
+    }
+
+    fn runs_share_sectors(&self) -> bool {
+        self.is_whole(self.top) && self.cut_alignment() < SECTOR
     }
 
     fn runs(&self) -> usize {

@@ -61,14 +61,16 @@ impl Tiling<'_> {
         self.shared_memory().bytes
     }
 
-    pub fn piece(&self, threads: u32, cost: f32) -> Piece {
+    /// `shared_bytes` is no less than it needs.
+    pub fn piece(&self, threads: u32, shared_bytes: usize, cost: f32) -> Piece {
         let (problem, memory) = (self.problem, self.shared_memory());
-        let plan = self.packed_plan(memory.run_table);
+        let (grid_axes, run_step) = (self.grid_axes(), self.run_step());
+        let plan = self.packed_plan(memory.run_table, &grid_axes, run_step);
         let mut inputs: Vec<HtTileInput> = self
             .inputs
             .iter()
             .zip(memory.inputs)
-            .map(|(input, places)| self.packed_input(input, places))
+            .map(|(input, places)| self.packed_input(input, places, &grid_axes, run_step))
             .collect();
         let method = if problem.is_join() {
             // The tile is swizzled to suit the input that has most of it.
@@ -86,14 +88,14 @@ impl Tiling<'_> {
             tile.input[..inputs.len()].copy_from_slice(&inputs);
             Method::Tile(Box::new(tile))
         };
-        Piece::new(problem, method, [self.boxes() as u32, threads, memory.bytes as u32], cost)
+        Piece::new(problem, method, [self.boxes() as u32, threads, shared_bytes as u32], cost)
     }
 
-    fn packed_plan(&self, run_table: usize) -> HtTilePlan {
+    fn packed_plan(&self, run_table: usize, grid_axes: &[usize], run_step: usize) -> HtTilePlan {
         let problem = self.problem;
         let mut plan = HtTilePlan {
             inputs: self.inputs.len() as u32,
-            grid_axes: axis_list(&self.grid_axes()),
+            rank: problem.rank() as u32,
             inner_axes: axis_list(&(0..self.top).collect::<Axes>()),
             row_axes: axis_list(&self.row_axes()),
             top_axis: self.top as u32,
@@ -103,7 +105,9 @@ impl Tiling<'_> {
             halo: (self.halo > 0).into(),
             plain_phases: self.plain_phases() as u32,
             gather_words: divisor(self.lanes.div_ceil(2)),
-            runs: self.runs() as u32,
+            period: divisor(self.period()),
+            runs: divisor(self.runs()),
+            run_step: run_step as u32,
             chunks_per_run: divisor(self.chunks_per_run()),
             spread: if self.is_spread() { self.chunks_per_run() as u32 } else { 0 },
             run_table: run_table as u32,
@@ -120,6 +124,7 @@ impl Tiling<'_> {
             let cuts = self.cuts(axis);
             *packed = HtTileAxis {
                 stride: problem.stored_axis(0, axis).stride as i64,
+                grid_stride: divisor(self.boxes_between(grid_axes, axis)),
                 boxes: divisor(cuts.boxes),
                 extent: divisor(self.extents[axis]),
                 length: problem.len(axis) as u32,
@@ -127,7 +132,6 @@ impl Tiling<'_> {
                 seam: cuts.seam as u32,
                 boxes_before_seam: cuts.before_seam as u32,
                 boxes_on_seam: cuts.on_seam as u32,
-                padding: 0,
             };
         }
         plan
@@ -153,12 +157,17 @@ impl Tiling<'_> {
         }
     }
 
-    fn packed_input(&self, input: &Staging, places: Places) -> HtTileInput {
+    fn packed_input(
+        &self,
+        input: &Staging,
+        places: Places,
+        grid_axes: &[usize],
+        run_step: usize,
+    ) -> HtTileInput {
         let (problem, side) = (self.problem, input.side);
         let origin = places.tile + input.origin;
-        let swizzle = self.swizzle(input, origin);
+        let swizzle = self.swizzle(input, origin, run_step);
         let mut packed = HtTileInput {
-            span: problem.packed_span(side),
             operand: side as u32,
             element_bytes: problem.width(side) as u32,
             table: places.table as u32,
@@ -167,9 +176,13 @@ impl Tiling<'_> {
             swap_bit: swizzle.swap_bit as u32,
             start_table: places.start_table as u32,
             gather_table: places.gather_table as u32,
-            top_pitch: input.pitches[self.top] as i32,
+            top_pitch: match input.access {
+                HT_VECTOR if input.is_cyclic => -((self.period() * problem.width(side)) as i32),
+                HT_VECTOR => 0,
+                _ => input.pitches[self.top] as i32,
+            },
             access: input.access,
-            wants_lines: self.shares_lines(input).into(),
+            wants_lines: self.shares_lines(input, grid_axes).into(),
             ..Zeroable::zeroed()
         };
         let mut counts = problem.clamped(side, &self.extents);
@@ -181,7 +194,8 @@ impl Tiling<'_> {
                 };
                 let mut rows = input.runs.row_axes.clone();
                 rows.extend((0..problem.rank()).filter(is_row).filter(|&axis| counts[axis] == 1));
-                (packed.row_axes, packed.rows) = (axis_list(&rows), input.runs.count as u32);
+                packed.span = problem.packed_span(side);
+                (packed.row_axes, packed.rows) = (axis_list(&rows), input.entries() as u32);
                 (packed.column_axes, packed.columns) = (axis_list(&input.runs.run_axes), divisor(*per_run));
             }
             Fetch::Sheaves(sheaves) => {
@@ -191,6 +205,8 @@ impl Tiling<'_> {
                 (packed.sheaf_axis, packed.spread) = (sheaves.axis as u32, divisor(sheaves.spread()));
                 (packed.column_step, packed.row_step) =
                     (sheaves.column_step() as u32, sheaves.row_step() as u32);
+                packed.span = sheaves.prefetched(self, side);
+                counts = sheaves.extents;
                 counts[sheaves.axis] = sheaves.stretches;
             }
         }

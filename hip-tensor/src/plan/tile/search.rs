@@ -33,8 +33,11 @@ pub(in crate::plan) fn cheaper_than(limit: f32, problem: &Problem, tuning: &Tuni
         boxes.dedup();
         boxes
     };
-    let usual = if problem.is_join() { u64::MAX } else { 0 };
-    let first = boxes(&BIASES).into_iter().flat_map(|steps| tilings(problem, tuning, steps, usual));
+    let usual: &[u64] = if problem.is_join() { &[0, u64::MAX] } else { &[0] };
+    let usually = |boxes: Vec<Extents>| {
+        boxes.into_iter().flat_map(|steps| usual.iter().map(move |&sides| (steps, sides)))
+    };
+    let first = usually(boxes(&BIASES)).flat_map(|(steps, sides)| tilings(problem, tuning, steps, sides));
     let first = cheapest(limit, first.collect());
 
     // Most problems are now near enough to the memory's limit that a longer search would not pay.
@@ -42,7 +45,7 @@ pub(in crate::plan) fn cheaper_than(limit: f32, problem: &Problem, tuning: &Tuni
     if limit < NEAR_ENOUGH * problem.bytes() as f32 + 2.0 * tuning.costs.latency {
         return first;
     }
-    let far = boxes(&FAR_BIASES).into_iter().map(|steps| (steps, usual));
+    let far = usually(boxes(&FAR_BIASES));
     let by_elements = boxes(&BIASES)
         .into_iter()
         .flat_map(|steps| stagings(problem, &steps).map(move |sides| (steps, sides)));
@@ -57,8 +60,7 @@ fn cheapest(mut limit: f32, tilings: Vec<Tiling>) -> Option<Piece> {
     let mut hopes: Vec<(f32, Work, &Tiling)> = Vec::new();
     for tiling in &tilings {
         let (work, banking) = (tiling.work(), tiling.banking(|_| 1.0));
-        let works = tiling.tuning.tile_threads.iter().map(|&threads| tiling.shared_among(threads, work));
-        let hoped = works.map(|work| (cost(tiling, work, banking), work, tiling));
+        let hoped = tiling.occupancies(work).map(|work| (cost(tiling, work, banking), work, tiling));
         hopes.extend(hoped.min_by(|a, b| a.0.total_cmp(&b.0)));
     }
     hopes.sort_by(|a, b| a.0.total_cmp(&b.0));
@@ -69,12 +71,13 @@ fn cheapest(mut limit: f32, tilings: Vec<Tiling>) -> Option<Piece> {
         if hope >= limit {
             break;
         }
-        let cost = cost(tiling, work, tiling.banking(|input| tiling.swizzle(input, 0).passes()));
+        let run_step = tiling.run_step();
+        let cost = cost(tiling, work, tiling.banking(|input| tiling.swizzle(input, 0, run_step).passes()));
         if cost < limit {
-            (limit, best) = (cost, Some((tiling, work.threads)));
+            (limit, best) = (cost, Some((tiling, work)));
         }
     }
-    best.map(|(tiling, threads)| tiling.piece(threads, limit))
+    best.map(|(tiling, work)| tiling.piece(work.threads, work.shared_bytes, limit))
 }
 
 /// The sets of sides that are worth staging by elements.
@@ -86,6 +89,7 @@ fn stagings(problem: &Problem, steps: &Extents) -> impl Iterator<Item = u64> + u
         let is_in_order = runs.run_axes.first() == Some(&0) && problem.axis(side, 0).stride > 0;
         if runs.bytes < LONG_RUN * problem.width(side)
             || !is_in_order
+            || (1..problem.rank()).any(|axis| problem.axis(side, axis).stride == 0 && steps[axis] > 1)
             || (0..problem.rank()).any(is_irregular)
         {
             sets.extend(sets.clone().into_iter().map(|set| set | 1 << side));

@@ -1,6 +1,6 @@
 //! Staging by elements: which of them each thread copies.
 
-use kernels_hip::{HT_NARROW_WIDTH, HT_SHEAF};
+use kernels_hip::{HT_NARROW_WIDTH, HT_SHEAF, HtSpan};
 
 use super::Tiling;
 use crate::MAX_RANK;
@@ -36,6 +36,7 @@ impl Sheaves {
         tiling: &Tiling,
         side: usize,
         sources: usize,
+        extents: &Extents,
         pitches: &[isize; MAX_RANK],
     ) -> Option<Self> {
         let problem = tiling.problem;
@@ -43,10 +44,14 @@ impl Sheaves {
         let matters = |&axis: &usize| stride(axis) != 0 || pitches[axis] != 0 || problem.is_join();
         let mut axes: Axes = (0..problem.rank()).filter(matters).collect();
         axes.sort_by_key(|&axis| (stride(axis) == 0, stride(axis)));
-        let extents = problem.clamped(side, &tiling.extents);
+        // The box would not end a sheaf where a cycle does.
+        let is_cut_short = |axis: usize| extents[axis] < tiling.extents[axis];
+        let extents = problem.clamped(side, extents);
 
         let is_linear = |&axis: &usize| {
-            !problem.jumps_along(side, axis) && (problem.axis(side, axis).shift == 0 || extents[axis] == 1)
+            !is_cut_short(axis)
+                && !problem.jumps_along(side, axis)
+                && (problem.axis(side, axis).shift == 0 || extents[axis] == 1)
         };
         let can_pack = |&axis: &usize| {
             let (bytes, width) = (SHEAF * problem.width(side), problem.width(side));
@@ -142,6 +147,21 @@ impl Sheaves {
 
     pub fn row_step(&self) -> usize {
         SHEAF * self.interleaved
+    }
+
+    /// The bytes of a row, relative to its first element, if threads wait for them and use most of them.
+    pub fn prefetched(&self, tiling: &Tiling, side: usize) -> HtSpan {
+        let width = tiling.problem.width(side);
+        let along_row = self.column_axes.iter().map(|&axis| (axis, self.extents[axis]));
+        let (mut span, mut used) = (HtSpan { begin: 0, end: width as i64 }, width);
+        for (axis, extent) in along_row.chain([(self.axis, self.row_step().min(self.extents[self.axis]))]) {
+            let reach = (extent as i64 - 1) * tiling.problem.axis(side, axis).stride as i64;
+            span = HtSpan { begin: span.begin + reach.min(0), end: span.end + reach.max(0) };
+            used *= extent;
+        }
+        let is_worth_it =
+            width < tiling.tuning.asynchronous_bytes && span.end - span.begin <= 2 * used as i64;
+        if is_worth_it { span } else { HtSpan { begin: 0, end: 0 } }
     }
 
     /// Of all the threads of a block, once the tables are made.

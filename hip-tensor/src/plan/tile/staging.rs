@@ -5,6 +5,7 @@ use kernels_hip::*;
 use super::Tiling;
 use super::sheaves::Sheaves;
 use crate::MAX_RANK;
+use crate::plan::problem::Side;
 use crate::plan::runs::{Axes, CHUNK, Runs};
 
 pub(super) struct Staging {
@@ -20,6 +21,8 @@ pub(super) struct Staging {
     /// How far past the tile a gather may read. What it finds there is not used.
     pub overrun: usize,
     pub access: HtAccess,
+    /// Whether the tile holds only one period of each run.
+    pub is_cyclic: bool,
 }
 
 pub(super) enum Fetch {
@@ -29,14 +32,18 @@ pub(super) enum Fetch {
 }
 
 impl Staging {
-    /// Each pitch equals its stride modulo 16. So a run that is misaligned in device memory is misaligned
-    /// alike here, chunks are copied unshifted, and an element's place is still linear in its indices.
     pub fn by_chunks(tiling: &Tiling, side: usize) -> Option<Self> {
         let problem = tiling.problem;
         let is_selected = |axis| problem.jumps_along(side, axis) && tiling.extents[axis] > 1;
-        if (0..problem.rank()).any(is_selected) && problem.sides[side].alignment < HT_CHUNK_BYTES {
-            return None;
-        }
+        let is_linear =
+            !(0..problem.rank()).any(is_selected) || problem.sides[side].alignment >= HT_CHUNK_BYTES;
+        is_linear.then(|| Self::of_runs(tiling, side).read_by(tiling))
+    }
+
+    /// Each pitch equals its stride modulo 16. So a run that is misaligned in device memory is misaligned
+    /// alike here, chunks are copied unshifted, and an element's place is still linear in its indices.
+    fn of_runs(tiling: &Tiling, side: usize) -> Self {
+        let problem = tiling.problem;
         let extents = problem.clamped(side, &tiling.extents);
         let runs = Runs::of(problem, side, &extents);
         let stride = |axis: usize| problem.axis(side, axis).stride;
@@ -59,20 +66,58 @@ impl Staging {
         let method = Fetch::Chunks((runs.bytes + overhang).div_ceil(CHUNK));
         // The box itself may be misaligned, too.
         let bytes = bytes + origin - below + CHUNK - 1;
-        Some(
-            Self { side, sources: 1, runs, method, pitches, origin, bytes, overrun: 0, access: HT_EACH }
-                .read_by(tiling),
-        )
+        Self {
+            side,
+            sources: 1,
+            runs,
+            method,
+            pitches,
+            origin,
+            bytes,
+            overrun: 0,
+            access: HT_EACH,
+            is_cyclic: false,
+        }
+    }
+
+    /// The sources of a join that are alike, and each one index of an axis, as one input that has that axis.
+    pub fn stacked(tiling: &Tiling) -> Option<Self> {
+        let (problem, sources) = (tiling.problem, tiling.problem.inputs().len());
+        let axis = (0..problem.rank()).find(|&axis| problem.axis(1, axis).len < problem.len(axis))?;
+        let first = &problem.sides[1];
+        let is_next = |(number, source): (usize, &Side)| {
+            source.dims == first.dims
+                && source.alignment_with([]) >= CHUNK
+                && problem.begin(1 + number, axis) == number
+        };
+        let is_stack = !problem.has_borders() && tiling.steps[axis] == sources && tiling.is_whole(axis);
+        if !is_stack || !problem.sides[1..].iter().enumerate().all(is_next) {
+            return None;
+        }
+        let mut staging = Self::of_runs(tiling, 1);
+        let pitch = (staging.bytes.div_ceil(CHUNK) | 1) * CHUNK;
+        (staging.sources, staging.pitches[axis], staging.bytes) = (sources, pitch as isize, sources * pitch);
+        Some(staging.read_by(tiling))
     }
 
     /// The tile has the output's runs, so they need gathering only if it has gaps. A join's inputs all get the same one.
     pub fn by_sheaves(tiling: &Tiling, side: usize, sources: usize) -> Option<Self> {
         let (problem, width) = (tiling.problem, tiling.problem.width(side));
         let varies = |axis: usize| problem.is_join() || problem.axis(side, axis).stride != 0;
+        // An input that repeats along the top axis needs only one period of it, and what a chunk reads past that.
+        let mut extents = tiling.extents;
+        let cycle = (tiling.period() + tiling.lanes).div_ceil(tiling.inner());
+        let is_cyclic = !varies(tiling.top)
+            && (0..tiling.top).any(varies)
+            && !tiling.is_spread()
+            && cycle < extents[tiling.top];
+        if is_cyclic {
+            extents[tiling.top] = cycle;
+        }
         let mut pitches = [0; MAX_RANK];
         let mut bytes = width;
         if (0..=tiling.top).any(varies) {
-            for (pitch, extent) in pitches[..=tiling.top].iter_mut().zip(tiling.extents) {
+            for (pitch, extent) in pitches[..=tiling.top].iter_mut().zip(extents) {
                 *pitch = bytes as isize;
                 bytes *= extent;
             }
@@ -86,10 +131,21 @@ impl Staging {
             bytes = pitch * tiling.extents[axis];
         }
         let runs = Runs::of(problem, side, &tiling.extents);
-        let method = Fetch::Sheaves(Box::new(Sheaves::cheapest(tiling, side, sources, &pitches)?));
+        let method = Fetch::Sheaves(Box::new(Sheaves::cheapest(tiling, side, sources, &extents, &pitches)?));
         Some(
-            Self { side, sources, runs, method, pitches, origin: 0, bytes, overrun: 0, access: HT_EACH }
-                .read_by(tiling),
+            Self {
+                side,
+                sources,
+                runs,
+                method,
+                pitches,
+                origin: 0,
+                bytes,
+                overrun: 0,
+                access: HT_EACH,
+                is_cyclic,
+            }
+            .read_by(tiling),
         )
     }
 
@@ -119,7 +175,7 @@ impl Staging {
     /// The entries in its table.
     pub fn entries(&self) -> usize {
         match &self.method {
-            Fetch::Chunks(_) => self.runs.count,
+            Fetch::Chunks(_) => self.runs.count * self.sources,
             Fetch::Sheaves(sheaves) => sheaves.rows + sheaves.columns,
         }
     }

@@ -94,6 +94,13 @@ impl Trial {
         offsets(to).into_iter().for_each(|at| self.wanted[at..at + width].fill(byte));
     }
 
+    fn fill(rng: &mut Rng, lens: &[usize], width: usize) -> Self {
+        let mut trial = Self::new(rng, lens, width, Relation::Elementwise);
+        trial.formula.constant = [0x0707_0707_0707_0707; 3];
+        trial.expect_fill(&trial.problem.sides[0].clone(), 7);
+        trial
+    }
+
     fn copy(rng: &mut Rng, lens: &[usize], width: usize) -> Self {
         let mut trial = Self::new(rng, lens, width, Relation::Elementwise);
         let input = random_side(rng, 1, lens, width);
@@ -123,7 +130,7 @@ impl Trial {
         trial
     }
 
-    /// A pad, or a cat in which some neighbours have one layout.
+    /// A pad, a stack, or a cat in which some neighbours have one layout.
     fn join(rng: &mut Rng, lens: &[usize], width: usize) -> Self {
         let mut trial = Self::new(rng, lens, width, Relation::Join);
         let d = rng.usize(..lens.len());
@@ -138,11 +145,13 @@ impl Trial {
             trial.expect_fill(&trial.problem.sides[0].clone(), 7);
             begins[d] = lens[d];
         }
+        let is_stack = lens[d] <= HT_JOIN_SOURCES as usize && rng.bool();
         while begins[d] < lens[d] {
             let mut part = lens.to_vec();
-            part[d] = rng.usize(1..=lens[d] - begins[d]);
+            part[d] = if is_stack { 1 } else { rng.usize(1..=lens[d] - begins[d]) };
             let (side, bytes) = random_side(rng, 1, &part, width);
-            for _ in 0..rng.usize(1..=4).min((lens[d] - begins[d]) / part[d]) {
+            let alike = if is_stack { lens[d] } else { rng.usize(1..=4) };
+            for _ in 0..alike.min((lens[d] - begins[d]) / part[d]) {
                 trial.add_input(rng, (Side { begins: begins.clone(), ..side.clone() }, bytes));
                 begins[d] += part[d];
             }
@@ -186,7 +195,7 @@ impl Trial {
             lens.iter().enumerate().map(|(d, &len)| Dim::new(len, if d == 0 { 4 } else { 0 })).collect();
         sides.push(Side { slot: 2, offset: 0, alignment: 4, dims, begins: Vec::new() });
         trial.buffers.push(indices[..len].iter().flat_map(|&index| (index as u32).to_ne_bytes()).collect());
-        trial.problem.relation = Relation::Indexed { side, reach: dim.reach() };
+        trial.problem.relation = Relation::Indexed { side, reach: dim.reach(), alignment: 1 };
         trial.formula.constant = [len as u64, dim.stride as u64, dim.shift as u64];
         trial.formula.operation = [HT_SCATTER, HT_SELECT][side];
         trial
@@ -238,11 +247,11 @@ fn check_tilings<const N: usize>(
             let len = problem.len(axis);
             *step = [len, rng.usize(1..=len), 1 << rng.u32(..=len.ilog2())][rng.usize(..3)];
         }
-        let by_elements = if problem.is_join() { u64::MAX } else { rng.u64(..) };
+        let by_elements = if problem.is_join() { rng.choice([0, u64::MAX]).unwrap() } else { rng.u64(..) };
         let tuning = Tuning::ALL[seed as usize % Tuning::ALL.len()];
         for tiling in search::tilings(&problem, tuning, steps, by_elements) {
             iter::zip(&mut counts, features(&tiling)).for_each(|(count, has)| *count += usize::from(has));
-            trial.run(tiling.piece(1, 0.0));
+            trial.run(tiling.piece(1, tiling.shared_bytes(), 0.0));
             let Tiling { top, halo, .. } = tiling;
             assert!(
                 trial.buffers[0] == trial.wanted,
@@ -254,16 +263,30 @@ fn check_tilings<const N: usize>(
 }
 
 #[test]
+fn any_tiling_fills_each_element_and_no_more() {
+    let counts = check_tilings(Trial::fill, |tiling| [tiling.halo > 0, tiling.is_spread()]);
+    assert!(counts.iter().all(|&count| count > 200), "halos and gaps: {counts:?}");
+}
+
+#[test]
 fn any_tiling_copies_each_element_and_no_more() {
     let counts = check_tilings(Trial::copy, |tiling| {
         let has_seam = tiling.cuts(tiling.top).on_seam > 0;
-        let swaps = tiling.swizzle(&tiling.inputs[0], 0).swap_bit > 0;
+        let swaps = tiling.swizzle(&tiling.inputs[0], 0, 1).swap_bit > 0;
         let is_packed = matches!(&tiling.inputs[0].method, Fetch::Sheaves(sheaves) if sheaves.is_packed);
-        [tiling.halo > 0, has_seam, tiling.top > 1, swaps, is_packed]
+        [
+            tiling.halo > 0,
+            has_seam,
+            tiling.top > 1,
+            swaps,
+            is_packed,
+            tiling.inputs[0].is_cyclic,
+            tiling.run_step() > 1,
+        ]
     });
     assert!(
         counts.iter().all(|&count| count > 20),
-        "halos, seams, tables, swaps and packed sheaves: {counts:?}"
+        "halos, seams, tables, swaps, packed sheaves, cycles and stepped runs: {counts:?}"
     );
 }
 
@@ -279,9 +302,13 @@ fn any_tiling_blends_inputs_that_are_staged_differently() {
 #[test]
 fn any_tiling_joins_its_parts() {
     let counts = check_tilings(Trial::join, |tiling| {
-        [tiling.halo > 0, tiling.problem.has_borders(), tiling.inputs.iter().any(|input| input.sources > 1)]
+        let shares_layout = tiling.inputs.iter().any(|input| input.sources > 1);
+        [tiling.halo > 0, tiling.problem.has_borders(), shares_layout, tiling.by_elements == 0]
     });
-    assert!(counts.iter().all(|&count| count > 200), "halos, pads and shared layouts: {counts:?}");
+    assert!(
+        counts.iter().all(|&count| count > 200),
+        "halos, pads, shared layouts and stacks by chunks: {counts:?}"
+    );
 }
 
 #[test]

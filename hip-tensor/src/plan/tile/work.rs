@@ -32,8 +32,17 @@ impl Tiling<'_> {
         work
     }
 
-    /// `work`, done by blocks of `threads`.
-    pub(super) fn shared_among(&self, threads: u32, mut work: Work) -> Work {
+    /// `work`, done by blocks of each size, and by as few at once as may pay.
+    pub(super) fn occupancies(&self, work: Work) -> impl Iterator<Item = Work> {
+        let roomy = self.tuning.roomy_bytes;
+        let sizes = [Some(work.shared_bytes), (roomy > work.shared_bytes).then_some(roomy)];
+        self.tuning.tile_threads.iter().flat_map(move |&threads| {
+            let work = self.shared_among(threads, work);
+            sizes.into_iter().flatten().map(move |shared_bytes| Work { shared_bytes, ..work })
+        })
+    }
+
+    fn shared_among(&self, threads: u32, mut work: Work) -> Work {
         let (problem, costs) = (self.problem, &self.tuning.costs);
         let turns = |count: usize| count.div_ceil(threads as usize) as f32;
         work.instructions += work.blocks * threads as f32 * costs.instructions.tile_thread;
@@ -45,7 +54,12 @@ impl Tiling<'_> {
             self.inputs.iter().filter(|input| problem.width(input.side) < self.tuning.asynchronous_bytes)
         {
             if let Fetch::Sheaves(sheaves) = &input.method {
-                work.waiting += turns(sheaves.count()) * costs.sheaf_latency;
+                work.waiting += turns(sheaves.count())
+                    * if sheaves.prefetched(self, input.side).end > 0 {
+                        costs.prefetched_latency
+                    } else {
+                        costs.sheaf_latency
+                    };
             }
         }
         Work { threads, ..work }
@@ -60,8 +74,8 @@ impl Tiling<'_> {
         let counts = &costs.instructions;
         let (instructions, accesses) = match &input.method {
             Fetch::Chunks(per_run) => {
-                let chunks = (input.runs.count * per_run) as f32;
-                let listing = in_waves(input.runs.count) * (counts.entry + counts.digit * rank);
+                let chunks = (input.entries() * per_run) as f32;
+                let listing = in_waves(input.entries()) * (counts.entry + counts.digit * rank);
                 (listing + chunks * counts.staged_chunk, chunks * costs.chunk)
             }
             Fetch::Sheaves(sheaves) => {
@@ -106,7 +120,7 @@ impl Tiling<'_> {
         let (problem, tuning, grid_axes) = (self.problem, self.tuning, self.grid_axes());
         let boxes = |runs: &Runs, is_mended| Boxes {
             steps: &self.steps,
-            are_near: runs.grows_along.is_none_or(|axis| self.are_near(&grid_axes, axis)),
+            distance: runs.grows_along.map_or(0.0, |axis| self.distance(&grid_axes, axis)),
             is_mended,
         };
         let output = Runs::of(problem, 0, &self.steps);

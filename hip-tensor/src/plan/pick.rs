@@ -1,0 +1,59 @@
+//! Plans for the pick kernel: a select along the rows of a matrix.
+
+use bytemuck::Zeroable;
+use kernels_hip::{HT_PICKED_ROW_BYTES, HtPick, Kernel};
+
+use super::cost::Work;
+use super::problem::{Problem, Relation, Side};
+use super::runs::CHUNK;
+use super::{Method, Piece, Tuning, divisor};
+
+/// `None` unless the rows of both matrices are whole aligned chunks, and a block has room for one.
+pub(super) fn plan(problem: &Problem, tuning: &Tuning) -> Option<Piece> {
+    let Relation::Indexed { side: 1, reach, alignment } = problem.relation else { return None };
+    let width = problem.width(0);
+    let is_rolled = problem.sides.iter().flat_map(|side| &side.dims).any(|dim| dim.shift != 0);
+    let is_packed = problem.axis(0, 0).stride == width as isize;
+    if problem.rank() != 2 || !problem.is_indexed_along(0) || width == CHUNK || is_rolled || !is_packed {
+        return None;
+    }
+    let (indices, rows) = (problem.len(0), problem.len(1));
+    let row_bytes = [indices * width, usize::try_from(reach).ok()? + width];
+    let stride = [(0, 1), (1, 1), (2, 0)].map(|(side, axis)| problem.axis(side, axis).stride);
+    let sides = [&problem.sides[0], &Side { alignment, ..problem.sides[1].clone() }];
+    let is_aligned =
+        |side: usize| sides[side].alignment_with([stride[side], row_bytes[side] as isize]) >= CHUNK;
+    let table_bytes = indices * size_of::<u16>();
+    let room = tuning.shared_bytes.checked_sub(table_bytes)? / row_bytes[1];
+    if !(0..2).all(is_aligned) || row_bytes[1] > HT_PICKED_ROW_BYTES as usize || room == 0 {
+        return None;
+    }
+
+    let (threads, rows_per_block) = (tuning.direct_threads, room.min(rows.div_ceil(tuning.units.count)));
+    let (blocks, table) = (rows.div_ceil(rows_per_block), rows_per_block * row_bytes[1]);
+    let pick = HtPick {
+        stride: stride.map(|stride| stride as i64),
+        output_chunks: divisor(row_bytes[0] / CHUNK),
+        input_chunks: divisor(row_bytes[1] / CHUNK),
+        rows: rows as u32,
+        rows_per_block: rows_per_block as u32,
+        indices: indices as u32,
+        table: table as u32,
+        element_bytes: width as u32,
+        threads,
+        ..Zeroable::zeroed()
+    };
+    let (costs, counts) = (&tuning.costs, &tuning.costs.instructions);
+    let work = Work {
+        blocks: blocks as f32,
+        threads,
+        shared_bytes: table + table_bytes,
+        registers: Kernel::Pick.registers(),
+        traffic: (rows * (row_bytes[0] + row_bytes[1])) as f32,
+        instructions: indices as f32 * (blocks as f32 * counts.digit + rows as f32 * counts.gathered),
+        accesses: 0.0,
+        waiting: costs.latency + costs.index_latency,
+    };
+    let grid = [blocks as u32, threads, work.shared_bytes as u32];
+    Some(Piece::new(problem, Method::Pick(Box::new(pick)), grid, work.cost(problem, tuning)))
+}
