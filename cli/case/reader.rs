@@ -24,6 +24,7 @@ const SUITES: &[(&str, &[u8])] = suites!(
     "middle",
     "workloads",
     "composed-workloads",
+    "models",
     "ttc57",
     "huge"
 );

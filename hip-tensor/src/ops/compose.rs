@@ -184,10 +184,13 @@ impl Stream {
         let (shape, _) = meshgrid_shape(inputs, indexing)?;
         let placeholders = inputs.iter().map(|_| self.placeholder("meshgrid", inputs[0].dtype(), &shape));
         let mut placeholders = placeholders.collect::<Result<Vec<_>>>()?;
-        self.require_operands_here(&Op::meshgrid(inputs, indexing, &mut placeholders)?)?;
+        let mut op = Op::meshgrid(inputs, indexing, &mut placeholders)?;
+        self.require_operands_here(&op)?;
         let outputs = inputs.iter().map(|input| self.unwritten("meshgrid", input.dtype(), &shape));
-        let mut outputs = outputs.collect::<Result<Vec<_>>>()?;
-        self.meshgrid_into(inputs, indexing, &mut outputs).map(|()| outputs)
+        let outputs = outputs.collect::<Result<Vec<_>>>()?;
+        op.operands.iter_mut().zip(&outputs).for_each(|(operand, output)| *operand = output.operand());
+        self.run(&op)?;
+        Ok(outputs)
     }
 
     /// [`Stream::meshgrid`], into one view for each input.

@@ -18,6 +18,7 @@ impl fmt::Display for Plan {
                 Method::Pick(pick) => write!(f, ", {} rows each", pick.rows_per_block)?,
                 Method::General(_) => {}
             }
+            f.write_str(if piece.is_echo { ", from the output's first slice" } else { "" })?;
         }
         Ok(())
     }

@@ -5,11 +5,24 @@ use kernels_hip::Compute;
 use super::lower::narrowed;
 use super::problem::Problem;
 use super::runs::SECTOR;
+use super::{Piece, Tuning};
 use crate::layout::Dim;
 
-/// The problems that compute the slice, and the copy that must follow them.
-pub(super) fn split(problems: &[Problem]) -> Option<(Vec<Problem>, Problem)> {
+/// `None` unless `problems` is one such operation. `plan` makes the pieces of problems.
+pub(super) fn plan(
+    problems: &[Problem],
+    tuning: &Tuning,
+    plan: impl Fn(Vec<Problem>) -> Option<Vec<Piece>>,
+) -> Option<Vec<Piece>> {
     let [problem] = problems else { return None };
+    let (slice, copy) = split(problem)?;
+    // The copy is a launch of its own, which has to wait for the first.
+    let echo = |piece: Piece| Piece { is_echo: true, cost: piece.cost + tuning.costs.latency, ..piece };
+    Some(plan(slice)?.into_iter().chain(plan(vec![copy])?.into_iter().map(echo)).collect())
+}
+
+/// The problems that compute the slice, and the copy that must follow them.
+fn split(problem: &Problem) -> Option<(Vec<Problem>, Problem)> {
     if matches!(problem.compute, Compute::Move(_)) || problem.reads_output {
         return None;
     }

@@ -131,10 +131,7 @@ impl Plan {
         let mut ways = Vec::new();
         if operands[0].layout.len() * operands[0].element_bytes as usize > tuning.small_bytes {
             ways.extend(join::lower(request, operands).and_then(pieces));
-            ways.extend(echo::split(&problems).and_then(|(slice, copy)| {
-                let echoes = pieces(vec![copy])?.into_iter().map(|piece| Piece { is_echo: true, ..piece });
-                Some(pieces(slice)?.into_iter().chain(echoes).collect())
-            }));
+            ways.extend(echo::plan(&problems, tuning, pieces));
         }
         let cost = |pieces: &[Piece]| pieces.iter().map(|piece| piece.cost).sum::<f32>();
         let cheapest = pieces(problems).into_iter().chain(ways).min_by(|a, b| cost(a).total_cmp(&cost(b)));

@@ -102,12 +102,10 @@ pub(crate) struct Costs {
     pub index_latency: f32,
     /// What each chunk of a thread adds, where it is read from the output.
     pub output_latency: f32,
-    /// What each axis adds to that life, while one thread locates the box.
+    /// What each axis adds to that life, while the box's runs are listed.
     pub axis_latency: f32,
     /// What each sheaf that a thread waits for adds.
     pub sheaf_latency: f32,
-    /// The same, if its row was prefetched.
-    pub prefetched_latency: f32,
     /// What each instruction of a thread adds to that life.
     pub instruction_latency: f32,
     pub instructions: Instructions,
@@ -145,7 +143,7 @@ pub(crate) struct Instructions {
 
 const IN_ORDER: [usize; 8] = [0, 1, 2, 3, 4, 5, 6, 7];
 
-/// Measured on an H100. The costs were fitted to the times of some 40 candidate plans of each of 1,800 cases,
+/// Measured on an H100. The costs were fitted to the times of some 40 candidate plans of each of 2,000 cases,
 /// so that the cheapest is as near the fastest as can be.
 const H100: Tuning = Tuning {
     name: "nvidia",
@@ -192,11 +190,10 @@ const H100_COSTS: Costs = Costs {
     chunk: 2.8,
     latency: 3.3e6,
     tile_latency: 8.7e5,
-    index_latency: 1.5e6,
+    index_latency: 2.3e6,
     output_latency: 9.6e5,
     axis_latency: 2.9e5,
-    sheaf_latency: 5.6e5,
-    prefetched_latency: 4.7e5,
+    sheaf_latency: 5.4e5,
     instruction_latency: 1.7e4,
     instructions: Instructions {
         member: 0.0,
@@ -285,7 +282,6 @@ static CPU: Tuning = Tuning {
         output_latency: 0.0,
         axis_latency: 0.0,
         sheaf_latency: 0.0,
-        prefetched_latency: 0.0,
         instruction_latency: 0.0,
         ..H100_COSTS
     },

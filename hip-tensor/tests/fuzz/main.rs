@@ -76,7 +76,21 @@ fn fuzz(checks: &[fn(&mut Case)]) {
 #[test]
 fn moves_agree_with_the_reference() {
     use moves::*;
-    fuzz(&[copy, copy, copy, reshape, flat_roll, join, pad, repeat, meshgrid, index, batch, narrow_parts]);
+    fuzz(&[
+        copy,
+        copy,
+        copy,
+        reshape,
+        flat_roll,
+        join,
+        pad,
+        repeat,
+        meshgrid,
+        index,
+        columns,
+        batch,
+        narrow_parts,
+    ]);
 }
 
 #[test]

@@ -187,6 +187,35 @@ pub fn index(case: &mut Case) {
     }
 }
 
+/// A select along rows that are mostly whole chunks, where an index may be out of range.
+pub fn columns(case: &mut Case) {
+    let (dtype, stream) = (case.dtype(|_| true), case.stream);
+    let size = dtype.size();
+    let [from, to, gap] = [1..12, 1..12, 0..2].map(|chunks| case.rng.usize(chunks) * 16 / size);
+    let rows = case.rng.usize(2..=2 + 4 * case.limit / from);
+    let bound = from + usize::from(case.rng.bool());
+    let chosen: Vec<i64> = (0..to).map(|_| case.rng.usize(..bound) as i64).collect();
+    let table: Vec<u8> = (0..rows * (gap + from) * size).map(|_| case.rng.u8(..)).collect();
+    let x = stream.upload_bytes(&table, dtype, [rows, gap + from]).unwrap();
+    let (x, indices) = (x.slice(1, gap..).unwrap(), stream.upload(&chosen, [to]).unwrap());
+
+    // A stray leaves its elements alone, and a new tensor has zeros there.
+    let kept = if case.rng.bool() { 7 } else { 0 };
+    let mut y = stream.upload_bytes(&vec![7; rows * to * size], dtype, [rows, to]).unwrap();
+    let what = case.run(Op::index_select(&x, 1, &indices, &mut y));
+    if kept == 0 {
+        y = stream.index_select(&x, 1, &indices).unwrap();
+    }
+    assert_eq!(stream.synchronize().is_err(), chosen.contains(&(from as i64)), "{what}");
+    let mut wanted = Vec::new();
+    for row in table.chunks((gap + from) * size) {
+        for &index in &chosen {
+            wanted.extend(row.chunks(size).nth(gap + index as usize).unwrap_or(&[kept; 16][..size]));
+        }
+    }
+    assert!(stream.download_bytes(&y).unwrap() == wanted, "{what}");
+}
+
 /// A table of short rows, from narrow parts: by `cat`, and then by `pad`.
 pub fn narrow_parts(case: &mut Case) {
     let most_parts = if case.rng.u8(..4) == 0 { 40 } else { 4 };

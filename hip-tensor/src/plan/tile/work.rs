@@ -54,12 +54,7 @@ impl Tiling<'_> {
             self.inputs.iter().filter(|input| problem.width(input.side) < self.tuning.asynchronous_bytes)
         {
             if let Fetch::Sheaves(sheaves) = &input.method {
-                work.waiting += turns(sheaves.count())
-                    * if sheaves.prefetched(self, input.side).end > 0 {
-                        costs.prefetched_latency
-                    } else {
-                        costs.sheaf_latency
-                    };
+                work.waiting += turns(sheaves.count()) * costs.sheaf_latency;
             }
         }
         Work { threads, ..work }
