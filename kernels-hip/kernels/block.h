@@ -77,14 +77,15 @@ struct Block {
         return {index, threads, memory, (thread - threads / 4 * quarters) & (threads - 1)};
     }
 
-    // The same for a few long visits, each by one thread of another wave, so that none waits for the others.
+    // The same for a few long visits, by threads far enough apart that few share a wave.
     template <class Visit>
     HT_INLINE void for_each_apart(u32 count, Visit visit) const {
 #if HT_CPU
         for_each(count, visit);
 #else
         constexpr u32 APART = HT_MAX_THREADS / HT_MAX_RANK;
-        if (thread % APART == 0) Block{index, threads / APART, memory, thread / APART}.for_each(count, visit);
+        const Block visitors{index, (threads + APART - 1) / APART, memory, thread / APART};
+        if (thread % APART == 0) visitors.for_each(count, visit);
 #endif
     }
 
@@ -141,7 +142,9 @@ struct Block {
             });
         };
         if (wants_lines) {
-            each([](u32 to, u64 at) { asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(to), "l"(at)); });
+            each([](u32 to, u64 at) {
+                asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(to), "l"(at));
+            });
         } else {
             each([](u32 to, u64 at) { asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(at)); });
         }

@@ -85,7 +85,8 @@ HT_INLINE auto locate_chunk(const HtOperands& operands, const HtDirectPlan& plan
         chunk.first = take_digit(number, row.count);
         number = number * plan.before_row.value + before_row;
         const int count = int(divide(plan.row_length - chunk.first - 1, row.count) + 1);
-        chunk.output = {operands.address[0] + chunk.first * row.stride[0], row.stride[0] * row.count.value, count, false};
+        const i64 stride = row.stride[0];
+        chunk.output = {operands.address[0] + chunk.first * stride, stride * row.count.value, count, false};
     }
     HT_EACH_OF(input, INPUTS) chunk.row[input] = operands.address[1 + input];
     HT_NO_UNROLL for (u32 a = 1; a < plan.rank; ++a) {

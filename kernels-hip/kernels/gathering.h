@@ -125,7 +125,7 @@ struct TileChunk {
 
     template <int WIDTH>
     HT_INLINE u32 packed_start(const HtTileInput& input) const {
-        return start_of_run(input) + first * WIDTH + divide(first, plan.period) * input.top_pitch;
+        return start_of_run(input) + first * WIDTH - divide(first, plan.period) * input.period_bytes;
     }
 
     template <int WIDTH>

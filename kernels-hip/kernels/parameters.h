@@ -234,7 +234,6 @@ typedef struct HtInputAxis {
 
 /// How one input is staged: as rows and columns of chunks, or of sheaves.
 typedef struct HtTileInput {
-    /// By sheaves, this is instead what is worth prefetching of a row, relative to its first element.
     HtSpan span;
     /// Its place among the operands. In a join, sources of the same layout may follow it.
     unsigned operand;
@@ -253,6 +252,8 @@ typedef struct HtTileInput {
     /// a sheaf is packed and aligned.
     unsigned column_step;
     unsigned row_step;
+    /// The bytes that a row spans at one index of that axis, if it is worth prefetching; otherwise 0.
+    unsigned row_bytes;
     /// The place of an `HtInputEntry` for each row, and then for each column of sheaves.
     unsigned table;
     /// The place of the box's first element, but for its misalignment.
@@ -265,8 +266,10 @@ typedef struct HtTileInput {
     unsigned start_table;
     /// The place of the gather table: the offsets of a chunk's elements, for each phase.
     unsigned gather_table;
-    /// The pitch of the output's top axis. If `HT_VECTOR`: how far back each period takes a cyclic input, or 0.
+    /// The pitch of the output's top axis.
     int top_pitch;
+    /// The bytes in a period, if the input is cyclic; otherwise 0.
+    unsigned period_bytes;
     /// An `HtAccess`, in which `HT_VECTOR` need not be aligned.
     unsigned access;
     /// Whether the boxes that continue its runs come soon, so that whole cache lines are worth fetching.
@@ -341,9 +344,10 @@ typedef struct HtJoin {
 typedef struct HtPick {
     HtOperands operands;
     HtFormula formula;
-    /// The distances between rows of the output, between rows of the input, and between indices.
-    long long stride[HT_INPUTS];
-    /// The chunks in a row of the output, and of the input.
+    long long output_stride;
+    long long input_stride;
+    long long index_stride;
+    /// The chunks in a row.
     HtDivisor output_chunks;
     HtDivisor input_chunks;
     unsigned rows;

@@ -91,13 +91,14 @@ HT_INLINE void list_sheaves(const Tile& tile, u32 number) {
 
 // A thread waits for each sheaf of narrow elements, which alone would leave too few bytes in flight.
 HT_INLINE void prefetch_rows(const Block& block, const HtTileInput& input) {
-    if (input.span.begin == input.span.end) return;
+    if (!input.row_bytes) return;
     block.for_each(input.rows, [&](u32 number) {
         const HtInputEntry row = entry(block, input, number);
         if (row.count <= 0) return;
-        const u64 first = row.address + entry(block, input, input.rows).address;
-        u64 line = (first + input.span.begin) & ~u64(HT_LINE_BYTES - 1);
-        HT_NO_UNROLL for (; line < first + input.span.end; line += HT_LINE_BYTES) prefetch(line);
+        const i64 reach = (least<u32>(row.count, input.row_step) - 1) * input.axis[input.sheaf_axis].stride;
+        const u64 begin = row.address + least<i64>(reach, 0);
+        const u64 end = row.address + greatest<i64>(reach, 0) + input.row_bytes;
+        HT_NO_UNROLL for (u64 at = begin; at < end; at = (at | (HT_LINE_BYTES - 1)) + 1) prefetch(at);
     });
 }
 

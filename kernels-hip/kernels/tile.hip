@@ -109,7 +109,8 @@ HT_INLINE void tile_kernel(const Block& block, const HtTile& arguments) {
 HT_INLINE void join_kernel(const Block& block, const HtJoin& join) {
     const u32x4 fill = Move<HT_CHUNK_BYTES>::fill<1>(join.formula).get(0);
     block.for_each(join.fill_chunks, [&](u32 chunk) { block.set_record(join.input[0].origin, chunk, fill); });
-    run_tile<Move, 1, HT_CHUNK_BYTES>(Tile<false, true>{block.anchored(), join.operands, join.formula, join.plan, join.input});
+    run_tile<Move, 1, HT_CHUNK_BYTES>(
+        Tile<false, true>{block.anchored(), join.operands, join.formula, join.plan, join.input});
 }
 
 }  // namespace ht

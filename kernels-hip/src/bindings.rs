@@ -241,7 +241,6 @@ pub struct HtInputAxis {
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtTileInput {
-    #[doc = " By sheaves, this is instead what is worth prefetching of a row, relative to its first element."]
     pub span: HtSpan,
     #[doc = " Its place among the operands. In a join, sources of the same layout may follow it."]
     pub operand: ::core::ffi::c_uint,
@@ -259,6 +258,8 @@ pub struct HtTileInput {
     #[doc = " The distances along that axis between columns, and between rows. Where columns are `HT_SHEAF` apart,\n a sheaf is packed and aligned."]
     pub column_step: ::core::ffi::c_uint,
     pub row_step: ::core::ffi::c_uint,
+    #[doc = " The bytes that a row spans at one index of that axis, if it is worth prefetching; otherwise 0."]
+    pub row_bytes: ::core::ffi::c_uint,
     #[doc = " The place of an `HtInputEntry` for each row, and then for each column of sheaves."]
     pub table: ::core::ffi::c_uint,
     #[doc = " The place of the box's first element, but for its misalignment."]
@@ -271,8 +272,10 @@ pub struct HtTileInput {
     pub start_table: ::core::ffi::c_uint,
     #[doc = " The place of the gather table: the offsets of a chunk's elements, for each phase."]
     pub gather_table: ::core::ffi::c_uint,
-    #[doc = " The pitch of the output's top axis. If `HT_VECTOR`: how far back each period takes a cyclic input, or 0."]
+    #[doc = " The pitch of the output's top axis."]
     pub top_pitch: ::core::ffi::c_int,
+    #[doc = " The bytes in a period, if the input is cyclic; otherwise 0."]
+    pub period_bytes: ::core::ffi::c_uint,
     #[doc = " An `HtAccess`, in which `HT_VECTOR` need not be aligned."]
     pub access: ::core::ffi::c_uint,
     #[doc = " Whether the boxes that continue its runs come soon, so that whole cache lines are worth fetching."]
@@ -356,9 +359,10 @@ pub struct HtJoin {
 pub struct HtPick {
     pub operands: HtOperands,
     pub formula: HtFormula,
-    #[doc = " The distances between rows of the output, between rows of the input, and between indices."]
-    pub stride: [::core::ffi::c_longlong; 3usize],
-    #[doc = " The chunks in a row of the output, and of the input."]
+    pub output_stride: ::core::ffi::c_longlong,
+    pub input_stride: ::core::ffi::c_longlong,
+    pub index_stride: ::core::ffi::c_longlong,
+    #[doc = " The chunks in a row."]
     pub output_chunks: HtDivisor,
     pub input_chunks: HtDivisor,
     pub rows: ::core::ffi::c_uint,

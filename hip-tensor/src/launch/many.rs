@@ -19,6 +19,7 @@ const MAX_BLOCKS: u32 = 1 << 23;
 /// # Safety
 /// As for [`Member::launch`].
 pub(super) unsafe fn launch(members: &mut [Member], device: Device, stream: hipStream_t) -> Result<()> {
+    // This order also puts each echo after what it copies.
     let group = |Member { piece, .. }: &Member| (piece.is_echo, piece.compute, piece.shared.is_some());
     if !members.is_sorted_by_key(group) {
         members.sort_by_key(group);

@@ -137,7 +137,7 @@ impl<'a> Member<'a> {
     unsafe fn launch(&self, device: Device, stream: hipStream_t) -> Result<()> {
         let (piece, operands, formula) = (self.piece, self.operands(), *self.formula());
         let (kernels, kernel, threads) = (device.kernels(), piece.kernel(), piece.threads.into());
-        let grid = [piece.blocks, piece.threads, piece.shared_bytes];
+        let grid = [piece.blocks, piece.threads, piece.reserved_bytes];
         // SAFETY: passed on to the caller.
         unsafe {
             match &piece.method {

@@ -13,8 +13,8 @@ impl fmt::Display for Plan {
             write!(f, "{}: {} blocks of {} threads", piece.kernel().name(), piece.blocks, piece.threads)?;
             match &piece.method {
                 Method::Direct(plan) => write!(f, ", rank {}, rows of {}", plan.rank, plan.row_length)?,
-                Method::Tile(tile) => describe_tiles(f, &tile.plan, &tile.input, piece.shared_bytes)?,
-                Method::Join(join) => describe_tiles(f, &join.plan, &join.input, piece.shared_bytes)?,
+                Method::Tile(tile) => describe_tiles(f, &tile.plan, &tile.input, piece.reserved_bytes)?,
+                Method::Join(join) => describe_tiles(f, &join.plan, &join.input, piece.reserved_bytes)?,
                 Method::Pick(pick) => write!(f, ", {} rows each", pick.rows_per_block)?,
                 Method::General(_) => {}
             }

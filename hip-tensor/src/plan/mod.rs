@@ -88,6 +88,8 @@ pub(crate) struct Piece {
     pub blocks: u32,
     pub threads: u32,
     pub shared_bytes: u32,
+    /// The shared memory that a block takes in a launch of its own: more than it needs, where fewer should run at once.
+    pub reserved_bytes: u32,
     /// For each of the kernel's operands, which of the operation's it is, and how many bytes further on.
     pub operands: Vec<(usize, isize)>,
     /// Whether it copies what the operation's other pieces have written, and so has to follow them.
@@ -167,9 +169,27 @@ fn pieces(request: &Request, problems: Vec<Problem>, tuning: &Tuning) -> Option<
 }
 
 impl Piece {
-    fn new(problem: &Problem, method: Method, [blocks, threads, shared_bytes]: [u32; 3], cost: f32) -> Self {
-        let (compute, operands) = (problem.compute, problem.operands());
-        Self { compute, method, blocks, threads, shared_bytes, operands, is_echo: false, shared: None, cost }
+    /// `grid` is the blocks, and the threads and shared bytes of each.
+    fn new(
+        compute: Compute,
+        operands: Vec<(usize, isize)>,
+        method: Method,
+        grid: [u32; 3],
+        cost: f32,
+    ) -> Self {
+        let [blocks, threads, shared_bytes] = grid;
+        Self {
+            compute,
+            method,
+            blocks,
+            threads,
+            shared_bytes,
+            reserved_bytes: shared_bytes,
+            operands,
+            is_echo: false,
+            shared: None,
+            cost,
+        }
     }
 
     fn cheapest(problem: &Problem, may_tile: bool, tuning: &Tuning) -> Option<Self> {

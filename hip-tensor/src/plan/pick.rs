@@ -4,7 +4,7 @@ use bytemuck::Zeroable;
 use kernels_hip::{HT_PICKED_ROW_BYTES, HtPick, Kernel};
 
 use super::cost::Work;
-use super::problem::{Problem, Relation, Side};
+use super::problem::{Problem, Relation};
 use super::runs::CHUNK;
 use super::{Method, Piece, Tuning, divisor};
 
@@ -18,23 +18,25 @@ pub(super) fn plan(problem: &Problem, tuning: &Tuning) -> Option<Piece> {
         return None;
     }
     let (indices, rows) = (problem.len(0), problem.len(1));
-    let row_bytes = [indices * width, usize::try_from(reach).ok()? + width];
-    let stride = [(0, 1), (1, 1), (2, 0)].map(|(side, axis)| problem.axis(side, axis).stride);
-    let sides = [&problem.sides[0], &Side { alignment, ..problem.sides[1].clone() }];
-    let is_aligned =
-        |side: usize| sides[side].alignment_with([stride[side], row_bytes[side] as isize]) >= CHUNK;
+    let (output_bytes, input_bytes) = (indices * width, usize::try_from(reach).ok()? + width);
+    let [output_stride, input_stride] = [0, 1].map(|side| problem.axis(side, 1).stride);
+    let output_alignment = problem.sides[0].alignment_with([output_stride, output_bytes as isize]);
+    let input_starts = alignment as isize | problem.sides[1].offset | input_stride | input_bytes as isize;
+    let is_aligned = output_alignment >= CHUNK && input_starts % CHUNK as isize == 0;
     let table_bytes = indices * size_of::<u16>();
-    let room = tuning.shared_bytes.checked_sub(table_bytes)? / row_bytes[1];
-    if !(0..2).all(is_aligned) || row_bytes[1] > HT_PICKED_ROW_BYTES as usize || room == 0 {
+    let room = tuning.shared_bytes.checked_sub(table_bytes)? / input_bytes;
+    if !is_aligned || input_bytes > HT_PICKED_ROW_BYTES as usize || room == 0 {
         return None;
     }
 
     let (threads, rows_per_block) = (tuning.direct_threads, room.min(rows.div_ceil(tuning.units.count)));
-    let (blocks, table) = (rows.div_ceil(rows_per_block), rows_per_block * row_bytes[1]);
+    let (blocks, table) = (rows.div_ceil(rows_per_block), rows_per_block * input_bytes);
     let pick = HtPick {
-        stride: stride.map(|stride| stride as i64),
-        output_chunks: divisor(row_bytes[0] / CHUNK),
-        input_chunks: divisor(row_bytes[1] / CHUNK),
+        output_stride: output_stride as i64,
+        input_stride: input_stride as i64,
+        index_stride: problem.axis(2, 0).stride as i64,
+        output_chunks: divisor(output_bytes / CHUNK),
+        input_chunks: divisor(input_bytes / CHUNK),
         rows: rows as u32,
         rows_per_block: rows_per_block as u32,
         indices: indices as u32,
@@ -49,11 +51,17 @@ pub(super) fn plan(problem: &Problem, tuning: &Tuning) -> Option<Piece> {
         threads,
         shared_bytes: table + table_bytes,
         registers: Kernel::Pick.registers(),
-        traffic: (rows * (row_bytes[0] + row_bytes[1])) as f32,
+        traffic: (rows * (output_bytes + input_bytes)) as f32,
         instructions: indices as f32 * (blocks as f32 * counts.digit + rows as f32 * counts.gathered),
         accesses: 0.0,
         waiting: costs.latency + costs.index_latency,
     };
     let grid = [blocks as u32, threads, work.shared_bytes as u32];
-    Some(Piece::new(problem, Method::Pick(Box::new(pick)), grid, work.cost(problem, tuning)))
+    Some(Piece::new(
+        problem.compute,
+        problem.operands(),
+        Method::Pick(Box::new(pick)),
+        grid,
+        work.cost(problem, tuning),
+    ))
 }

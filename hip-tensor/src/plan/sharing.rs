@@ -29,7 +29,7 @@ impl SharedPlan {
         let (plan, input) = match (&piece.method, piece.compute) {
             (Method::Direct(plan), Compute::Cast(..)) if plan.inputs > 1 => return None,
             _ if !is_move && piece.blocks >= tuning.sharing.lone_blocks => return None,
-            (Method::Direct(plan), _) => (trimmed::<HtDirectAxis>(&**plan, rank), Vec::new()),
+            (Method::Direct(plan), _) => (trimmed::<HtDirectAxis>(&**plan, plan.rank as usize), Vec::new()),
             (Method::Tile(tile), _) if is_move && !problem.is_indexed() => {
                 (trimmed::<HtTileAxis>(&tile.plan, rank), trimmed::<HtInputAxis>(&tile.input[0], rank))
             }

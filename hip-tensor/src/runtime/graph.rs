@@ -68,7 +68,7 @@ impl Stream {
         let mut touched =
             recorder.recording.as_ref().map_or_else(Vec::new, |kept| mem::take(&mut lock(&kept.touched)));
         touched.push((Buffer::guarding(device, (executable, graph, flag.clone())), Access::Write));
-        // Each buffer once, with its strongest use, in the order in which they are locked.
+        // Each buffer once, with its strongest use, and in the order that a replay sorts them into.
         touched.sort_unstable_by_key(|(buffer, access)| (buffer.lock_order(), Reverse(*access)));
         touched.dedup_by(|a, b| Arc::ptr_eq(&a.0, &b.0));
         Ok(Graph { executable: raw, touched, flag, device })

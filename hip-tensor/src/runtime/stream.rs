@@ -158,17 +158,18 @@ impl Stream {
             held.clear();
             touched.sort_unstable_by_key(|(buffer, _)| buffer.lock_order());
             check(touched)?;
-            for same in touched.chunk_by(|a, b| Arc::ptr_eq(a.0, b.0)) {
-                let access = same.iter().fold(Access::Read, |strongest, touch| strongest.max(touch.1));
-                held.push((same[0].0.lock_uses(), access));
-            }
         }
-
         let _current = self.device().enter()?;
         if let Some(recording) = &self.recording {
             drop(held);
             recording.keep(touched);
             return enqueue(self.as_raw());
+        }
+        if held.is_empty() {
+            for same in touched.chunk_by(|a, b| Arc::ptr_eq(a.0, b.0)) {
+                let access = same.iter().fold(Access::Read, |strongest, touch| strongest.max(touch.1));
+                held.push((same[0].0.lock_uses(), access));
+            }
         }
         held.iter().try_for_each(|(uses, access)| uses.order(&self.timeline, self.as_raw(), *access))?;
         // Even a failure may have enqueued something.

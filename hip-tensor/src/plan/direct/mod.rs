@@ -139,7 +139,13 @@ impl<'a> Rows<'a> {
             *span = problem.packed_span(side);
         }
         let threads = self.tuning.direct_threads;
-        Piece::new(problem, Method::Direct(Box::new(plan)), [plan.chunks.div_ceil(threads), threads, 0], cost)
+        Piece::new(
+            problem.compute,
+            problem.operands(),
+            Method::Direct(Box::new(plan)),
+            [plan.chunks.div_ceil(threads), threads, 0],
+            cost,
+        )
     }
 }
 
@@ -152,15 +158,5 @@ pub(super) fn general(compute: Compute, operands: &[Shape], tuning: &Tuning) -> 
     let [output, input] = [0, 1].map(|slot| operands[slot].layout.descriptor(0, 0));
     let element_bytes = operands[0].element_bytes.into();
     let method = Method::General(Box::new(HtGeneral { output, input, element_bytes, blocks, threads }));
-    Piece {
-        compute,
-        method,
-        blocks,
-        threads,
-        shared_bytes: 0,
-        operands: vec![(0, 0), (1, 0)],
-        is_echo: false,
-        shared: None,
-        cost: f32::INFINITY,
-    }
+    Piece::new(compute, vec![(0, 0), (1, 0)], method, [blocks, threads, 0], f32::INFINITY)
 }

@@ -112,7 +112,7 @@ impl<'a> Tiling<'a> {
             };
             return problem.staged().map(stage).collect();
         }
-        if self.by_elements == 0 {
+        if !self.is_by_elements(1) {
             return Some(vec![Staging::stacked(self)?]);
         }
         // Sources of one layout differ only in their place within the box, if that holds them all.

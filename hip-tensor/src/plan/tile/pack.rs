@@ -61,8 +61,7 @@ impl Tiling<'_> {
         self.shared_memory().bytes
     }
 
-    /// `shared_bytes` is no less than it needs.
-    pub fn piece(&self, threads: u32, shared_bytes: usize, cost: f32) -> Piece {
+    pub fn piece(&self, threads: u32, cost: f32) -> Piece {
         let (problem, memory) = (self.problem, self.shared_memory());
         let (grid_axes, run_step) = (self.grid_axes(), self.run_step());
         let plan = self.packed_plan(memory.run_table, &grid_axes, run_step);
@@ -88,7 +87,13 @@ impl Tiling<'_> {
             tile.input[..inputs.len()].copy_from_slice(&inputs);
             Method::Tile(Box::new(tile))
         };
-        Piece::new(problem, method, [self.boxes() as u32, threads, shared_bytes as u32], cost)
+        Piece::new(
+            problem.compute,
+            problem.operands(),
+            method,
+            [self.boxes() as u32, threads, memory.bytes as u32],
+            cost,
+        )
     }
 
     fn packed_plan(&self, run_table: usize, grid_axes: &[usize], run_step: usize) -> HtTilePlan {
@@ -168,6 +173,7 @@ impl Tiling<'_> {
         let origin = places.tile + input.origin;
         let swizzle = self.swizzle(input, origin, run_step);
         let mut packed = HtTileInput {
+            span: problem.packed_span(side),
             operand: side as u32,
             element_bytes: problem.width(side) as u32,
             table: places.table as u32,
@@ -176,11 +182,8 @@ impl Tiling<'_> {
             swap_bit: swizzle.swap_bit as u32,
             start_table: places.start_table as u32,
             gather_table: places.gather_table as u32,
-            top_pitch: match input.access {
-                HT_VECTOR if input.is_cyclic => -((self.period() * problem.width(side)) as i32),
-                HT_VECTOR => 0,
-                _ => input.pitches[self.top] as i32,
-            },
+            top_pitch: input.pitches[self.top] as i32,
+            period_bytes: if input.is_cyclic { (self.period() * problem.width(side)) as u32 } else { 0 },
             access: input.access,
             wants_lines: self.shares_lines(input, grid_axes).into(),
             ..Zeroable::zeroed()
@@ -194,7 +197,6 @@ impl Tiling<'_> {
                 };
                 let mut rows = input.runs.row_axes.clone();
                 rows.extend((0..problem.rank()).filter(is_row).filter(|&axis| counts[axis] == 1));
-                packed.span = problem.packed_span(side);
                 (packed.row_axes, packed.rows) = (axis_list(&rows), input.entries() as u32);
                 (packed.column_axes, packed.columns) = (axis_list(&input.runs.run_axes), divisor(*per_run));
             }
@@ -205,7 +207,7 @@ impl Tiling<'_> {
                 (packed.sheaf_axis, packed.spread) = (sheaves.axis as u32, divisor(sheaves.spread()));
                 (packed.column_step, packed.row_step) =
                     (sheaves.column_step() as u32, sheaves.row_step() as u32);
-                packed.span = sheaves.prefetched(self, side);
+                packed.row_bytes = sheaves.prefetched_bytes(self, side) as u32;
                 counts = sheaves.extents;
                 counts[sheaves.axis] = sheaves.stretches;
             }

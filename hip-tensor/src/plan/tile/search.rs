@@ -33,6 +33,7 @@ pub(in crate::plan) fn cheaper_than(limit: f32, problem: &Problem, tuning: &Tuni
         boxes.dedup();
         boxes
     };
+    // The sides that are staged by elements. In a join, that is all of them or none.
     let usual: &[u64] = if problem.is_join() { &[0, u64::MAX] } else { &[0] };
     let usually = |boxes: Vec<Extents>| {
         boxes.into_iter().flat_map(|steps| usual.iter().map(move |&sides| (steps, sides)))
@@ -77,7 +78,10 @@ fn cheapest(mut limit: f32, tilings: Vec<Tiling>) -> Option<Piece> {
             (limit, best) = (cost, Some((tiling, work)));
         }
     }
-    best.map(|(tiling, work)| tiling.piece(work.threads, work.shared_bytes, limit))
+    best.map(|(tiling, work)| Piece {
+        reserved_bytes: work.shared_bytes as u32,
+        ..tiling.piece(work.threads, limit)
+    })
 }
 
 /// The sets of sides that are worth staging by elements.

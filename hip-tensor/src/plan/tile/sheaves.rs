@@ -1,6 +1,6 @@
 //! Staging by elements: which of them each thread copies.
 
-use kernels_hip::{HT_NARROW_WIDTH, HT_SHEAF, HtSpan};
+use kernels_hip::{HT_NARROW_WIDTH, HT_SHEAF};
 
 use super::Tiling;
 use crate::MAX_RANK;
@@ -149,19 +149,17 @@ impl Sheaves {
         SHEAF * self.interleaved
     }
 
-    /// The bytes of a row, relative to its first element, if threads wait for them and use most of them.
-    pub fn prefetched(&self, tiling: &Tiling, side: usize) -> HtSpan {
-        let width = tiling.problem.width(side);
-        let along_row = self.column_axes.iter().map(|&axis| (axis, self.extents[axis]));
-        let (mut span, mut used) = (HtSpan { begin: 0, end: width as i64 }, width);
-        for (axis, extent) in along_row.chain([(self.axis, self.row_step().min(self.extents[self.axis]))]) {
-            let reach = (extent as i64 - 1) * tiling.problem.axis(side, axis).stride as i64;
-            span = HtSpan { begin: span.begin + reach.min(0), end: span.end + reach.max(0) };
-            used *= extent;
+    /// As `row_bytes` in [`kernels_hip::HtTileInput`]. A row is prefetched if threads wait for its sheaves, and
+    /// it is one stretch with few gaps, of the same shape in every box.
+    pub fn prefetched_bytes(&self, tiling: &Tiling, side: usize) -> usize {
+        let (width, dim) = (tiling.problem.width(side), |axis| tiling.problem.axis(side, axis));
+        let is_plain = |&axis: &usize| tiling.is_whole(axis) && dim(axis).stride >= 0 && dim(axis).shift == 0;
+        if width >= tiling.tuning.asynchronous_bytes || !self.column_axes.iter().all(is_plain) {
+            return 0;
         }
-        let is_worth_it =
-            width < tiling.tuning.asynchronous_bytes && span.end - span.begin <= 2 * used as i64;
-        if is_worth_it { span } else { HtSpan { begin: 0, end: 0 } }
+        let bytes = width + self.column_axes.iter().map(|&axis| dim(axis).reach() as usize).sum::<usize>();
+        let used = width * self.columns / self.interleaved;
+        if bytes.max(dim(self.axis).stride.unsigned_abs()) <= 2 * used { bytes } else { 0 }
     }
 
     /// Of all the threads of a block, once the tables are made.

@@ -251,7 +251,7 @@ fn check_tilings<const N: usize>(
         let tuning = Tuning::ALL[seed as usize % Tuning::ALL.len()];
         for tiling in search::tilings(&problem, tuning, steps, by_elements) {
             iter::zip(&mut counts, features(&tiling)).for_each(|(count, has)| *count += usize::from(has));
-            trial.run(tiling.piece(1, tiling.shared_bytes(), 0.0));
+            trial.run(tiling.piece(1, 0.0));
             let Tiling { top, halo, .. } = tiling;
             assert!(
                 trial.buffers[0] == trial.wanted,
@@ -303,7 +303,7 @@ fn any_tiling_blends_inputs_that_are_staged_differently() {
 fn any_tiling_joins_its_parts() {
     let counts = check_tilings(Trial::join, |tiling| {
         let shares_layout = tiling.inputs.iter().any(|input| input.sources > 1);
-        [tiling.halo > 0, tiling.problem.has_borders(), shares_layout, tiling.by_elements == 0]
+        [tiling.halo > 0, tiling.problem.has_borders(), shares_layout, !tiling.is_by_elements(1)]
     });
     assert!(
         counts.iter().all(|&count| count > 200),

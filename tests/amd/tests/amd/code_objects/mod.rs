@@ -105,6 +105,7 @@ fn enough_blocks_of_the_largest_launch_fit_on_a_compute_unit() {
         let (threads, shared_bytes) = match kernel {
             Kernel::Direct(_) | Kernel::Few | Kernel::General => (tuning.direct_threads, 0),
             Kernel::Tile(_) | Kernel::Join => (tile_threads, tuning.shared_bytes),
+            Kernel::Pick => (tuning.direct_threads, tuning.shared_bytes),
             Kernel::Many(_) => (tuning.direct_threads.max(tile_threads), tuning.shared_bytes),
         };
         assert_eq!(found.wave_size, unit.wave_size, "{target}");
@@ -140,7 +141,7 @@ fn chunk_bytes(kernel: Kernel) -> Option<(u32, u32)> {
             let bytes = |operand| (compute.lanes() * compute.element_bytes(operand)).min(HT_CHUNK_BYTES);
             Some((bytes(1), bytes(0)))
         }
-        Kernel::Tile(_) | Kernel::Many(_) | Kernel::Few | Kernel::Join => {
+        Kernel::Tile(_) | Kernel::Many(_) | Kernel::Few | Kernel::Join | Kernel::Pick => {
             Some((HT_CHUNK_BYTES, HT_CHUNK_BYTES))
         }
         Kernel::General => None,
