@@ -2,7 +2,7 @@
 #ifndef HIP_TENSOR_BLOCK_H
 #define HIP_TENSOR_BLOCK_H
 
-#include "prelude.h"
+#include "integers.h"
 
 namespace ht {
 
@@ -77,6 +77,19 @@ struct Block {
         return {index, threads, memory, (thread - threads / 4 * quarters) & (threads - 1)};
     }
 
+    // The same for each `visit(row, column)` of a table.
+    template <class Visit>
+    HT_INLINE void for_each_cell(u32 rows, const HtDivisor& columns, Visit visit) const {
+#if HT_CPU
+        for_each(rows, [&](u32 row) { for_each(columns.value, [&](u32 column) { visit(row, column); }); });
+#else
+        for_each(rows * columns.value, [&](u32 row) {
+            const u32 column = take_digit(row, columns);
+            visit(row, column);
+        });
+#endif
+    }
+
     // The same for a few long visits, by threads far enough apart that few share a wave.
     template <class Visit>
     HT_INLINE void for_each_apart(u32 count, Visit visit) const {
@@ -131,14 +144,14 @@ struct Block {
         }
     }
 
-    // Shares the copies of chunks `find(0)` to `find(count - 1)` among the threads. `wants_lines` says that other
-    // blocks will soon read the rest of their cache lines.
+    // Shares the copies of a table of chunks, each `find(row, column)`, among the threads. `wants_lines` says that
+    // other blocks will soon read the rest of their cache lines.
     template <class Find>
-    HT_INLINE void stage_chunks(u32 count, [[maybe_unused]] bool wants_lines, Find find) const {
+    HT_INLINE void stage_chunks(u32 rows, const HtDivisor& columns, [[maybe_unused]] bool wants_lines, Find find) const {
 #if HT_COPIES_ASYNCHRONOUSLY
         const auto each = [&](auto start) {
-            for_each(count, [&](u32 i) {
-                if (const Copy copy = find(i); copy.wanted) start(window(copy.place), copy.address);
+            for_each_cell(rows, columns, [&](u32 row, u32 column) {
+                if (const Copy copy = find(row, column); copy.wanted) start(window(copy.place), copy.address);
             });
         };
         if (wants_lines) {
@@ -149,13 +162,18 @@ struct Block {
             each([](u32 to, u64 at) { asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(at)); });
         }
 #elif HT_CPU
-        for_each(count, [&](u32 i) { stage<u32x4, 1>([&](int) { return find(i); }); });
+        for_each_cell(rows, columns, [&](u32 row, u32 column) {
+            stage<u32x4, 1>([&](int) { return find(row, column); });
+        });
 #else
         constexpr int IN_FLIGHT = 4;
+        const u32 count = rows * columns.value;
         HT_NO_UNROLL for (u32 first = thread; first < count; first += IN_FLIGHT * threads) {
             stage<u32x4, IN_FLIGHT>([&](int k) {
-                const u32 i = first + k * threads;
-                return i < count ? find(i) : Copy{};
+                u32 row = first + k * threads;
+                if (row >= count) return Copy{};
+                const u32 column = take_digit(row, columns);
+                return find(row, column);
             });
         }
 #endif

@@ -3,7 +3,6 @@
 #define HIP_TENSOR_LANES_H
 
 #include "block.h"
-#include "integers.h"
 
 namespace ht {
 

@@ -12,8 +12,8 @@ template <int WIDTH>
 HT_INLINE void pick_chunks(const Block& block, const HtPick& pick, u32 first_row, u32 rows) {
     constexpr int COUNT = HT_CHUNK_BYTES / WIDTH;
     using Places = Lanes<2, COUNT>;
-    block.for_each(rows * pick.output_chunks.value, [&](u32 row) {
-        const u32 column = take_digit(row, pick.output_chunks), entries = pick.table + column * Places::BYTES;
+    block.for_each_cell(rows, pick.output_chunks, [&](u32 row, u32 column) {
+        const u32 entries = pick.table + column * Places::BYTES;
         const u64 to = pick.operands.address[0] + (first_row + row) * pick.output_stride + column * HT_CHUNK_BYTES;
         const u32 start = row * pick.input_chunks.value * HT_CHUNK_BYTES;
         const auto element = [&](u32 place) { return block.shared<Stored<WIDTH>>(start + place); };
@@ -38,10 +38,9 @@ HT_INLINE void pick_kernel(const Block& block, const HtPick& pick) {
     const u64* operands = pick.operands.address;
     const u32 first_row = block.index * pick.rows_per_block, rows = least(pick.rows_per_block, pick.rows - first_row);
     await_earlier_kernels();
-    block.stage_chunks(rows * pick.input_chunks.value, true, [&](u32 number) {
-        u32 row = number;
-        const u32 offset = take_digit(row, pick.input_chunks) * HT_CHUNK_BYTES;
-        return Copy{true, operands[1] + (first_row + row) * pick.input_stride + offset, number * HT_CHUNK_BYTES};
+    block.stage_chunks(rows, pick.input_chunks, true, [&](u32 row, u32 column) {
+        const u64 from = operands[1] + (first_row + row) * pick.input_stride + column * HT_CHUNK_BYTES;
+        return Copy{true, from, (row * pick.input_chunks.value + column) * HT_CHUNK_BYTES};
     });
     block.for_each(pick.indices, [&](u32 i) {
         const Jump jump = follow_index(operands, pick.formula, operands[2] + i * pick.index_stride);

@@ -52,8 +52,8 @@ HT_INLINE void list_runs(const Tile& tile, u32 number) {
 }
 
 HT_INLINE void stage_runs(const Block& block, const HtTileInput& input) {
-    block.stage_chunks(input.rows * input.columns.value, input.wants_lines, [&](u32 number) {
-        const u32 chunk = take_digit(number, input.columns), offset = chunk * HT_CHUNK_BYTES;
+    block.stage_chunks(input.rows, input.columns, input.wants_lines, [&](u32 number, u32 chunk) {
+        const u32 offset = chunk * HT_CHUNK_BYTES;
         const HtInputEntry run = entry(block, input, number);
         return Copy{i32(chunk) < run.count, run.address + offset, swizzle(run.place + offset, input.swizzle)};
     });
@@ -107,9 +107,9 @@ HT_INLINE void stage_sheaves(const Block& block, const HtTileInput& input) {
     const HtInputAxis& axis = input.axis[input.sheaf_axis];
     const i32 stride = i32(axis.stride * input.spread.value);
     const u32 pitch = axis.pitch * input.spread.value;
-    block.for_each(input.rows * input.columns.value, [&](u32 number) {
-        const HtInputEntry column = entry(block, input, input.rows + take_digit(number, input.columns));
-        const HtInputEntry row = entry(block, input, number);
+    block.for_each_cell(input.rows, input.columns, [&](u32 row_number, u32 column_number) {
+        const HtInputEntry column = entry(block, input, input.rows + column_number);
+        const HtInputEntry row = entry(block, input, row_number);
         if (row.count + column.count <= 0) return;
         const u64 address = row.address + column.address;
         const u32 place = row.place + column.place;

@@ -12,9 +12,8 @@ HT_INLINE void for_chunks(const Tile& tile, Visit visit) {
     constexpr int WIDTH = Formula::OUT, COUNT = LANES<Formula>;
     const HtTilePlan& plan = tile.plan;
     const i64 stride = plan.axis[0].stride, stride_in_chunk = stride * greatest(plan.spread, 1u);
-    tile.block.for_each(plan.runs.value * plan.chunks_per_run.value, [&](u32 number) {
-        TileChunk chunk{tile.block, plan, tile.inputs, {}, number, number, 0};
-        const i32 column = i32(take_digit(chunk.run, plan.chunks_per_run));
+    tile.block.for_each_cell(plan.runs.value, plan.chunks_per_run, [&](u32 row, i32 column) {
+        TileChunk chunk{tile.block, plan, tile.inputs, {}, row * plan.chunks_per_run.value + column, row, 0};
         const auto run = tile.block.template record<HtOutputRun>(plan.run_table, chunk.run);
         if (plan.spread) {
             if (column >= run.end) return;

@@ -270,6 +270,7 @@ static CPU: Tuning = Tuning {
         input_run: 64.0,
         output_run: 64.0,
         held_byte: 0.0,
+        crowding: 0.0,
         split_sector: 0.0,
         inner_split: 0.0,
         instruction: 0.6,
