@@ -51,6 +51,11 @@ struct Block {
 #endif
     }
 
+    // The same block with its threads numbered from a later quarter, so that short loops run side by side.
+    HT_INLINE Block turned(u32 quarters) const {
+        return {index, threads, memory, (thread - threads / 4 * quarters) & (threads - 1)};
+    }
+
     // One of a table of 16-byte records, in a single access.
     template <class Record>
     HT_INLINE Record record(u32 table, u32 number) const {
@@ -70,11 +75,6 @@ struct Block {
 #else
         HT_NO_UNROLL for (u32 i = thread; i < count; i += threads) visit(i);
 #endif
-    }
-
-    // The same block with its threads numbered from a later quarter, so that short loops run side by side.
-    HT_INLINE Block turned(u32 quarters) const {
-        return {index, threads, memory, (thread - threads / 4 * quarters) & (threads - 1)};
     }
 
     // The same for each `visit(row, column)` of a table.

@@ -98,6 +98,7 @@ struct Tile {
         HT_EACH_OF(input, HT_INPUTS) box().misalignment[input] = 0;
     }
 
+    // Once every axis has been located.
     HT_INLINE void locate_output() const {
         u64 output = operands[0];
         HT_NO_UNROLL for (u32 a = 0; a < plan.rank; ++a) output += along(a).start * plan.axis[a].stride;

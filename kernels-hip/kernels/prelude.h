@@ -131,7 +131,7 @@ HT_INLINE T opaque(T value) {
 }
 
 // `address + count * stride`. In a loop, nvcc would multiply in 64 bits.
-HT_INLINE u64 stepped(u64 address, i32 count, i32 stride) {
+HT_INLINE u64 strided(u64 address, i32 count, i32 stride) {
 #if HT_NVIDIA
     asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(address) : "r"(count), "r"(stride));
     return address;

@@ -126,7 +126,7 @@ HT_INLINE void stage_sheaves(const Block& block, const HtTileInput& input) {
         block.stage<Stored<WIDTH>, HT_SHEAF>([&](int k) {
             // A short sheaf repeats its last element, which saves a branch for each, where copies may overlap.
             const i32 index = IS_ASYNCHRONOUS<WIDTH> || k == 0 ? k : least(k, last);
-            return Copy{!IS_ASYNCHRONOUS<WIDTH> || k <= last, stepped(address, index, stride),
+            return Copy{!IS_ASYNCHRONOUS<WIDTH> || k <= last, strided(address, index, stride),
                         swizzle(place + index * pitch, input.swizzle)};
         });
     });

@@ -80,6 +80,7 @@ impl std::ops::DerefMut for Operands<'_> {
     }
 }
 
+// An `Op` is large. Inlined, these build it in place, in half the time.
 impl<'a> Op<'a> {
     /// A copy of bits from `inputs`, which must all have the output's type.
     #[inline(always)]

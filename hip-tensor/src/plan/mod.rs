@@ -203,12 +203,8 @@ impl Piece {
         }
         let tile = || may_tile.then(|| tile::cheaper_than(cost, problem, tuning)).flatten();
         let pick = || pick::plan(problem, tuning).filter(|piece| piece.cost < cost);
-        Some(
-            direct::periods::plan(problem, tuning)
-                .or_else(pick)
-                .or_else(tile)
-                .unwrap_or_else(|| direct.piece(cost)),
-        )
+        let better = direct::periods::plan(problem, tuning).or_else(pick).or_else(tile);
+        Some(better.unwrap_or_else(|| direct.piece(cost)))
     }
 
     pub fn kernel(&self) -> Kernel {

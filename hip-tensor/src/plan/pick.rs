@@ -56,12 +56,6 @@ pub(super) fn plan(problem: &Problem, tuning: &Tuning) -> Option<Piece> {
         accesses: 0.0,
         waiting: costs.latency + costs.index_latency,
     };
-    let grid = [blocks as u32, threads, work.shared_bytes as u32];
-    Some(Piece::new(
-        problem.compute,
-        problem.operands(),
-        Method::Pick(Box::new(pick)),
-        grid,
-        work.cost(problem, tuning),
-    ))
+    let (grid, cost) = ([blocks as u32, threads, work.shared_bytes as u32], work.cost(problem, tuning));
+    Some(Piece::new(problem.compute, problem.operands(), Method::Pick(Box::new(pick)), grid, cost))
 }

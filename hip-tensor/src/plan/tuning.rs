@@ -143,7 +143,7 @@ pub(crate) struct Instructions {
 
 const IN_ORDER: [usize; 8] = [0, 1, 2, 3, 4, 5, 6, 7];
 
-/// Measured on an H100. The costs were fitted to the times of some 40 candidate plans of each of 2,000 cases,
+/// Measured on an H100. The costs were fitted to the times of some 40 candidate plans of over 2,000 cases,
 /// so that the cheapest is as near the fastest as can be.
 const H100: Tuning = Tuning {
     name: "nvidia",

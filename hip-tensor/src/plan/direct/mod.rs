@@ -96,7 +96,8 @@ impl<'a> Rows<'a> {
         self.problem.elements() / self.problem.len(self.row_axis) * self.chunks_per_row()
     }
 
-    /// Whether it is a blend that streams long rows in whole vectors. No tiling beats that.
+    /// Whether it is a blend that streams long rows in whole vectors, and reads as much as it writes. No
+    /// tiling beats that.
     pub fn is_ideal(&self) -> bool {
         let problem = self.problem;
         let is_read_once =
@@ -139,13 +140,8 @@ impl<'a> Rows<'a> {
             *span = problem.packed_span(side);
         }
         let threads = self.tuning.direct_threads;
-        Piece::new(
-            problem.compute,
-            problem.operands(),
-            Method::Direct(Box::new(plan)),
-            [plan.chunks.div_ceil(threads), threads, 0],
-            cost,
-        )
+        let grid = [plan.chunks.div_ceil(threads), threads, 0];
+        Piece::new(problem.compute, problem.operands(), Method::Direct(Box::new(plan)), grid, cost)
     }
 }
 

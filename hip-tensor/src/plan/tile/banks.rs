@@ -107,10 +107,8 @@ impl Tiling<'_> {
                 column + within * chunks_per_run
             } else {
                 // Chunks count from a sector boundary.
-                let address = place(
-                    run,
-                    row_axes.iter().map(|&axis| (self.extents[axis], self.problem.axis(0, axis).stride)),
-                );
+                let in_output = |&axis: &usize| (self.extents[axis], self.problem.axis(0, axis).stride);
+                let address = place(run, row_axes.iter().map(in_output));
                 address.wrapping_neg() % SECTOR / self.problem.width(0) + column * self.lanes + within
             };
             let start = place(run, row_axes.iter().copied().map(digit));

@@ -87,13 +87,8 @@ impl Tiling<'_> {
             tile.input[..inputs.len()].copy_from_slice(&inputs);
             Method::Tile(Box::new(tile))
         };
-        Piece::new(
-            problem.compute,
-            problem.operands(),
-            method,
-            [self.boxes() as u32, threads, memory.bytes as u32],
-            cost,
-        )
+        let grid = [self.boxes() as u32, threads, memory.bytes as u32];
+        Piece::new(problem.compute, problem.operands(), method, grid, cost)
     }
 
     fn packed_plan(&self, run_table: usize, grid_axes: &[usize], run_step: usize) -> HtTilePlan {

@@ -91,9 +91,10 @@ fn stagings(problem: &Problem, steps: &Extents) -> impl Iterator<Item = u64> + u
         let is_irregular = |axis| problem.axis(side, axis).shift != 0 || problem.jumps_along(side, axis);
         let runs = Runs::of(problem, side, steps);
         let is_in_order = runs.run_axes.first() == Some(&0) && problem.axis(side, 0).stride > 0;
+        let repeats = |axis| problem.axis(side, axis).stride == 0 && steps[axis] > 1;
         if runs.bytes < LONG_RUN * problem.width(side)
             || !is_in_order
-            || (1..problem.rank()).any(|axis| problem.axis(side, axis).stride == 0 && steps[axis] > 1)
+            || (1..problem.rank()).any(repeats)
             || (0..problem.rank()).any(is_irregular)
         {
             sets.extend(sets.clone().into_iter().map(|set| set | 1 << side));

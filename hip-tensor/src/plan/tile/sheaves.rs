@@ -44,7 +44,7 @@ impl Sheaves {
         let matters = |&axis: &usize| stride(axis) != 0 || pitches[axis] != 0 || problem.is_join();
         let mut axes: Axes = (0..problem.rank()).filter(matters).collect();
         axes.sort_by_key(|&axis| (stride(axis) == 0, stride(axis)));
-        // The box would not end a sheaf where a cycle does.
+        // A sheaf ends at the box's edge, so along an axis that is staged only in part it would run on.
         let is_cut_short = |axis: usize| extents[axis] < tiling.extents[axis];
         let extents = problem.clamped(side, extents);
 

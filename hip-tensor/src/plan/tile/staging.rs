@@ -32,6 +32,11 @@ pub(super) enum Fetch {
 }
 
 impl Staging {
+    fn new(side: usize, runs: Runs, method: Fetch, pitches: [isize; MAX_RANK], bytes: usize) -> Self {
+        let (origin, overrun, is_cyclic) = Default::default();
+        Self { side, sources: 1, runs, method, pitches, origin, bytes, overrun, access: HT_EACH, is_cyclic }
+    }
+
     pub fn by_chunks(tiling: &Tiling, side: usize) -> Option<Self> {
         let problem = tiling.problem;
         let is_selected = |axis| problem.jumps_along(side, axis) && tiling.extents[axis] > 1;
@@ -66,18 +71,7 @@ impl Staging {
         let method = Fetch::Chunks((runs.bytes + overhang).div_ceil(CHUNK));
         // The box itself may be misaligned, too.
         let bytes = bytes + origin - below + CHUNK - 1;
-        Self {
-            side,
-            sources: 1,
-            runs,
-            method,
-            pitches,
-            origin,
-            bytes,
-            overrun: 0,
-            access: HT_EACH,
-            is_cyclic: false,
-        }
+        Self { origin, ..Self::new(side, runs, method, pitches, bytes) }
     }
 
     /// The sources of a join that are alike, and each one index of an axis, as one input that has that axis.
@@ -132,21 +126,7 @@ impl Staging {
         }
         let runs = Runs::of(problem, side, &tiling.extents);
         let method = Fetch::Sheaves(Box::new(Sheaves::cheapest(tiling, side, sources, &extents, &pitches)?));
-        Some(
-            Self {
-                side,
-                sources,
-                runs,
-                method,
-                pitches,
-                origin: 0,
-                bytes,
-                overrun: 0,
-                access: HT_EACH,
-                is_cyclic,
-            }
-            .read_by(tiling),
-        )
+        Some(Self { sources, is_cyclic, ..Self::new(side, runs, method, pitches, bytes) }.read_by(tiling))
     }
 
     /// Settles how the output's chunks are read from the tile.
