@@ -9,6 +9,7 @@ use super::captures::Captures;
 use super::discovery::preferred;
 use super::flag::Flags;
 use super::kernels::Kernels;
+use super::queue::Queue;
 use super::{Buffer, DeviceInfo, Platform, fetch, hip, lock};
 use crate::error::error;
 use crate::plan::Tuning;
@@ -31,8 +32,9 @@ pub(super) struct State {
     api: &'static Api,
     info: DeviceInfo,
     tuning: &'static Tuning,
-    /// Set before the device is handed out.
+    /// These two are set before the device is handed out.
     kernels: OnceLock<Kernels>,
+    relay: OnceLock<Queue>,
     no_memory: OnceLock<Arc<Buffer>>,
     pub allocator: Allocator,
     pub captures: Captures,
@@ -99,22 +101,24 @@ impl Device {
                 error!(InvalidArgument, "HIP_TENSOR_TUNING", "`{name}` is not one of {names}")
             })?,
         };
-        let (kernels, no_memory, allocator, captures, flags) = Default::default();
+        let (kernels, relay, no_memory, allocator, captures, flags) = Default::default();
         // Never dropped: HIP must not be called while the process exits.
         let device = Self(Box::leak(Box::new(State {
             api,
             info,
             tuning,
             kernels,
+            relay,
             no_memory,
             allocator,
             captures,
             flags,
         })));
-        let kernels = Kernels::load(device)?;
+        let (kernels, relay) = (Kernels::load(device)?, Queue::new(device)?);
         // A caller's own capture would forbid this later.
         device.0.flags.reserve(device)?;
         device.0.kernels.get_or_init(|| kernels);
+        device.0.relay.get_or_init(|| relay);
         Ok(device)
     }
 
@@ -131,9 +135,9 @@ impl Device {
 
     /// Blocks until all work on the device has finished, on every stream and from every library.
     ///
-    /// It cannot be done while a graph is being captured.
+    /// It cannot be done while a graph is being captured on any device of its platform.
     pub fn synchronize(self) -> Result<()> {
-        self.0.captures.require_none("synchronize", || self.wait_until_idle())
+        Captures::of(self.info().platform).require_none("synchronize", || self.wait_until_idle())
     }
 
     fn wait_until_idle(self) -> Result<()> {
@@ -147,7 +151,7 @@ impl Device {
     pub(crate) fn drop_when_idle(self, value: impl Send + 'static) {
         let value = std::mem::ManuallyDrop::new(value);
         let when_idle = move || self.wait_until_idle().map(|()| std::mem::ManuallyDrop::into_inner(value));
-        self.0.captures.when_none(when_idle);
+        Captures::of(self.info().platform).when_none(when_idle);
     }
 
     #[inline]
@@ -163,6 +167,11 @@ impl Device {
     #[inline]
     pub(crate) fn kernels(self) -> &'static Kernels {
         self.0.kernels.get().expect("a device is handed out with its kernels loaded")
+    }
+
+    /// A stream that does no work, and holds the events of streams that may be gone.
+    pub(super) fn relay(self) -> &'static Queue {
+        self.0.relay.get().expect("a device is handed out with its relay")
     }
 
     /// A buffer of no bytes.

@@ -4,6 +4,7 @@ use std::time::Duration;
 use hip_sys::*;
 
 use super::handle::{Handle, Resource};
+use super::queue::Queue;
 use super::{Device, Stream, fetch, hip};
 use crate::error::require;
 use crate::{ErrorKind, Result};
@@ -18,37 +19,54 @@ use crate::{ErrorKind, Result};
 /// # Ok::<(), hip_tensor::Error>(())
 /// ```
 pub struct Event {
-    device: Device,
     handle: Handle,
+    /// Dropped after the event.
+    queue: Queue,
 }
 
 impl Event {
     /// # Safety
-    /// `stream` must be a live stream of `device`.
-    pub(super) unsafe fn record(device: Device, stream: hipStream_t, flags: c_uint) -> Result<Self> {
+    /// A borrowed stream must outlive every use of the result.
+    pub(super) unsafe fn record(queue: &Queue, flags: c_uint) -> Result<Self> {
+        let device = queue.device;
         let _current = device.enter()?;
-        // SAFETY: the call makes an event; the stream is the caller's duty.
+        // SAFETY: the call makes an event, and the stream is alive.
         unsafe {
             let handle = Handle::new(device, Resource::Event, |event| {
                 hip!(device.api(), hipEventCreateWithFlags(event, flags))
             })?;
-            hip!(device.api(), hipEventRecord(handle.raw(), stream))?;
-            Ok(Self { device, handle })
+            hip!(device.api(), hipEventRecord(handle.raw(), queue.raw()))?;
+            Ok(Self { handle, queue: queue.clone() })
         }
+    }
+
+    /// An event that comes no sooner, and does not need this one's stream.
+    pub(super) fn relayed(&self) -> Result<Self> {
+        let (device, relay) = (self.device(), self.device().relay());
+        let _current = device.enter()?;
+        // SAFETY: both handles are alive, and the relay is never destroyed.
+        unsafe {
+            hip!(device.api(), hipStreamWaitEvent(relay.raw(), self.as_raw(), 0))?;
+            Self::record(relay, hipEventDisableTiming)
+        }
+    }
+
+    fn device(&self) -> Device {
+        self.queue.device
     }
 
     /// Blocks until the work before it has finished.
     pub fn synchronize(&self) -> Result<()> {
-        let _current = self.device.enter()?;
+        let _current = self.device().enter()?;
         // SAFETY: the event is alive.
-        unsafe { hip!(self.device.api(), hipEventSynchronize(self.as_raw())) }
+        unsafe { hip!(self.device().api(), hipEventSynchronize(self.as_raw())) }
     }
 
     /// Whether the work before it has finished.
     pub fn is_done(&self) -> Result<bool> {
-        let _current = self.device.enter()?;
+        let _current = self.device().enter()?;
         // SAFETY: the event is alive.
-        match unsafe { hip!(self.device.api(), hipEventQuery(self.as_raw())) } {
+        match unsafe { hip!(self.device().api(), hipEventQuery(self.as_raw())) } {
             Err(error) if error.kind() == ErrorKind::Hip(hipErrorNotReady) => Ok(false),
             result => result.map(|()| true),
         }
@@ -57,19 +75,19 @@ impl Event {
     /// The device's time from `earlier` to this event, or zero if that came later. It waits for both.
     pub fn elapsed_since(&self, earlier: &Self) -> Result<Duration> {
         require!(
-            self.device == earlier.device,
+            self.device() == earlier.device(),
             DeviceMismatch,
             "elapsed_since",
             "the events are on {:?} and {:?}",
-            earlier.device,
-            self.device
+            earlier.device(),
+            self.device()
         );
         earlier.synchronize()?;
         self.synchronize()?;
-        let _current = self.device.enter()?;
+        let _current = self.device().enter()?;
         // SAFETY: both events are alive, and the pointer is a place for the result.
         let milliseconds = fetch(|time| unsafe {
-            hip!(self.device.api(), hipEventElapsedTime(time, earlier.as_raw(), self.as_raw()))
+            hip!(self.device().api(), hipEventElapsedTime(time, earlier.as_raw(), self.as_raw()))
         })?;
         Ok(Duration::try_from_secs_f32(milliseconds / 1000.0).unwrap_or_default())
     }
@@ -84,8 +102,8 @@ impl Stream {
     /// Marks the end of the work so far, for timing or waiting.
     pub fn record_event(&self) -> Result<Event> {
         self.require_no_capture("record_event")?;
-        // SAFETY: the stream is alive.
-        unsafe { Event::record(self.device(), self.as_raw(), hipEventDefault) }
+        // SAFETY: `from_raw` asks that of its caller.
+        unsafe { Event::record(&self.queue, hipEventDefault) }
     }
 
     /// Makes later work wait for `event`. Tensors need no such call: their uses are ordered for you.
@@ -93,7 +111,7 @@ impl Stream {
     /// An event of another platform is waited for by the calling thread.
     pub fn wait_event(&self, event: &Event) -> Result<()> {
         self.require_no_capture("wait_event")?;
-        if !self.device().shares_runtime_with(event.device) {
+        if !self.device().shares_runtime_with(event.device()) {
             return event.synchronize();
         }
         // SAFETY: both handles are alive, and belong to one runtime.
@@ -105,6 +123,6 @@ impl Stream {
 
 impl std::fmt::Debug for Event {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "Event on {:?}", self.device)
+        write!(f, "Event on {:?}", self.device())
     }
 }

@@ -4,6 +4,7 @@ use std::{fmt, mem};
 
 use hip_sys::*;
 
+use super::captures::Captures;
 use super::discovery::hip_version;
 use super::flag::Flag;
 use super::handle::{Handle, Raw, Resource};
@@ -138,7 +139,7 @@ struct Capturing<'a> {
 impl<'a> Capturing<'a> {
     fn begin(stream: &'a Stream) -> Result<Self> {
         let device = stream.device();
-        device.state().captures.open();
+        Captures::around(device).into_iter().for_each(Captures::open);
         let mut capturing = Self { stream, is_open: false };
         let _current = device.enter()?;
         // SAFETY: the stream is alive. Relaxed mode lets this and other threads go on allocating.
@@ -168,7 +169,7 @@ impl Drop for Capturing<'_> {
         if self.is_open {
             drop(self.close());
         }
-        self.stream.device().state().captures.close();
+        Captures::around(self.stream.device()).into_iter().for_each(Captures::close);
     }
 }
 

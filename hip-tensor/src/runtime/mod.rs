@@ -16,6 +16,7 @@ mod handle;
 mod kernels;
 mod module;
 mod pinned;
+mod queue;
 mod stream;
 mod timeline;
 

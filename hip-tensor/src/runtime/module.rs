@@ -88,6 +88,7 @@ impl Device {
     ///
     /// # Safety
     /// `image` must be whole and well formed. The runtimes trust its headers, and read past a truncated one.
+    /// A bundle must have an entry for this device: without one, HIP before 5.6 aborts the process.
     pub unsafe fn load_module(self, image: &[u8]) -> Result<Module> {
         // SAFETY: passed on to the caller.
         let loaded = Arc::new(unsafe { Loaded::from_bytes(self, image) }?);
@@ -116,14 +117,17 @@ impl Module {
     }
 }
 
+/// HIP does not check this.
+const MOST_ARGUMENT_BYTES: usize = 4096;
+
 /// The grid of a launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LaunchConfig {
-    /// The blocks along x, y and z.
+    /// The blocks along x, y and z; along the last two, at most 65,535.
     pub blocks: [u32; 3],
     /// The threads of a block along x, y and z.
     pub threads: [u32; 3],
-    /// The dynamic shared memory of a block.
+    /// The dynamic shared memory of a block. NVIDIA's driver refuses more than 48 KB.
     pub shared_bytes: u32,
 }
 
@@ -139,6 +143,7 @@ impl LaunchConfig {
 pub struct Argument<'a> {
     /// Aligned for any parameter.
     value: SmallVec<[u128; 1]>,
+    bytes: usize,
     touched: Option<Touch<'a>>,
 }
 
@@ -148,7 +153,7 @@ impl<'a> Argument<'a> {
         let bytes = bytemuck::bytes_of(&value);
         let mut value = SmallVec::from_elem(0, bytes.len().div_ceil(size_of::<u128>()));
         bytemuck::cast_slice_mut(&mut value)[..bytes.len()].copy_from_slice(bytes);
-        Self { value, touched: None }
+        Self { value, bytes: bytes.len(), touched: None }
     }
 
     /// An `HtDescriptor` of a view that the kernel reads.
@@ -181,7 +186,7 @@ impl<'a> Argument<'a> {
 }
 
 impl Stream {
-    /// Launches a kernel of your own. An empty grid does nothing.
+    /// Launches a kernel of your own. An empty grid does nothing. The arguments may have up to 4 KB.
     ///
     /// # Safety
     /// - `arguments` match the kernel's parameters in number, order and type.
@@ -201,6 +206,19 @@ impl Stream {
             Overflow,
             "launch",
             "{config:?} has 2^32 threads or more; loop inside the kernel"
+        );
+        require!(
+            y.max(z) <= u16::MAX.into(),
+            Overflow,
+            "launch",
+            "{config:?} has over 65,535 blocks along y or z"
+        );
+        let bytes: usize = arguments.iter().map(|argument| argument.bytes).sum();
+        require!(
+            bytes <= MOST_ARGUMENT_BYTES,
+            Overflow,
+            "launch",
+            "the arguments have {bytes} bytes; the limit is {MOST_ARGUMENT_BYTES}"
         );
         let mut touched: SmallVec<[Touch; 8]> =
             arguments.iter().filter_map(|argument| argument.touched).collect();

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::flag::{Flag, Watched};
 use super::graph::Recording;
-use super::handle::{Handle, Raw, Resource};
+use super::queue::Queue;
 use super::timeline::{Timeline, Use};
 use super::{Access, Buffer, Device, Touch, hip};
 use crate::Result;
@@ -22,9 +22,7 @@ const PER_THREAD_STREAM: usize = 2;
 /// thread: where two streams conflict over it, the later one waits.
 pub struct Stream {
     pub(super) timeline: Arc<Timeline>,
-    raw: Raw<ihipStream_t>,
-    /// `None` if the stream is borrowed.
-    handle: Option<Handle>,
+    pub(super) queue: Queue,
     /// Raised by this stream's own index operations.
     pub(super) flag: OnceLock<Arc<Flag>>,
     /// Its own flag, and those of the graphs that it has replayed.
@@ -35,27 +33,14 @@ pub struct Stream {
 impl Device {
     /// A new stream. It does not wait for the runtime's null stream.
     pub fn stream(self) -> Result<Stream> {
-        // SAFETY: the call makes a stream.
-        let handle = unsafe {
-            Handle::new(self, Resource::Stream, |stream| {
-                hip!(self.api(), hipStreamCreateWithFlags(stream, hipStreamNonBlocking))
-            })
-        }?;
-        Ok(Stream::new(self, handle.raw(), Some(handle)))
+        Queue::new(self).map(Stream::new)
     }
 }
 
 impl Stream {
-    fn new(device: Device, raw: hipStream_t, handle: Option<Handle>) -> Self {
+    fn new(queue: Queue) -> Self {
         let (flag, watched, recording) = Default::default();
-        Self {
-            timeline: Arc::new(Timeline::new(device, raw)),
-            raw: Raw(raw),
-            handle,
-            flag,
-            watched,
-            recording,
-        }
+        Self { timeline: Arc::new(Timeline::new(queue.clone())), queue, flag, watched, recording }
     }
 
     /// Borrows another library's stream. Null and `hipStreamLegacy` are the device's default stream.
@@ -63,7 +48,8 @@ impl Stream {
     /// `hipStreamPerThread` is refused: it names a different stream on each thread that uses a tensor.
     ///
     /// # Safety
-    /// - `raw` is a stream of `device`, from the same copy of the runtime, and outlives the result.
+    /// - `raw` is a stream of `device`, from the same copy of the runtime, and outlives the result and each
+    ///   [`Event`](super::Event) that you record with it.
     /// - If you capture it yourself, you order the graph's replays against other uses of its tensors, and keep
     ///   those alive. Before the capture begins, call [`Stream::synchronize`] on this handle and on any other that
     ///   has used those tensors. During it, only run operations into views that you give.
@@ -76,7 +62,7 @@ impl Stream {
         );
         // HIP before 6.3.2 crashes on the legacy handle.
         let raw = if raw.addr() == LEGACY_STREAM { std::ptr::null_mut() } else { raw };
-        let stream = Self::new(device, raw, None);
+        let stream = Self::new(Queue::borrowed(device, raw));
         stream.adopt(device.state().flags.of_borrowed(device, raw.addr())?);
         Ok(stream)
     }
@@ -84,7 +70,7 @@ impl Stream {
     /// The runtime's handle, which is valid until this is dropped. For work on tensors, use [`Stream::lend`].
     #[inline]
     pub fn as_raw(&self) -> hipStream_t {
-        self.raw.0
+        self.queue.raw()
     }
 
     /// The device that it runs on.
@@ -238,10 +224,10 @@ impl Completion {
 impl Drop for Stream {
     fn drop(&mut self) {
         // The flag goes to another stream next, so no kernel may raise it later.
-        if self.handle.is_some() && self.flag.get().is_some() && self.drain().is_err() {
+        if self.queue.is_owned() && self.flag.get().is_some() && self.drain().is_err() {
             std::mem::forget(self.flag.take());
         }
-        self.timeline.close(self.as_raw());
+        self.timeline.close(&self.queue);
     }
 }
 

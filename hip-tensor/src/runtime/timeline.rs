@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, Weak};
 
 use hip_sys::*;
 
-use super::handle::Raw;
+use super::queue::Queue;
 use super::{Device, Event, fetch, hip, lock};
 use crate::Result;
 
@@ -22,7 +22,7 @@ pub(super) struct Timeline {
 
 struct State {
     /// `None` once the stream is gone.
-    stream: Option<Raw<ihipStream_t>>,
+    stream: Option<Queue>,
     latest: Option<Mark>,
 }
 
@@ -41,14 +41,14 @@ pub(super) struct Use {
 }
 
 impl Timeline {
-    pub fn new(device: Device, stream: hipStream_t) -> Self {
+    pub fn new(stream: Queue) -> Self {
         let (submitted, completed, awaited) = Default::default();
         Self {
-            device,
+            device: stream.device,
             submitted,
             completed,
             awaited,
-            state: Mutex::new(State { stream: Some(Raw(stream)), latest: None }),
+            state: Mutex::new(State { stream: Some(stream), latest: None }),
         }
     }
 
@@ -76,12 +76,13 @@ impl Timeline {
         if self.has_completed(number) {
             return Ok(None);
         }
-        if let Some(stream) =
-            state.stream.filter(|_| state.latest.as_ref().is_none_or(|mark| mark.number < number))
-        {
+        let is_behind = state.latest.as_ref().is_none_or(|mark| mark.number < number);
+        if let Some(stream) = state.stream.as_ref().filter(|_| is_behind) {
             let number = self.submitted();
-            // SAFETY: the stream stays until `close`, which takes this lock.
-            let event = unsafe { Event::record(self.device, stream.0, hipEventDisableTiming) }?;
+            // SAFETY: the stream stays until `close`, which takes this lock; if it may then go, the event is
+            // not kept.
+            let event = unsafe { Event::record(stream, hipEventDisableTiming) }?;
+            let event = if stream.is_lasting() { event } else { event.relayed()? };
             state.latest = Some(Mark { event: Arc::new(event), number });
         }
         Ok(state.latest.clone())
@@ -104,8 +105,10 @@ impl Timeline {
     }
 
     /// Records the last event while the stream is still there. If that fails, it waits instead.
-    pub fn close(&self, stream: hipStream_t) {
-        let (api, last) = (self.device.api(), self.submitted());
+    pub fn close(&self, queue: &Queue) {
+        let (api, stream, last) = (self.device.api(), queue.raw(), self.submitted());
+        // From here on no event may keep the stream, so it counts as borrowed.
+        *lock(&self.state) = State { stream: Some(Queue::borrowed(self.device, stream)), latest: None };
         if !self.has_completed(last) {
             let _current = self.device.enter();
             // SAFETY: the stream is alive, and the pointer is a place for the result.

@@ -3,7 +3,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use hip_tensor::{ErrorKind, Pinned};
 use serial_test::serial;
 
-use crate::with_device;
+use crate::{with_device, with_devices};
 
 #[test]
 #[serial]
@@ -105,5 +105,17 @@ fn a_bad_index_in_a_replay_is_reported_by_the_stream_that_replayed_it() {
         first.synchronize()?;
         assert_eq!(second.synchronize().unwrap_err().kind(), ErrorKind::IndexOutOfRange);
         Ok(())
+    });
+}
+
+#[test]
+#[serial]
+fn waiting_for_another_device_is_refused_rather_than_break_a_capture() {
+    with_devices(hip_stand_in::Config::default(), |[capturing, other]| {
+        let graph = capturing.stream().unwrap().capture(|_| {
+            assert_eq!(other.synchronize().unwrap_err().kind(), ErrorKind::Capture);
+            Ok(())
+        });
+        assert!(graph.is_ok() && other.synchronize().is_ok());
     });
 }

@@ -156,3 +156,18 @@ fn an_export_that_is_deleted_during_a_capture_is_released_after_it() {
         Ok(())
     });
 }
+
+#[test]
+#[serial]
+fn an_event_outlives_its_stream_and_then_takes_it_along() {
+    with_device(|device| {
+        let (waiter, before) = (device.stream()?, hip_stand_in::live());
+        let event = device.stream()?.record_event()?;
+        waiter.wait_event(&event)?;
+        event.synchronize()?;
+        assert!(event.is_done()?);
+        drop(event);
+        assert_eq!(hip_stand_in::live(), before);
+        Ok(())
+    });
+}

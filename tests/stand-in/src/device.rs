@@ -107,9 +107,9 @@ impl Runtime {
 
     pub fn synchronize_device(&mut self) -> Outcome {
         let device = self.current_device()?;
-        let on_device: Vec<_> =
-            self.streams.iter().filter(|(_, stream)| stream.device == device).map(|(&id, _)| id).collect();
-        on_device.into_iter().try_for_each(|stream| self.forbid_if_capturing(stream))?;
+        // HIP looks at the captures of every device.
+        let streams: Vec<_> = self.streams.keys().copied().collect();
+        streams.into_iter().try_for_each(|stream| self.forbid_if_capturing(stream))?;
         self.finish(|stream| stream.device == device);
         Ok(())
     }

@@ -251,6 +251,17 @@ impl Runtime {
         self.events.get(&id).cloned().map_or_else(|| self.stale("event", id), Ok)
     }
 
+    /// HIP keeps a bare pointer to the stream that an event was recorded on.
+    fn record_of(&mut self, event: Id) -> Outcome<Record> {
+        let record = self.event(event)?.record;
+        if let Record::At(point, _) = record
+            && self.streams.get(&point.stream).is_none_or(|stream| stream.destroyed)
+        {
+            self.violation("the event's stream has been destroyed");
+        }
+        Ok(record)
+    }
+
     pub fn destroy_event(&mut self, id: Id) -> Outcome {
         self.events.remove(&id).map_or_else(|| self.stale("event", id), |_| Ok(()))
     }
@@ -271,7 +282,7 @@ impl Runtime {
     }
 
     pub fn wait_event(&mut self, stream: Id, event: Id) -> Outcome {
-        match (self.event(event)?.record, self.streams[&stream].capture) {
+        match (self.record_of(event)?, self.streams[&stream].capture) {
             (Record::Never, _) => {}
             (Record::At(point, _), None) => self.enqueue(stream, Step::WaitFor(point)),
             (Record::At(..), Some(capture)) => {
@@ -288,7 +299,7 @@ impl Runtime {
 
     /// The point that an event stands for, if it has been recorded.
     fn point_of(&mut self, event: Id) -> Outcome<Option<Point>> {
-        match self.event(event)?.record {
+        match self.record_of(event)? {
             Record::Never => Ok(None),
             Record::At(point, _) => Ok(Some(point)),
             Record::InCapture(capture) => {

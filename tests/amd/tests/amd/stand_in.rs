@@ -5,7 +5,8 @@ use std::ptr;
 
 use hip_stand_in::shared;
 use hip_tensor::{
-    DType, Device, ErrorKind, LaunchConfig, Layout, Op, Pinned, Platform, Result, SharedView, Stream, f16,
+    Argument, DType, Device, ErrorKind, LaunchConfig, Layout, Op, Pinned, Platform, Result, SharedView,
+    Stream, f16,
 };
 
 use crate::program::Program;
@@ -173,8 +174,14 @@ fn empty_and_oversized_launches_never_reach_the_runtime() {
         unsafe {
             let kernel = stream.device().load_module(embedded("gfx942").image)?.function("general")?;
             stream.launch(&kernel, LaunchConfig::for_elements(0), &[])?;
-            let oversized = stream.launch(&kernel, LaunchConfig::for_elements(1 << 32), &[]);
-            assert_eq!(oversized.unwrap_err().kind(), ErrorKind::Overflow);
+            let one = LaunchConfig::for_elements(1);
+            for oversized in [
+                stream.launch(&kernel, LaunchConfig::for_elements(1 << 32), &[]),
+                stream.launch(&kernel, LaunchConfig { blocks: [1, 1 << 16, 1], ..one }, &[]),
+                stream.launch(&kernel, one, &[Argument::value([0u64; 1024])]),
+            ] {
+                assert_eq!(oversized.unwrap_err().kind(), ErrorKind::Overflow);
+            }
         }
         Ok(format!("{} launches", shared::calls("hipModuleLaunchKernel")))
     });

@@ -1,0 +1,50 @@
+//! A stream of the runtime's, as its events need it.
+//!
+//! HIP keeps a bare pointer to an event's stream. Once that is destroyed, waiting on the host reads freed
+//! memory, and a stream that is told to wait does not.
+
+use std::sync::Arc;
+
+use hip_sys::*;
+
+use super::handle::{Handle, Raw, Resource};
+use super::{Device, hip};
+use crate::Result;
+
+#[derive(Clone)]
+pub(super) struct Queue {
+    pub device: Device,
+    raw: Raw<ihipStream_t>,
+    /// `None` if the stream is borrowed.
+    handle: Option<Arc<Handle>>,
+}
+
+impl Queue {
+    pub fn new(device: Device) -> Result<Self> {
+        // SAFETY: the call makes a stream.
+        let handle = unsafe {
+            Handle::new(device, Resource::Stream, |stream| {
+                hip!(device.api(), hipStreamCreateWithFlags(stream, hipStreamNonBlocking))
+            })
+        }?;
+        Ok(Self { device, raw: Raw(handle.raw()), handle: Some(Arc::new(handle)) })
+    }
+
+    pub fn borrowed(device: Device, raw: hipStream_t) -> Self {
+        Self { device, raw: Raw(raw), handle: None }
+    }
+
+    #[inline]
+    pub fn raw(&self) -> hipStream_t {
+        self.raw.0
+    }
+
+    pub fn is_owned(&self) -> bool {
+        self.handle.is_some()
+    }
+
+    /// Whether the stream is there for as long as this is. The null stream always is.
+    pub fn is_lasting(&self) -> bool {
+        self.is_owned() || self.raw().is_null()
+    }
+}
