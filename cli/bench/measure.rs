@@ -6,9 +6,9 @@ use anyhow::Result;
 use hip_tensor::Stream;
 use serde::Serialize;
 
-use super::Options;
 use super::peers::Peers;
 use super::timing::{memcpy_microseconds, rounded};
+use super::{Options, plans};
 use crate::buffers::{self, Buffers, Contents};
 use crate::call::Call;
 use crate::case::{Case, Expect};
@@ -104,7 +104,7 @@ fn figures(stream: &Stream, case: &Case, options: &Options, peers: &Peers) -> Re
     let tasks = || (0..copies).flat_map(|_| &case.tasks);
     let mut buffers = Buffers::of(stream, tasks(), Contents::Repeated)?;
     let mut calls = Call::of(tasks(), &mut buffers)?;
-    let plan = options.plans.then(|| plan(stream, &mut calls[..case.tasks.len()])).transpose()?;
+    let plan = options.plans.then(|| plans::describe(stream, &mut calls[..case.tasks.len()])).transpose()?;
     let us = rounded(options.door.microseconds(stream, case, calls)? / copies as f64);
     drop(buffers);
 
@@ -113,17 +113,4 @@ fn figures(stream: &Stream, case: &Case, options: &Options, peers: &Peers) -> Re
     let gaps =
         if true_bytes == bytes { None } else { Some(Gaps { true_bytes, true_memcpy: memcpy(true_bytes)? }) };
     Ok(Figures { bytes, us, memcpy: memcpy(bytes)?, gaps, peers: peers.speeds(&case.id), plan })
-}
-
-/// The distinct launches of all the calls, on one line.
-fn plan(stream: &Stream, calls: &mut [Call]) -> Result<String> {
-    let mut launches = Vec::new();
-    for call in calls {
-        for launch in stream.prepare(&call.op()?)?.to_string().lines().map(String::from) {
-            if !launches.contains(&launch) {
-                launches.push(launch);
-            }
-        }
-    }
-    Ok(launches.join("; "))
 }

@@ -5,6 +5,7 @@ mod doors;
 mod measure;
 mod overheads;
 mod peers;
+mod plans;
 mod table;
 mod timing;
 
@@ -32,6 +33,9 @@ pub struct Options {
     /// Show the plan of each case
     #[arg(long)]
     plans: bool,
+    /// Show only the plans, and run nothing
+    #[arg(long, conflicts_with_all = ["door", "print_cases", "peers", "chart", "report", "overheads"])]
+    dry_run: bool,
     /// Time this many random large cases, instead of files
     #[arg(long, value_name = "N", conflicts_with = "files")]
     random: Option<usize>,
@@ -73,6 +77,9 @@ pub fn run(options: &Options) -> Result<ExitCode> {
 
 fn time(options: &Options, cases: &[Case]) -> Result<ExitCode> {
     let common = &options.common;
+    if options.dry_run {
+        return plans::run(common, cases);
+    }
     let peers = Peers::read(&options.peers)?;
     let report = Report::open(common)?;
     let stream = common.open()?.stream()?;

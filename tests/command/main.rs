@@ -3,6 +3,7 @@
 mod bench;
 mod check;
 mod input;
+mod plans;
 
 use std::fs;
 use std::process::Command;

@@ -1,0 +1,54 @@
+//! The plans of cases, as text.
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use hip_tensor::Stream;
+use serde_json::json;
+
+use crate::buffers::Buffers;
+use crate::call::Call;
+use crate::case::{Case, Operand, Task};
+use crate::common::CommonOptions;
+use crate::print;
+
+/// `--dry-run`: prints each case's plan, and runs nothing.
+pub fn run(common: &CommonOptions, cases: &[Case]) -> Result<ExitCode> {
+    let stream = common.open()?.stream()?;
+    for case in cases {
+        let (id, plan) = (&case.id, dry_plan(&stream, case).with_context(|| case.id.clone())?);
+        print(if common.json {
+            json!({"id": id, "plan": plan}).to_string()
+        } else {
+            format!("{id}: {plan}")
+        })?;
+        stream.device().trim()?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The buffers are never touched, so on the CPU device they take addresses but no memory.
+fn dry_plan(stream: &Stream, case: &Case) -> Result<String> {
+    // SAFETY: nothing is run, so nothing is read.
+    let reserve = |operand: &Operand| unsafe { stream.uninitialized(operand.dtype, &operand.shape) };
+    let buffers = |task: &Task| {
+        let [inputs, outputs] = [&task.inputs, &task.outputs]
+            .map(|operands| operands.iter().map(reserve).collect::<Result<_, _>>());
+        Ok(Buffers { inputs: inputs?, outputs: outputs? })
+    };
+    let mut buffers = case.tasks.iter().map(buffers).collect::<Result<Vec<_>>>()?;
+    describe(stream, &mut Call::of(case.tasks.iter(), &mut buffers)?)
+}
+
+/// The distinct launches of all the calls, on one line.
+pub fn describe(stream: &Stream, calls: &mut [Call]) -> Result<String> {
+    let mut launches = Vec::new();
+    for call in calls {
+        for launch in stream.prepare(&call.op()?)?.to_string().lines().map(String::from) {
+            if !launches.contains(&launch) {
+                launches.push(launch);
+            }
+        }
+    }
+    Ok(launches.join("; "))
+}
