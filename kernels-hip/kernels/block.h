@@ -14,7 +14,7 @@ extern __attribute__((shared, aligned(128))) u8 shared_memory[];
 struct Copy {
     bool wanted;
     u64 address;
-    u32 place;
+    u32 offset;
 };
 
 #if HT_NVIDIA && __CUDA_ARCH__ >= 800
@@ -36,12 +36,12 @@ struct Block {
     u32 thread;
 
     template <class T>
-    HT_INLINE T& shared(u32 place) const {
-        return *reinterpret_cast<T*>(memory + place);
+    HT_INLINE T& shared(u32 offset) const {
+        return *reinterpret_cast<T*>(memory + offset);
     }
 
     // The same block, with the address of its shared memory in a register that the wave shares. nvcc would
-    // otherwise work that out again in each loop, and add it to each place. All threads must call this.
+    // otherwise work that out again in each loop, and add it to each offset. All threads must call this.
     HT_INLINE Block anchored() const {
 #if HT_NVIDIA
         const u32 start = __shfl_sync(~0u, u32(__cvta_generic_to_shared(memory)), 0);
@@ -130,7 +130,7 @@ struct Block {
         if constexpr (IS_ASYNCHRONOUS<sizeof(T)>) {
             HT_EACH_OF(k, COUNT) {
                 if (!copy[k].wanted) continue;
-                asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(window(copy[k].place)),
+                asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(window(copy[k].offset)),
                              "l"(copy[k].address), "n"(sizeof(T)));
             }
         } else
@@ -139,19 +139,19 @@ struct Block {
             T value[COUNT];
             HT_EACH_OF(k, COUNT) value[k] = copy[k].wanted ? global<T>(copy[k].address) : T();
             HT_EACH_OF(k, COUNT) {
-                if (copy[k].wanted) shared<T>(copy[k].place) = value[k];
+                if (copy[k].wanted) shared<T>(copy[k].offset) = value[k];
             }
         }
     }
 
-    // Shares the copies of a table of chunks, each `find(row, column)`, among the threads. `wants_lines` says that
+    // Shares the copies of a table of vectors, each `find(row, column)`, among the threads. `wants_lines` says that
     // other blocks will soon read the rest of their cache lines.
     template <class Find>
-    HT_INLINE void stage_chunks(u32 rows, const HtDivisor& columns, [[maybe_unused]] bool wants_lines, Find find) const {
+    HT_INLINE void stage_vectors(u32 rows, const HtDivisor& columns, [[maybe_unused]] bool wants_lines, Find find) const {
 #if HT_COPIES_ASYNCHRONOUSLY
         const auto each = [&](auto start) {
             for_each_cell(rows, columns, [&](u32 row, u32 column) {
-                if (const Copy copy = find(row, column); copy.wanted) start(window(copy.place), copy.address);
+                if (const Copy copy = find(row, column); copy.wanted) start(window(copy.offset), copy.address);
             });
         };
         if (wants_lines) {
@@ -180,7 +180,7 @@ struct Block {
     }
 
 #if HT_COPIES_ASYNCHRONOUSLY
-    HT_INLINE u32 window(u32 place) const { return u32(__cvta_generic_to_shared(memory)) + place; }
+    HT_INLINE u32 window(u32 offset) const { return u32(__cvta_generic_to_shared(memory)) + offset; }
 #endif
 
     HT_INLINE void finish_staging() const {
@@ -218,7 +218,7 @@ HT_INLINE void prefetch([[maybe_unused]] u64 address) {
 // The same for just one sector. It spares device memory, but takes longer to ask for.
 HT_INLINE void prefetch_sector(u64 address) {
 #if HT_NVIDIA && __CUDA_ARCH__ >= 900
-    asm volatile("cp.async.bulk.prefetch.L2.global [%0], 16;" ::"l"(address & ~u64(HT_CHUNK_BYTES - 1)));
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], 16;" ::"l"(address & ~u64(HT_VECTOR_BYTES - 1)));
 #else
     prefetch(address);
 #endif
@@ -228,8 +228,8 @@ template <class Arguments>
 HT_INLINE u32 threads_of(const Arguments& arguments) {
     return u32(arguments.threads);
 }
-HT_INLINE u32 threads_of(const HtMany& many) { return many.rounds.threads; }
-HT_INLINE u32 threads_of(const HtFew& few) { return few.rounds.threads; }
+HT_INLINE u32 threads_of(const HtBatched& batched) { return batched.rounds.threads; }
+HT_INLINE u32 threads_of(const HtSmallBatched& small_batched) { return small_batched.rounds.threads; }
 
 #if HT_AMD
 template <class Arguments>

@@ -24,14 +24,14 @@ __attribute__((flatten)) void run_blocks(const void* arguments, u32 first_block,
                                          u32 shared_bytes) {
     // With a private copy the compiler knows that stores to the output leave the plan alone.
     const Arguments own = *static_cast<const Arguments*>(arguments);
-    u8* memory = static_cast<u8*>(__builtin_alloca_with_align(shared_bytes + 1, 8 * HT_CHUNK_BYTES));
+    u8* memory = static_cast<u8*>(__builtin_alloca_with_align(shared_bytes + 1, 8 * HT_VECTOR_BYTES));
     for (u32 index = first_block; index < end_block; ++index) BODY(Block{index, threads, memory, 0}, own);
 }
 
 #define HT_KERNEL(name, BLOCKS, Arguments, ...) {#name, sizeof(Arguments), run_blocks<Arguments, __VA_ARGS__>},
 const CpuKernel KERNELS[] = {HT_ALL_KERNELS};
 
-// A chunk of one value, for the host's own conversions.
+// A vector of one value, for the host's own conversions.
 struct OneValue {
     static constexpr bool IS_TILED = false;
 
@@ -47,8 +47,8 @@ struct OneValue {
     }
 
     template <int WIDTH, int COUNT>
-    Lanes<WIDTH, COUNT> read(int) const {
-        return Lanes<WIDTH, COUNT>::from([&](int) { return bits; });
+    Items<WIDTH, COUNT> read(int) const {
+        return Items<WIDTH, COUNT>::from([&](int) { return bits; });
     }
 };
 

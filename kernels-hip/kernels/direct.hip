@@ -1,4 +1,4 @@
-// The direct kernel: each thread reads and writes one chunk of a row, with no shared memory.
+// The direct kernel: each thread reads and writes one vector of a row, with no shared memory.
 //
 // It takes any layout, and runs at memory speed where the rows are aligned and long.
 #include "formulas.h"
@@ -7,15 +7,15 @@
 namespace ht {
 
 template <bool MAY_STEP>
-struct DirectChunk {
+struct DirectVector {
     static constexpr bool IS_TILED = false;
 
     const HtOperands& operands;
     const HtDirectPlan& plan;
-    OutputChunk output;
-    // The start of the chunk's row in each input.
+    OutputVector output;
+    // The start of the vector's row in each input.
     u64 row[HT_INPUTS];
-    // The index in that row of the chunk's first element.
+    // The index in that row of the vector's first element.
     u32 first;
 
     HT_INLINE u32 inputs() const { return plan.inputs; }
@@ -24,26 +24,26 @@ struct DirectChunk {
 
     template <int WIDTH>
     HT_INLINE Stored<WIDTH> read_splat(int input) const {
-        return global<Stored<WIDTH>>(pick(row, input));
+        return global<Stored<WIDTH>>(choose(row, input));
     }
 
     HT_INLINE u64 address(int input, u32 index) const {
         const HtDirectAxis& axis = plan.axis[0];
-        return pick(row, input) + wrap(index, axis.shift[input], plan.row_length) * axis.stride[1 + input];
+        return choose(row, input) + wrap(index, axis.shift[input], plan.row_length) * axis.stride[1 + input];
     }
 
-    // Whether the chunk is one stretch of the input, with room on either side for aligned loads.
+    // Whether the vector is one stretch of the input, with room on either side for aligned loads.
     template <class Result, int COUNT>
     HT_INLINE bool can_shift(int input, u64 lowest) const {
-        const i64 place = i64(lowest - operands.address[1 + input]);
+        const i64 offset = i64(lowest - operands.address[1 + input]);
         return wrap(first, plan.axis[0].shift[input], plan.row_length) + COUNT <= plan.row_length &&
-               place - Result::ACCESS >= plan.span[input].begin &&
-               place + Result::BYTES + Result::ACCESS <= plan.span[input].end;
+               offset - Result::ACCESS >= plan.span[input].begin &&
+               offset + Result::BYTES + Result::ACCESS <= plan.span[input].end;
     }
 
     template <int WIDTH, int COUNT>
-    HT_INLINE Lanes<WIDTH, COUNT> read(int input) const {
-        using Result = Lanes<WIDTH, COUNT>;
+    HT_INLINE Items<WIDTH, COUNT> read(int input) const {
+        using Result = Items<WIDTH, COUNT>;
         const u32 access = plan.access[1 + input];
         if (access == HT_VECTOR && output.count >= COUNT) return Result::load(address(input, first));
         if (access == HT_SPLAT) return Result::splat(read_splat<WIDTH>(input));
@@ -51,7 +51,7 @@ struct DirectChunk {
             u32 period = first;
             const int before_step = int(plan.period.value - take_digit(period, plan.period));
             const i64 stride = plan.axis[0].stride[1 + input];
-            const u64 at = pick(row, input) + period * stride;
+            const u64 at = choose(row, input) + period * stride;
             const auto early = global<Stored<WIDTH>>(at);
             const auto late = global<Stored<WIDTH>>(before_step < output.count ? at + stride : at);
             return Result::from([&](int k) { return k < before_step ? early : late; });
@@ -61,8 +61,8 @@ struct DirectChunk {
                 const bool is_backwards = plan.axis[0].stride[1 + input] < 0;
                 const u64 lowest = address(input, first) - (is_backwards ? Result::BYTES - WIDTH : 0);
                 if (can_shift<Result, COUNT>(input, lowest)) {
-                    const auto lanes = Result::load_shifted(lowest, typename Result::FromDevice());
-                    return is_backwards ? lanes.reversed() : lanes;
+                    const auto items = Result::load_shifted(lowest, typename Result::FromDevice());
+                    return is_backwards ? items.reversed() : items;
                 }
             }
         }
@@ -72,55 +72,55 @@ struct DirectChunk {
 };
 
 template <class Formula>
-HT_INLINE auto locate_chunk(const HtOperands& operands, const HtDirectPlan& plan, u32 number) {
-    constexpr int INPUTS = Formula::INPUTS, WIDTH = Formula::OUT, COUNT = LANES<Formula>;
+HT_INLINE auto locate_vector(const HtOperands& operands, const HtDirectPlan& plan, u32 number) {
+    constexpr int INPUTS = Formula::INPUTS, WIDTH = Formula::OUT, COUNT = ITEMS<Formula>;
     const HtDirectAxis& row = plan.axis[0];
-    DirectChunk<Formula::IS_BLEND> chunk{operands, plan, {}, {}, 0};
+    DirectVector<Formula::IS_BLEND> vector{operands, plan, {}, {}, 0};
     if (plan.access[0] == HT_VECTOR) {
-        chunk.first = take_digit(number, row.count) * COUNT;
-        const int left = int(plan.row_length - chunk.first);
-        chunk.output = {operands.address[0] + u64(chunk.first) * WIDTH, WIDTH, left, left >= COUNT};
+        vector.first = take_digit(number, row.count) * COUNT;
+        const int left = int(plan.row_length - vector.first);
+        vector.output = {operands.address[0] + u64(vector.first) * WIDTH, WIDTH, left, left >= COUNT};
     } else {
         const u32 before_row = take_digit(number, plan.before_row);
-        chunk.first = take_digit(number, row.count);
+        vector.first = take_digit(number, row.count);
         number = number * plan.before_row.value + before_row;
-        const int count = int(divide(plan.row_length - chunk.first - 1, row.count) + 1);
+        const int count = int(divide(plan.row_length - vector.first - 1, row.count) + 1);
         const i64 stride = row.stride[0];
-        chunk.output = {operands.address[0] + chunk.first * stride, stride * row.count.value, count, false};
+        vector.output = {operands.address[0] + vector.first * stride, stride * row.count.value, count, false};
     }
-    HT_EACH_OF(input, INPUTS) chunk.row[input] = operands.address[1 + input];
+    HT_EACH_OF(input, INPUTS) vector.row[input] = operands.address[1 + input];
     HT_NO_UNROLL for (u32 a = 1; a < plan.rank; ++a) {
         const HtDirectAxis& axis = plan.axis[a];
         const u32 index = take_digit(number, axis.count);
-        chunk.output.address += index * axis.stride[0];
+        vector.output.address += index * axis.stride[0];
         HT_EACH_OF(input, INPUTS) {
             if (input > 0 && u32(input) >= plan.inputs) continue;
-            chunk.row[input] += wrap(index, axis.shift[input], axis.count.value) * axis.stride[1 + input];
+            vector.row[input] += wrap(index, axis.shift[input], axis.count.value) * axis.stride[1 + input];
         }
     }
-    return chunk;
+    return vector;
 }
 
 template <class Formula>
 HT_INLINE void run_direct(const Block& block, const HtOperands& operands, const HtFormula& formula,
                           const HtDirectPlan& plan) {
-    constexpr int COUNT = LANES<Formula>;
+    constexpr int COUNT = ITEMS<Formula>;
     block.for_each_thread([&](u32 thread) {
         const u32 number = block.index * block.threads + thread;
-        if (number >= plan.chunks) return;
-        auto chunk = locate_chunk<Formula>(operands, plan, number);
-        if (plan.has_gaps) chunk.output.prefetch_each(COUNT);
+        if (number >= plan.vectors) return;
+        auto vector = locate_vector<Formula>(operands, plan, number);
+        if (plan.has_gaps) vector.output.prefetch_each(COUNT);
         await_earlier_kernels();
         if (Formula::IS_MOVE && formula.operation >= HT_SELECT) {
-            const Jump jump = follow_index(operands.address, formula, chunk.row[1]);
+            const Jump jump = follow_index(operands.address, formula, vector.row[1]);
             if (!jump.is_valid) {
-                if (formula.flags & HT_ZERO_STRAYS) chunk.output.store(Lanes<Formula::OUT, COUNT>());
+                if (formula.flags & HT_ZERO_STRAYS) vector.output.store(Items<Formula::OUT, COUNT>());
                 return;
             }
-            chunk.row[0] += formula.operation == HT_SELECT ? jump.distance : 0;
-            chunk.output.address += formula.operation == HT_SELECT ? 0 : jump.distance;
+            vector.row[0] += formula.operation == HT_SELECT ? jump.distance : 0;
+            vector.output.address += formula.operation == HT_SELECT ? 0 : jump.distance;
         }
-        chunk.output.store(Formula::template apply<COUNT>(formula, chunk));
+        vector.output.store(Formula::template apply<COUNT>(formula, vector));
     });
 }
 

@@ -1,4 +1,4 @@
-// What is computed for a chunk. A kernel supplies the chunk, which knows how to read the inputs.
+// What is computed for a vector. A kernel supplies the vector, which knows how to read the inputs.
 #ifndef HIP_TENSOR_FORMULAS_H
 #define HIP_TENSOR_FORMULAS_H
 
@@ -11,18 +11,18 @@ template <int WIDTH>
 struct Move {
     static constexpr int IN = WIDTH, OUT = WIDTH, INPUTS = 2;
     static constexpr bool IS_MOVE = true, IS_BLEND = false;
-    // The formula in a launch of many operations.
+    // The formula in a batched launch.
     using Member = Move;
 
-    template <int COUNT, class Chunk>
-    HT_INLINE static Lanes<WIDTH, COUNT> apply(const HtFormula& formula, const Chunk& chunk) {
-        return chunk.inputs() > 0 ? chunk.template read<WIDTH, COUNT>(0) : fill<COUNT>(formula);
+    template <int COUNT, class Vector>
+    HT_INLINE static Items<WIDTH, COUNT> apply(const HtFormula& formula, const Vector& vector) {
+        return vector.inputs() > 0 ? vector.template read<WIDTH, COUNT>(0) : fill<COUNT>(formula);
     }
 
     template <int COUNT>
-    HT_INLINE static Lanes<WIDTH, COUNT> fill(const HtFormula& formula) {
+    HT_INLINE static Items<WIDTH, COUNT> fill(const HtFormula& formula) {
         // Merged with a read of shared memory, this load would make that one generic, and slow.
-        Lanes<WIDTH, COUNT> value;
+        Items<WIDTH, COUNT> value;
         HT_EACH_OF(k, WIDTH * COUNT / 8) value.template put<8>(k, opaque(formula.constant[k]));
         return value;
     }
@@ -35,18 +35,18 @@ struct Blend {
     static constexpr bool IS_MOVE = false, IS_BLEND = true;
     using Member = Blend;
 
-    template <int COUNT, class Chunk>
-    HT_INLINE static Lanes<WIDTH, COUNT> apply(const HtFormula& formula, const Chunk& chunk) {
-        Lanes<WIDTH, COUNT> a, b, old;
-        if (formula.flags & HT_READS_OUTPUT) old = chunk.output.template load<WIDTH, COUNT>();
-        if (chunk.inputs() > 0) a = chunk.template read<WIDTH, COUNT>(0);
-        if (chunk.inputs() > 1) b = chunk.template read<WIDTH, COUNT>(1);
-        if (chunk.inputs() < 1) a = old;
-        if (chunk.inputs() < 2) b = old;
+    template <int COUNT, class Vector>
+    HT_INLINE static Items<WIDTH, COUNT> apply(const HtFormula& formula, const Vector& vector) {
+        Items<WIDTH, COUNT> a, b, old;
+        if (formula.flags & HT_READS_OUTPUT) old = vector.output.template load<WIDTH, COUNT>();
+        if (vector.inputs() > 0) a = vector.template read<WIDTH, COUNT>(0);
+        if (vector.inputs() > 1) b = vector.template read<WIDTH, COUNT>(1);
+        if (vector.inputs() < 1) a = old;
+        if (vector.inputs() < 2) b = old;
 
         if (formula.to < HT_IEEE) {
             const auto y = combine<Held<WIDTH>>(formula, a, b, old);
-            return Lanes<WIDTH, COUNT>::template from<SPARE_BYTES>([&](int k) { return y.at[k]; });
+            return Items<WIDTH, COUNT>::template from<SPARE_BYTES>([&](int k) { return y.at[k]; });
         } else if constexpr (WIDTH == 8) {
             return to_float<WIDTH>(combine<double>(formula, a, b, old), formula.to, false);
         } else {
@@ -62,9 +62,9 @@ private:
     static constexpr bool IS_INTEGER = Number(0.5) == 0;
 
     template <class Number, int COUNT>
-    HT_INLINE static Reals<Number, COUNT> combine(const HtFormula& formula, const Lanes<WIDTH, COUNT>& a,
-                                                  const Lanes<WIDTH, COUNT>& b,
-                                                  const Lanes<WIDTH, COUNT>& old) {
+    HT_INLINE static Values<Number, COUNT> combine(const HtFormula& formula, const Items<WIDTH, COUNT>& a,
+                                                  const Items<WIDTH, COUNT>& b,
+                                                  const Items<WIDTH, COUNT>& old) {
         auto y = term<Number>(formula, 0, a);
         if (formula.operation != HT_SCALE) {
             const auto other = term<Number>(formula, 1, b);
@@ -86,13 +86,13 @@ private:
     }
 
     template <class Number, int COUNT>
-    HT_INLINE static Reals<Number, COUNT> term(const HtFormula& formula, int which,
-                                               const Lanes<WIDTH, COUNT>& x) {
+    HT_INLINE static Values<Number, COUNT> term(const HtFormula& formula, int which,
+                                               const Items<WIDTH, COUNT>& x) {
         auto factor = bit_cast<Number>(Held<WIDTH>(formula.constant[which]));
         if constexpr (IS_INTEGER<Number>) {
             // A product is at the top if one of its terms is.
             if (which != 1 || formula.operation != HT_MUL) factor <<= 8 * SPARE_BYTES;
-            return Reals<Number, COUNT>::from([&](int k) { return factor * x.get_unmasked(k); });
+            return Values<Number, COUNT>::from([&](int k) { return factor * x.get_unmasked(k); });
         } else {
             auto y = from_float<Number>(x, formula.to);
             if (WIDTH > 1 || factor != 1) HT_EACH_OF(k, COUNT) y.at[k] *= factor;
@@ -101,7 +101,7 @@ private:
     }
 
     template <bool IS_MAX, class Number, int COUNT>
-    HT_INLINE static Reals<Number, COUNT> extremes(const Reals<Number, COUNT>& a, const Reals<Number, COUNT>& b,
+    HT_INLINE static Values<Number, COUNT> extremes(const Values<Number, COUNT>& a, const Values<Number, COUNT>& b,
                                                    [[maybe_unused]] u32 type) {
         if constexpr (IS_INTEGER<Number>) {
             using Whole = Signed<sizeof(Number)>;
@@ -133,16 +133,16 @@ struct Cast {
     // Affine casts are launched alone, which keeps the code object small.
     using Member = Cast<FROM, TO, 1>;
 
-    template <int COUNT, class Chunk>
-    HT_INLINE static Lanes<TO, COUNT> apply(const HtFormula& formula, const Chunk& chunk) {
-        const auto x = chunk.template read<FROM, COUNT>(0);
+    template <int COUNT, class Vector>
+    HT_INLINE static Items<TO, COUNT> apply(const HtFormula& formula, const Vector& vector) {
+        const auto x = vector.template read<FROM, COUNT>(0);
         if (formula.operation == HT_CAST_INTEGER) return between_integers(formula, x);
 
         const bool to_real = formula.to >= HT_IEEE;
         const bool saturate = formula.flags & HT_SATURATE, nearest = formula.flags & HT_NEAREST;
-        Reals<float, COUNT> y;
+        Values<float, COUNT> y;
         if ((FROM < 4 && TO < 4) || formula.operation == HT_CAST_SINGLE) {
-            y = single_product(formula, x, chunk);
+            y = single_product(formula, x, vector);
             if (!to_real) return to_integer<TO>(y, formula.to, nearest);
         } else {
             const auto wide = double_product(formula, x);
@@ -158,9 +158,9 @@ struct Cast {
 
 private:
     template <int COUNT>
-    HT_INLINE static Lanes<TO, COUNT> between_integers(const HtFormula& formula,
-                                                       const Lanes<FROM, COUNT>& x) {
-        using Result = Lanes<TO, COUNT>;
+    HT_INLINE static Items<TO, COUNT> between_integers(const HtFormula& formula,
+                                                       const Items<FROM, COUNT>& x) {
+        using Result = Items<TO, COUNT>;
         if (formula.from != HT_SIGNED) {
             return Result::from([&](int k) { return least(x.get(k), Held<FROM>(formula.constant[1])); });
         }
@@ -169,16 +169,16 @@ private:
         return Result::from([&](int k) { return least(greatest<Whole>(Signed<FROM>(x.get(k)), low), high); });
     }
 
-    template <int COUNT, class Chunk>
-    HT_INLINE static Reals<float, COUNT> single_product(const HtFormula& formula,
-                                                        const Lanes<FROM, COUNT>& x, const Chunk& chunk) {
-        const u32 inputs = INPUTS > 1 ? chunk.inputs() : 1;
+    template <int COUNT, class Vector>
+    HT_INLINE static Values<float, COUNT> single_product(const HtFormula& formula,
+                                                        const Items<FROM, COUNT>& x, const Vector& vector) {
+        const u32 inputs = INPUTS > 1 ? vector.inputs() : 1;
         // Scales by channel are the common case. They are asked for before `x` is waited for.
-        const bool are_splats = INPUTS > 1 && chunk.has_splat_factors();
+        const bool are_splats = INPUTS > 1 && vector.has_splat_factors();
         float scale = 1, bias = 0;
         if (are_splats) {
-            scale = as_float(chunk.template read_splat<4>(1));
-            if (inputs > 2) bias = as_float(chunk.template read_splat<4>(2));
+            scale = as_float(vector.template read_splat<4>(1));
+            if (inputs > 2) bias = as_float(vector.template read_splat<4>(2));
         }
 
         auto y = from_any<float>(x, formula.from);
@@ -189,7 +189,7 @@ private:
             if (inputs > 2) HT_EACH_OF(k, COUNT) y.at[k] += bias;
             return y;
         }
-        const auto apply_factor = [&](u32 input, const Lanes<4, COUNT>& factor) {
+        const auto apply_factor = [&](u32 input, const Items<4, COUNT>& factor) {
             if (input == 1) {
                 HT_EACH_OF(k, COUNT) y.at[k] *= as_float(factor.get(k));
             } else {
@@ -197,21 +197,21 @@ private:
             }
         };
         // Scales by column are the next most common. For narrow types the general loop would be the limit.
-        if constexpr (Chunk::IS_TILED && FROM < 8 && TO < 8) {
-            if (chunk.template apply_aligned_factors<COUNT>(apply_factor)) return y;
+        if constexpr (Vector::IS_TILED && FROM < 8 && TO < 8) {
+            if (vector.template apply_aligned_factors<COUNT>(apply_factor)) return y;
         }
         HT_NO_UNROLL for (u32 input = 1; input < inputs; ++input) {
-            apply_factor(input, chunk.template read<4, COUNT>(input));
+            apply_factor(input, vector.template read<4, COUNT>(input));
         }
         return y;
     }
 
     template <int COUNT>
-    HT_INLINE static Reals<double, COUNT> double_product(const HtFormula& formula, Lanes<FROM, COUNT> x) {
+    HT_INLINE static Values<double, COUNT> double_product(const HtFormula& formula, Items<FROM, COUNT> x) {
         const double alpha = bit_cast<double>(formula.constant[0]);
         if constexpr (FROM == 8 && TO < 8) {
             if (formula.from < HT_IEEE && (formula.flags & HT_ROUNDS_ONCE)) {
-                const Lanes<FROM, COUNT> exact = x;
+                const Items<FROM, COUNT> exact = x;
                 x = x.from([&](int k) { return round_to_odd(exact.get(k), formula.from == HT_SIGNED); });
             }
         }

@@ -1,23 +1,23 @@
-// The runs of a box's output, and how each of their chunks is gathered from the tiles.
+// The runs of a tile's output, and how each of their vectors is gathered from the tiles.
 #ifndef HIP_TENSOR_GATHERING_H
 #define HIP_TENSOR_GATHERING_H
 
-#include "box.h"
+#include "tile.h"
 
 namespace ht {
 
-// How far along an input's tile the box's index `index` of axis `a` lies.
+// How far along an input's tile the tile's index `index` of axis `a` lies.
 HT_INLINE u32 tile_offset(const HtTilePlan& plan, const HtTileInput& input, u32 a, u32 index) {
     return wrap(index, input.axis[a].tile_shift, plan.axis[a].length) * input.axis[a].pitch;
 }
 
-// `tiles` is how many of the inputs have a tile of their own.
+// `staged_tiles` is how many of the inputs have a tile of their own.
 template <int INPUTS, class Tile>
-HT_INLINE void list_output_runs(const Tile& tile, u32 tiles) {
+HT_INLINE void list_output_runs(const Tile& tile, u32 staged_tiles) {
     const HtTilePlan& plan = tile.plan;
     tile.block.turned(2).for_each(plan.runs.value, [&](u32 run) {
-        u64 address = tile.box().output;
-        u32 place[INPUTS] = {}, stepped_run = run * plan.run_step, selected = 0;
+        u64 address = tile.bounds().output;
+        u32 offset[INPUTS] = {}, stepped_run = run * plan.run_step, selected = 0;
         u32 rest = take_digit(stepped_run, plan.runs);
         bool exists = true;
         for_axes(plan.row_axes, [&](u32 a) {
@@ -26,7 +26,7 @@ HT_INLINE void list_output_runs(const Tile& tile, u32 tiles) {
             address += index * plan.axis[a].stride;
             if (a == plan.indexed_axis) selected = index;
             HT_EACH_OF(input, INPUTS) {
-                if (u32(input) < tiles) place[input] += tile_offset(plan, tile.inputs[input], a, index);
+                if (u32(input) < staged_tiles) offset[input] += tile_offset(plan, tile.inputs[input], a, index);
             }
         });
         Jump jump{true, 0};
@@ -37,7 +37,7 @@ HT_INLINE void list_output_runs(const Tile& tile, u32 tiles) {
         const auto sector_start = [&](i32 element) {
             return element - i32((u32(address) + (u32(element) << scale)) % HT_SECTOR_BYTES >> scale);
         };
-        const i32 inner = i32(plan.inner.value), own_start = tile.box().own_start;
+        const i32 inner = i32(plan.inner.value), own_start = tile.bounds().own_start;
         const i32 first = plan.spread ? 0 : sector_start(greatest(own_start, 0) * inner);
         i32 end = (own_start + i32(plan.axis[plan.top_axis].step)) * inner;
         end = least(plan.halo ? sector_start(end) : end, i32(tile.along(plan.top_axis).extent) * inner);
@@ -53,20 +53,20 @@ HT_INLINE void list_output_runs(const Tile& tile, u32 tiles) {
         }
         tile.block.set_record(plan.run_table, run, HtOutputRun{address, first, exists && jump.is_valid ? end : 0});
         HT_EACH_OF(input, INPUTS) {
-            if (u32(input) >= tiles) continue;
-            const u32 start = tile.inputs[input].origin + tile.box().misalignment[input] + place[input];
+            if (u32(input) >= staged_tiles) continue;
+            const u32 start = tile.inputs[input].origin + tile.bounds().misalignment[input] + offset[input];
             tile.block.template shared<u16>(tile.inputs[input].start_table + run * sizeof(u16)) = u16(start);
         }
     });
 }
 
-// The place of the `word`th word of a gather table with `words` to a row. Neighbouring threads read rows that
-// are a chunk's length apart, and would otherwise share their banks.
+// The offset of the `word`th word of a gather table with `words` to a row. Neighbouring threads read rows that
+// are a vector's length apart, and would otherwise share their banks.
 HT_INLINE u32 gather_word(const HtTileInput& input, u32 word, u32 words) {
     return input.gather_table + swizzle(word * sizeof(u32), words == 8 ? 5 : 3);
 }
 
-// Lists, for each phase at which a chunk can start within the inner axes, the offsets of its elements:
+// Lists, for each phase at which a vector can start within the inner axes, the offsets of its elements:
 // two to a word, so that one addition and one swizzle serve both.
 HT_INLINE void list_gathers(const Block& block, const HtTilePlan& plan, const HtTileInput& input) {
     if (input.access != HT_EACH) return;
@@ -85,14 +85,14 @@ HT_INLINE void list_gathers(const Block& block, const HtTilePlan& plan, const Ht
     });
 }
 
-struct TileChunk {
+struct TileVector {
     static constexpr bool IS_TILED = true;
 
     const Block& block;
     const HtTilePlan& plan;
     const HtTileInput* staged;
-    OutputChunk output;
-    // Its place among the box's chunks.
+    OutputVector output;
+    // Its index among the tile's vectors.
     u32 number;
     u32 run;
     // Its first element within the run.
@@ -109,7 +109,7 @@ struct TileChunk {
     // If a cast's factors are packed and aligned, calls `apply` with each and returns true.
     template <int COUNT, class Apply>
     HT_INLINE bool apply_aligned_factors(Apply apply) const {
-        using Factor = Lanes<4, COUNT>;
+        using Factor = Items<4, COUNT>;
         if (plan.factor_access != HT_VECTOR) return false;
         const u32 scale = packed_start<4>(staged[1]), bias = inputs() > 2 ? packed_start<4>(staged[2]) : 0;
         if ((scale | bias) % Factor::ACCESS) return false;
@@ -120,7 +120,7 @@ struct TileChunk {
 
     template <int BYTES>
     HT_INLINE auto fetcher(const HtTileInput& input) const {
-        return [this, &input](u32 place) { return block.shared<Stored<BYTES>>(swizzle(place, input.swizzle)); };
+        return [this, &input](u32 offset) { return block.shared<Stored<BYTES>>(swizzle(offset, input.swizzle)); };
     }
 
     template <int WIDTH>
@@ -134,15 +134,15 @@ struct TileChunk {
     }
 
     template <int WIDTH, int COUNT>
-    HT_INLINE Lanes<WIDTH, COUNT> read(int input) const {
+    HT_INLINE Items<WIDTH, COUNT> read(int input) const {
         if (staged[input].access == HT_EACH) return gather<WIDTH, COUNT>(staged[input]);
-        if (staged[input].access == HT_SPLAT) return Lanes<WIDTH, COUNT>::splat(read_splat<WIDTH>(input));
+        if (staged[input].access == HT_SPLAT) return Items<WIDTH, COUNT>::splat(read_splat<WIDTH>(input));
         return read_packed<WIDTH, COUNT>(staged[input]);
     }
 
     template <int WIDTH, int COUNT>
-    HT_INLINE Lanes<WIDTH, COUNT> read_packed(const HtTileInput& input) const {
-        using Result = Lanes<WIDTH, COUNT>;
+    HT_INLINE Items<WIDTH, COUNT> read_packed(const HtTileInput& input) const {
+        using Result = Items<WIDTH, COUNT>;
         const u32 start = packed_start<WIDTH>(input);
         if constexpr (Result::BYTES < 4) {
             return Result::from([&](int k) { return fetcher<WIDTH>(input)(start + k); });
@@ -153,23 +153,23 @@ struct TileChunk {
         }
     }
 
-    // A short chunk is gathered whole; the planner leaves room for what lies past the run's end.
+    // A short vector is gathered whole; the planner leaves room for what lies past the run's end.
     template <int WIDTH, int COUNT>
-    HT_INLINE Lanes<WIDTH, COUNT> gather(const HtTileInput& input) const {
-        using Places = Lanes<2, (COUNT + 1) / 2 * 2>;
+    HT_INLINE Items<WIDTH, COUNT> gather(const HtTileInput& input) const {
+        using Offsets = Items<2, (COUNT + 1) / 2 * 2>;
         u32 top = first;
         const u32 phase = take_digit(top, plan.inner), lead = least(phase, plan.plain_phases);
         const u32 start = start_of_run(input) + top * input.top_pitch + lead * input.axis[0].pitch;
         // Some threads may take the halves of 16 elements in the other order, and so use other banks.
         const bool swaps_halves = COUNT == 16 && (number & input.swap_bit);
-        Places places = Places::load(0u, [&](u32 offset) {
-            const u32 word = ((phase - lead) * Places::WORDS + offset / 4) ^ (swaps_halves ? 4 : 0);
-            return block.shared<Stored<Places::ACCESS>>(gather_word(input, word, Places::WORDS));
+        Offsets offsets = Offsets::load(0u, [&](u32 offset) {
+            const u32 word = ((phase - lead) * Offsets::WORDS + offset / 4) ^ (swaps_halves ? 4 : 0);
+            return block.shared<Stored<Offsets::ACCESS>>(gather_word(input, word, Offsets::WORDS));
         });
-        HT_EACH_OF(k, Places::WORDS) places.word[k] = swizzle(places.word[k] + start * 0x10001, input.swizzle);
-        auto lanes = Lanes<WIDTH, COUNT>::from([&](int k) { return block.shared<Stored<WIDTH>>(places.get(k)); });
-        if constexpr (COUNT == 16) lanes.swap_halves_if(swaps_halves);
-        return lanes;
+        HT_EACH_OF(k, Offsets::WORDS) offsets.word[k] = swizzle(offsets.word[k] + start * 0x10001, input.swizzle);
+        auto items = Items<WIDTH, COUNT>::from([&](int k) { return block.shared<Stored<WIDTH>>(offsets.get(k)); });
+        if constexpr (COUNT == 16) items.swap_halves_if(swaps_halves);
+        return items;
     }
 };
 

@@ -1,5 +1,5 @@
-// The general kernel: a reshaping copy whose two sides have no dims in common.
-#include "lanes.h"
+// The general kernel: a reshaping copy whose two operands have no dims in common.
+#include "items.h"
 
 namespace ht {
 
@@ -10,12 +10,12 @@ HT_INLINE void general_kernel(const Block& block, const HtGeneral& copy) {
         HT_NO_UNROLL for (u64 i = u64(block.index) * block.threads + thread; i < copy.output.count; i += grid) {
             u64 to = 0, from = 0;
             // A real loop, as the divisions are long.
-            HT_NO_UNROLL for (int side = 0; side < 2; ++side) {
-                const HtDescriptor& view = side ? copy.input : copy.output;
+            HT_NO_UNROLL for (int operand = 0; operand < 2; ++operand) {
+                const HtDescriptor& view = operand ? copy.input : copy.output;
                 to = from;
                 from = view.address + ht_offset(view, i) * copy.element_bytes;
             }
-            for_width<1, HT_CHUNK_BYTES>(u32(copy.element_bytes), [&](auto width) {
+            for_width<1, HT_VECTOR_BYTES>(u32(copy.element_bytes), [&](auto width) {
                 global<Stored<width.BYTES>>(to) = global<Stored<width.BYTES>>(from);
             });
         }

@@ -2,7 +2,7 @@
 #ifndef HIP_TENSOR_INDICES_H
 #define HIP_TENSOR_INDICES_H
 
-#include "lanes.h"
+#include "items.h"
 
 namespace ht {
 

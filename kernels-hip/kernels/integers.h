@@ -55,7 +55,7 @@ HT_INLINE constexpr T greatest(T a, T b) {
 }
 
 // `items[input]`, without the scratch memory that a run-time index would need.
-HT_INLINE u64 pick(const u64 (&items)[HT_INPUTS], int input) {
+HT_INLINE u64 choose(const u64 (&items)[HT_INPUTS], int input) {
     const u64 first = items[0], second = items[1], third = items[2];
     return input == 0 ? first : input == 1 ? second : third;
 }

@@ -1,16 +1,16 @@
 // Every kernel of a code object. `Kernel::name` in the Rust crate spells the same names.
 #include "direct.hip"
 #include "general.hip"
-#include "pick.hip"
+#include "row_gather.hip"
 #include "tile.hip"
 // This one calls the kernels above.
-#include "many.hip"
+#include "batched.hip"
 
 // A formula's kernels are compiled for each width of its output. Those that mostly find their way, rather than
 // move data, branch on the width of the input.
 #define HT_SHARED(formula, Formula, NARROWEST, WIDEST)                                    \
     HT_KERNEL(tile_##formula, 0, HtTile, ht::tile_kernel<ht::Formula, NARROWEST, WIDEST>) \
-    HT_KERNEL(many_##formula, 0, HtMany, ht::many_kernel<ht::Formula, NARROWEST, WIDEST>)
+    HT_KERNEL(batched_##formula, 0, HtBatched, ht::batched_kernel<ht::Formula, NARROWEST, WIDEST>)
 
 #define HT_DIRECT(formula, BLOCKS, ...) \
     HT_KERNEL(direct_##formula, BLOCKS, HtDirect, ht::direct_kernel<ht::__VA_ARGS__>)
@@ -32,9 +32,9 @@
 #define HT_ALL_KERNELS                                                  \
     HT_MOVE(1) HT_MOVE(2) HT_MOVE(4) HT_MOVE(8) HT_MOVE(16)             \
     HT_ARITHMETIC(1) HT_ARITHMETIC(2) HT_ARITHMETIC(4) HT_ARITHMETIC(8) \
-    HT_KERNEL(few, 0, HtFew, ht::few_kernel)                            \
-    HT_KERNEL(join, 6, HtJoin, ht::join_kernel)                         \
-    HT_KERNEL(pick, 0, HtPick, ht::pick_kernel)                         \
+    HT_KERNEL(small_batched, 0, HtSmallBatched, ht::small_batched_kernel)                            \
+    HT_KERNEL(concat, 6, HtConcat, ht::concat_kernel)                         \
+    HT_KERNEL(row_gather, 0, HtRowGather, ht::row_gather_kernel)                         \
     HT_KERNEL(general, 0, HtGeneral, ht::general_kernel)
 
 #if !HT_CPU

@@ -1,22 +1,22 @@
 // Conversions between the element types and the types that arithmetic is done in.
 //
-// Each function branches on the type once, outside its loop over the lanes; all threads agree.
+// Each function branches on the type once, outside its loop over the items; all threads agree.
 #ifndef HIP_TENSOR_NUMBERS_H
 #define HIP_TENSOR_NUMBERS_H
 
-#include "lanes.h"
+#include "items.h"
 
 namespace ht {
 
 template <class Real, int COUNT>
-struct Reals {
+struct Values {
     Real at[COUNT];
 
     template <class Element>
-    HT_INLINE static Reals from(Element element) {
-        Reals reals;
-        HT_EACH_OF(k, COUNT) reals.at[k] = Real(element(k));
-        return reals;
+    HT_INLINE static Values from(Element element) {
+        Values values;
+        HT_EACH_OF(k, COUNT) values.at[k] = Real(element(k));
+        return values;
     }
 };
 
@@ -86,14 +86,14 @@ HT_INLINE u32 to_f16(float x) {
 }
 
 template <bool IS_BF16, int COUNT>
-HT_INLINE Lanes<2, COUNT> to_half(const Reals<float, COUNT>& x) {
+HT_INLINE Items<2, COUNT> to_half(const Values<float, COUNT>& x) {
 #if HT_NATIVE_HALF_PAIRS
-    Lanes<2, COUNT> lanes;
-    HT_EACH_OF(k, COUNT / 2) lanes.word[k] = native_to_half_pair(x.at[2 * k], x.at[2 * k + 1], IS_BF16);
-    return lanes;
+    Items<2, COUNT> items;
+    HT_EACH_OF(k, COUNT / 2) items.word[k] = native_to_half_pair(x.at[2 * k], x.at[2 * k + 1], IS_BF16);
+    return items;
 #else
-    if (!IS_BF16) return Lanes<2, COUNT>::from([&](int k) { return to_f16(x.at[k]); });
-    return Lanes<2, COUNT>::template from<2>([&](int k) {
+    if (!IS_BF16) return Items<2, COUNT>::from([&](int k) { return to_f16(x.at[k]); });
+    return Items<2, COUNT>::template from<2>([&](int k) {
         const u32 bits = as_bits(x.at[k]);
         return x.at[k] != x.at[k] ? NAN_BITS : bits + 0x7fff + (bits >> 16 & 1);
     });
@@ -101,8 +101,8 @@ HT_INLINE Lanes<2, COUNT> to_half(const Reals<float, COUNT>& x) {
 }
 
 template <int COUNT>
-HT_INLINE Reals<float, COUNT> from_f8(const Lanes<1, COUNT>& x, u32 type) {
-    using Floats = Reals<float, COUNT>;
+HT_INLINE Values<float, COUNT> from_f8(const Items<1, COUNT>& x, u32 type) {
+    using Floats = Values<float, COUNT>;
     if (type == HT_E5M2) return Floats::from([&](int k) { return from_f16(x.get(k) << 8); });
 #if HT_NATIVE_F8
     if (type == HT_E4M3) {
@@ -121,7 +121,7 @@ HT_INLINE Reals<float, COUNT> from_f8(const Lanes<1, COUNT>& x, u32 type) {
 
     // NaNs are rare, so they are looked for four at a time: they are the zero bytes of `differences`.
     const u32 nan = type == HT_E4M3 ? 0x7f : 0x80, nan_mask = type == HT_E4M3 ? 0x7f : 0xff;
-    Lanes<1, COUNT> differences;
+    Items<1, COUNT> differences;
     u32 borrows = 0;
     HT_EACH_OF(k, differences.WORDS) {
         differences.word[k] = (x.word[k] & nan_mask * EACH_BYTE) ^ nan * EACH_BYTE;
@@ -133,8 +133,8 @@ HT_INLINE Reals<float, COUNT> from_f8(const Lanes<1, COUNT>& x, u32 type) {
 
 #if HT_NATIVE_F8
 template <bool IS_E5M2, int COUNT>
-HT_INLINE Lanes<1, COUNT> native_to_f8(const Reals<float, COUNT>& x, bool saturate) {
-    Lanes<1, COUNT> codes;
+HT_INLINE Items<1, COUNT> native_to_f8(const Values<float, COUNT>& x, bool saturate) {
+    Items<1, COUNT> codes;
     HT_EACH_OF(k, COUNT / 4) codes.word[k] = native_to_saturated_f8_word(x.at + 4 * k, IS_E5M2);
     // The code after the largest is infinity in e5m2, and NaN in e4m3.
     const float overflow = IS_E5M2 ? 61440.0f : as_float(INFINITY_BITS);
@@ -148,12 +148,12 @@ HT_INLINE Lanes<1, COUNT> native_to_f8(const Reals<float, COUNT>& x, bool satura
 #endif
 
 template <int COUNT>
-HT_INLINE Lanes<1, COUNT> to_f8(const Reals<float, COUNT>& x, u32 type, bool saturate) {
+HT_INLINE Items<1, COUNT> to_f8(const Values<float, COUNT>& x, u32 type, bool saturate) {
 #if HT_NATIVE_F8
     if (type == HT_E4M3) return native_to_f8<false>(x, saturate);
     if (type == HT_E5M2) return native_to_f8<true>(x, saturate);
 #endif
-    using Codes = Lanes<1, COUNT>;
+    using Codes = Items<1, COUNT>;
     const SmallFloat format = f8_format(type);
     const bool is_fnuz = type >= HT_E4M3FNUZ, has_infinity = type == HT_E5M2;
     const float limit = has_infinity && !saturate ? HALF_OVERFLOW : format.largest;
@@ -175,8 +175,8 @@ HT_INLINE Lanes<1, COUNT> to_f8(const Reals<float, COUNT>& x, u32 type, bool sat
 }
 
 template <class Real, int WIDTH, int COUNT>
-HT_INLINE Reals<Real, COUNT> from_float(const Lanes<WIDTH, COUNT>& x, u32 type) {
-    using Result = Reals<Real, COUNT>;
+HT_INLINE Values<Real, COUNT> from_float(const Items<WIDTH, COUNT>& x, u32 type) {
+    using Result = Values<Real, COUNT>;
     if constexpr (WIDTH == 1) {
         const auto single = from_f8(x, type);
         return Result::from([&](int k) { return single.at[k]; });
@@ -191,8 +191,8 @@ HT_INLINE Reals<Real, COUNT> from_float(const Lanes<WIDTH, COUNT>& x, u32 type) 
 }
 
 template <class Real, int WIDTH, int COUNT>
-HT_INLINE Reals<Real, COUNT> from_any(const Lanes<WIDTH, COUNT>& x, u32 type) {
-    using Result = Reals<Real, COUNT>;
+HT_INLINE Values<Real, COUNT> from_any(const Items<WIDTH, COUNT>& x, u32 type) {
+    using Result = Values<Real, COUNT>;
     if (type >= HT_IEEE) return from_float<Real>(x, type);
     if (type == HT_SIGNED) return Result::from([&](int k) { return Signed<WIDTH>(x.get(k)); });
     if (WIDTH == 1 && type == HT_BOOL) return Result::from([&](int k) { return x.get(k) != 0; });
@@ -201,8 +201,8 @@ HT_INLINE Reals<Real, COUNT> from_any(const Lanes<WIDTH, COUNT>& x, u32 type) {
 
 // Rounds to nearest even. A double goes only to f64.
 template <int WIDTH, class Real, int COUNT>
-HT_INLINE Lanes<WIDTH, COUNT> to_float(Reals<Real, COUNT> x, u32 type, bool saturate) {
-    using Result = Lanes<WIDTH, COUNT>;
+HT_INLINE Items<WIDTH, COUNT> to_float(Values<Real, COUNT> x, u32 type, bool saturate) {
+    using Result = Items<WIDTH, COUNT>;
     if constexpr (WIDTH == 1) {
         return to_f8(x, type, saturate);
     } else if constexpr (WIDTH == 8) {
@@ -225,24 +225,24 @@ HT_INLINE Lanes<WIDTH, COUNT> to_float(Reals<Real, COUNT> x, u32 type, bool satu
 
 #if HT_NATIVE_NARROWING
 template <int WIDTH, int COUNT>
-HT_INLINE Lanes<WIDTH, COUNT> native_to_narrow(const Reals<float, COUNT>& x, u32 type, bool nearest) {
-    using Wholes = Reals<i32, COUNT>;
+HT_INLINE Items<WIDTH, COUNT> native_to_narrow(const Values<float, COUNT>& x, u32 type, bool nearest) {
+    using Wholes = Values<i32, COUNT>;
     const Wholes whole = nearest ? Wholes::from([&](int k) { return native_to_i32<true>(x.at[k]); })
                                  : Wholes::from([&](int k) { return native_to_i32<false>(x.at[k]); });
-    Lanes<WIDTH, COUNT> lanes;
+    Items<WIDTH, COUNT> items;
     if (type == HT_SIGNED) {
-        HT_EACH_OF(k, lanes.WORDS) lanes.word[k] = native_to_narrow_word<WIDTH, true>(whole.at + 4 / WIDTH * k);
+        HT_EACH_OF(k, items.WORDS) items.word[k] = native_to_narrow_word<WIDTH, true>(whole.at + 4 / WIDTH * k);
     } else {
-        HT_EACH_OF(k, lanes.WORDS) lanes.word[k] = native_to_narrow_word<WIDTH, false>(whole.at + 4 / WIDTH * k);
+        HT_EACH_OF(k, items.WORDS) items.word[k] = native_to_narrow_word<WIDTH, false>(whole.at + 4 / WIDTH * k);
     }
-    return lanes;
+    return items;
 }
 #endif
 
 // Truncates and clamps; NaN gives 0.
 template <int WIDTH, class Real, int COUNT>
-HT_INLINE Lanes<WIDTH, COUNT> to_integer(Reals<Real, COUNT> x, u32 type, bool nearest) {
-    using Result = Lanes<WIDTH, COUNT>;
+HT_INLINE Items<WIDTH, COUNT> to_integer(Values<Real, COUNT> x, u32 type, bool nearest) {
+    using Result = Items<WIDTH, COUNT>;
     if (WIDTH == 1 && type == HT_BOOL) return Result::from([&](int k) { return x.at[k] != 0; });
 #if HT_NATIVE_NARROWING
     if constexpr (WIDTH < 4 && sizeof(Real) == 4) return native_to_narrow<WIDTH>(x, type, nearest);

@@ -1,4 +1,4 @@
-// The arguments of the kernels. The Rust side is generated from this file by ci/bindings.sh.
+// The arguments of the kernels. The Rust operand is generated from this file by ci/bindings.sh.
 //
 // Strides count bytes, and axes go from the output's fastest to its slowest. No struct has padding.
 // Each kernel is told its block size, because where AMD's runtime keeps it depends on the version.
@@ -13,7 +13,7 @@
 /// The largest block that any kernel is launched with.
 #define HT_MAX_THREADS 256
 /// The widest load or store.
-#define HT_CHUNK_BYTES 16
+#define HT_VECTOR_BYTES 16
 /// The unit in which memory is written; writing part of one costs a read.
 #define HT_SECTOR_BYTES 32
 /// The unit in which memory is cached.
@@ -21,20 +21,20 @@
 /// The most that a thread reads of one input at a time.
 #define HT_READ_BYTES 32
 /// The most elements that a thread stages at a time, where it does so one by one.
-#define HT_SHEAF 8
+#define HT_STRIPE_ITEMS 8
 /// The widest elements that are worth moving several at a time, where they must then be shifted or taken apart.
 #define HT_NARROW_WIDTH 2
 /// The address bits that the swizzle of a tile changes.
 #define HT_SWIZZLE_MASK 0x70
-/// What is left of 4 KB of arguments after the header of `HtMany`.
-#define HT_MANY_WORDS 508
-/// The same for `HtFew`: room for three or four small moves.
-#define HT_FEW_WORDS 140
-/// The most sources that one join takes, and the most layouts among them.
-#define HT_JOIN_SOURCES 32
-#define HT_JOIN_INPUTS 7
-/// The longest row that the pick kernel stages.
-#define HT_PICKED_ROW_BYTES 0x8000
+/// What is left of 4 KB of arguments after the header of `HtBatched`.
+#define HT_BATCHED_WORDS 508
+/// The same for `HtSmallBatched`: room for three or four small moves.
+#define HT_SMALL_BATCHED_WORDS 140
+/// The most sources that one concat takes, and the most layouts among them.
+#define HT_CONCAT_SOURCES 32
+#define HT_CONCAT_INPUTS 7
+/// The longest row that the row gather kernel stages.
+#define HT_GATHERED_ROW_BYTES 0x8000
 
 typedef enum HtType {
     HT_BOOL,
@@ -123,7 +123,7 @@ typedef struct HtSpan {
 
 typedef struct HtDirectAxis {
     long long stride[HT_OPERANDS];
-    /// The length; for axis 0, the chunks in a row.
+    /// The length; for axis 0, the vectors in a row.
     HtDivisor count;
     /// Index `i` is stored at `(i + shift) % length`.
     unsigned shift[HT_INPUTS];
@@ -132,17 +132,17 @@ typedef struct HtDirectAxis {
 typedef struct HtDirectPlan {
     unsigned rank;
     unsigned inputs;
-    unsigned chunks;
-    /// The length of axis 0, the row along which the elements of a chunk lie.
+    unsigned vectors;
+    /// The length of axis 0, the row along which the elements of a vector lie.
     unsigned row_length;
-    /// Chunks are numbered along the first axes after the row, this many in all, before the row.
+    /// Vectors are numbered along the first axes after the row, this many in all, before the row.
     HtDivisor before_row;
     /// Whether the output leaves parts of many sectors unwritten.
     unsigned has_gaps;
     /// Whether there are inputs after the first, and all are `HT_SPLAT`.
     unsigned has_splat_factors;
-    /// An `HtAccess` for each operand. Unless the output's is `HT_VECTOR`, the elements of a chunk lie as far
-    /// apart as there are chunks in a row.
+    /// An `HtAccess` for each operand. Unless the output's is `HT_VECTOR`, the elements of a vector lie as far
+    /// apart as there are vectors in a row.
     unsigned access[HT_OPERANDS];
     /// The elements of the row to one stride of an input that is `HT_STEPPED`.
     HtDivisor period;
@@ -160,22 +160,22 @@ typedef enum HtPrefetch {
     HT_BY_SECTOR,
 } HtPrefetch;
 
-/// One axis of the output, and the boxes along it.
+/// One axis of the output, and the tiles along it.
 typedef struct HtTileAxis {
     long long stride;
     /// The distance in the grid between neighbours along this axis.
     HtDivisor grid_stride;
-    HtDivisor boxes;
-    /// The most indices that a box holds, its halo included.
+    HtDivisor tiles;
+    /// The most indices that a tile holds, its halo included.
     HtDivisor extent;
     unsigned length;
-    /// The distance between boxes.
+    /// The distance between tiles.
     unsigned step;
-    /// No box spans this index, at which a roll wraps; `length` if there is none.
+    /// No tile spans this index, at which a roll wraps; `length` if there is none.
     unsigned seam;
-    unsigned boxes_before_seam;
-    /// How many boxes lie on both sides of the seam, and so are numbered twice.
-    unsigned boxes_on_seam;
+    unsigned tiles_before_seam;
+    /// How many tiles lie on both sides of the seam, and so are numbered twice.
+    unsigned tiles_on_seam;
 } HtTileAxis;
 
 /// A run of the output is its whole inner axes times a stretch of the next, its top axis.
@@ -192,7 +192,7 @@ typedef struct HtTilePlan {
     unsigned factor_access;
     /// The elements in the inner axes.
     HtDivisor inner;
-    /// Whether a box also stages the indices of the top axis just before its own, and so can write
+    /// Whether a tile also stages the indices of the top axis just before its own, and so can write
     /// from one sector boundary to the next.
     unsigned halo;
     /// The phases at the start of a long inner axis that share the gather table's first row.
@@ -204,10 +204,10 @@ typedef struct HtTilePlan {
     HtDivisor runs;
     /// Neighbouring threads take runs this far apart, which can put them on other banks.
     unsigned run_step;
-    HtDivisor chunks_per_run;
-    /// The distance between the elements of a chunk where the output has gaps; otherwise 0.
+    HtDivisor vectors_per_run;
+    /// The distance between the elements of a vector where the output has gaps; otherwise 0.
     unsigned spread;
-    /// The place of an `HtOutputRun` for each run of the output. Places are offsets into shared memory.
+    /// The offset of an `HtOutputRun` for each run of the output. Offsets are offsets into shared memory.
     unsigned run_table;
     /// The axis along which the indices lie, after the top axis; `HT_MAX_RANK` if there are none.
     unsigned indexed_axis;
@@ -224,7 +224,7 @@ typedef struct HtInputAxis {
     HtDivisor count;
     /// The stride in shared memory.
     int pitch;
-    /// The input has the output's indices from `begin` on; in a join, not all of them.
+    /// The input has the output's indices from `begin` on; in a concat, not all of them.
     unsigned begin;
     unsigned length;
     /// A roll is applied either when the tile is staged, or when it is read.
@@ -232,39 +232,39 @@ typedef struct HtInputAxis {
     unsigned tile_shift;
 } HtInputAxis;
 
-/// How one input is staged: as rows and columns of chunks, or of sheaves.
+/// How one input is staged: as rows and columns of vectors, or of stripes.
 typedef struct HtTileInput {
     HtSpan span;
-    /// Its place among the operands. In a join, sources of the same layout may follow it.
+    /// Its index among the operands. In a concat, sources of the same layout may follow it.
     unsigned operand;
     /// The distance in shared memory between those sources.
     unsigned source_pitch;
     unsigned element_bytes;
-    /// The axes that number the rows; by chunks, a row is a run.
+    /// The axes that number the rows; by vectors, a row is a run.
     HtAxisList row_axes;
     HtAxisList column_axes;
     unsigned rows;
     HtDivisor columns;
-    /// The axis along which the elements of a sheaf lie, and the distance between them; 0 by chunks.
-    unsigned sheaf_axis;
+    /// The axis along which the elements of a stripe lie, and the distance between them; 0 by vectors.
+    unsigned stripe_axis;
     HtDivisor spread;
-    /// The distances along that axis between columns, and between rows. Where columns are `HT_SHEAF` apart,
-    /// a sheaf is packed and aligned.
+    /// The distances along that axis between columns, and between rows. Where columns are `HT_STRIPE_ITEMS` apart,
+    /// a stripe is packed and aligned.
     unsigned column_step;
     unsigned row_step;
     /// The bytes that a row spans at one index of that axis, if it is worth prefetching; otherwise 0.
     unsigned row_bytes;
-    /// The place of an `HtInputEntry` for each row, and then for each column of sheaves.
+    /// The offset of an `HtInputEntry` for each row, and then for each column of stripes.
     unsigned table;
-    /// The place of the box's first element, but for its misalignment.
+    /// The offset of the tile's first element, but for its misalignment.
     unsigned origin;
     /// The shift that brings the bits that choose the swizzle down to `HT_SWIZZLE_MASK`.
     unsigned swizzle;
-    /// The bit of a chunk's number that makes its thread gather the second half first; or 0.
+    /// The bit of a vector's number that makes its thread gather the second half first; or 0.
     unsigned swap_bit;
-    /// The place of an `unsigned short` for each run of the output: where it starts in this input.
+    /// The offset of an `unsigned short` for each run of the output: where it starts in this input.
     unsigned start_table;
-    /// The place of the gather table: the offsets of a chunk's elements, for each phase.
+    /// The offset of the gather table: the offsets of a vector's elements, for each phase.
     unsigned gather_table;
     /// The pitch of the output's top axis.
     int top_pitch;
@@ -272,7 +272,7 @@ typedef struct HtTileInput {
     unsigned period_bytes;
     /// An `HtAccess`, in which `HT_VECTOR` need not be aligned.
     unsigned access;
-    /// Whether the boxes that continue its runs come soon, so that whole cache lines are worth fetching.
+    /// Whether the tiles that continue its runs come soon, so that whole cache lines are worth fetching.
     unsigned wants_lines;
     HtInputAxis axis[HT_MAX_RANK];
 } HtTileInput;
@@ -282,23 +282,23 @@ typedef struct HtStretch {
     unsigned extent;
 } HtStretch;
 
-/// Where a block's box lies. It stands at the start of shared memory.
-typedef struct HtBox {
+/// Where a block's tile lies. It stands at the start of shared memory.
+typedef struct HtBounds {
     /// The staged indices of each axis.
     HtStretch along[HT_MAX_RANK];
     /// The output's address for the first of them.
     unsigned long long output;
-    /// The first index of the top axis that is this box's to write, relative to the first staged one.
+    /// The first index of the top axis that is this tile's to write, relative to the first staged one.
     int own_start;
-    /// For an input that is staged by chunks: its first element's address, modulo 16.
+    /// For an input that is staged by vectors: its first element's address, modulo 16.
     unsigned misalignment[HT_INPUTS];
-} HtBox;
+} HtBounds;
 
-/// A row or a column of an input's box.
+/// A row or a column of an input's tile.
 typedef struct HtInputEntry {
     unsigned long long address;
-    unsigned place;
-    /// By chunks: how many it has. By sheaves: its share of the indices left along the sheaf's axis.
+    unsigned offset;
+    /// By vectors: how many it has. By stripes: its share of the indices left along the stripe's axis.
     int count;
 } HtInputEntry;
 
@@ -330,36 +330,36 @@ typedef struct HtTile {
     HtTileInput input[HT_INPUTS];
 } HtTile;
 
-typedef struct HtJoin {
+typedef struct HtConcat {
     unsigned threads;
-    /// The chunks of the tile that get the formula's value first; none unless it is a pad.
-    unsigned fill_chunks;
-    unsigned long long operands[1 + HT_JOIN_SOURCES];
+    /// The vectors of the tile that get the formula's value first; none unless it is a pad.
+    unsigned fill_vectors;
+    unsigned long long operands[1 + HT_CONCAT_SOURCES];
     HtFormula formula;
     HtTilePlan plan;
-    HtTileInput input[HT_JOIN_INPUTS];
-} HtJoin;
+    HtTileInput input[HT_CONCAT_INPUTS];
+} HtConcat;
 
-/// A select along the rows of a matrix, all of which are whole aligned chunks.
-typedef struct HtPick {
+/// A select along the rows of a matrix, all of which are whole aligned vectors.
+typedef struct HtRowGather {
     HtOperands operands;
     HtFormula formula;
     long long output_stride;
     long long input_stride;
     long long index_stride;
-    /// The chunks in a row.
-    HtDivisor output_chunks;
-    HtDivisor input_chunks;
+    /// The vectors in a row.
+    HtDivisor output_vectors;
+    HtDivisor input_vectors;
     unsigned rows;
     unsigned rows_per_block;
     unsigned indices;
-    /// The place of an `unsigned short` for each index: where its element lies in a row.
+    /// The offset of an `unsigned short` for each index: where its element lies in a row.
     unsigned table;
     unsigned element_bytes;
     unsigned threads;
-} HtPick;
+} HtRowGather;
 
-/// One operation in a launch of many. It is cut short after the operands that the launch needs.
+/// One operation in a batched launch. It is cut short after the operands that the launch needs.
 typedef struct HtMember {
     /// Its first block in each round.
     unsigned first_slot;
@@ -392,17 +392,17 @@ typedef struct HtRounds {
     unsigned element_bytes;
 } HtRounds;
 
-typedef struct HtMany {
+typedef struct HtBatched {
     HtRounds rounds;
     /// The `HtMember`s, then their recipes.
-    unsigned long long words[HT_MANY_WORDS];
-} HtMany;
+    unsigned long long words[HT_BATCHED_WORDS];
+} HtBatched;
 
-/// A shorter `HtMany`, which is quicker to launch. Its members are direct moves.
-typedef struct HtFew {
+/// A shorter `HtBatched`, which is quicker to launch. Its members are direct moves.
+typedef struct HtSmallBatched {
     HtRounds rounds;
-    unsigned long long words[HT_FEW_WORDS];
-} HtFew;
+    unsigned long long words[HT_SMALL_BATCHED_WORDS];
+} HtSmallBatched;
 
 typedef struct HtGeneral {
     HtDescriptor output;

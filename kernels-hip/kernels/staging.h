@@ -1,9 +1,9 @@
-// The two ways in which a box of an input gets into shared memory. Each first lists where the box lies, so
+// The two ways in which a tile of an input gets into shared memory. Each first lists where the tile lies, so
 // that rank, edges and rolls are settled outside the loop that moves the data.
 #ifndef HIP_TENSOR_STAGING_H
 #define HIP_TENSOR_STAGING_H
 
-#include "box.h"
+#include "tile.h"
 
 namespace ht {
 
@@ -11,7 +11,7 @@ HT_INLINE HtInputEntry entry(const Block& block, const HtTileInput& input, u32 n
     return block.record<HtInputEntry>(input.table, number);
 }
 
-// By chunks: the tile is in the input's order, and each entry gives the aligned chunks that cover one run.
+// By vectors: the tile is in the input's order, and each entry gives the aligned vectors that cover one run.
 template <class Tile>
 HT_INLINE void list_runs(const Tile& tile, u32 number) {
     const HtTileInput& input = tile.inputs[number];
@@ -26,47 +26,47 @@ HT_INLINE void list_runs(const Tile& tile, u32 number) {
             below += greatest(-reach, 0);
             bytes += greatest(reach, -reach);
         });
-        const u32 misalignment = (u32(at.address) - at.place) % HT_CHUNK_BYTES;
-        if (run == 0) tile.box().misalignment[number] = misalignment;
-        const u32 to_place = input.origin + misalignment + at.place - u32(at.address);
+        const u32 misalignment = (u32(at.address) - at.offset) % HT_VECTOR_BYTES;
+        if (run == 0) tile.bounds().misalignment[number] = misalignment;
+        const u32 to_offset = input.origin + misalignment + at.offset - u32(at.address);
         const u64 begin = at.address - below, end = begin + bytes;
 
-        // An aligned chunk may reach outside the buffer; such ends are copied in words or bytes.
-        u64 chunks_begin = begin & ~u64(HT_CHUNK_BYTES - 1);
-        u64 chunks_end = (end + HT_CHUNK_BYTES - 1) & ~u64(HT_CHUNK_BYTES - 1);
-        if (at.exists && (chunks_begin < span_begin || chunks_end > span_end)) {
-            if (chunks_begin < span_begin) chunks_begin += HT_CHUNK_BYTES;
-            if (chunks_end > span_end) chunks_end = greatest(chunks_end - HT_CHUNK_BYTES, chunks_begin);
+        // An aligned vector may reach outside the buffer; such ends are copied in words or bytes.
+        u64 vectors_begin = begin & ~u64(HT_VECTOR_BYTES - 1);
+        u64 vectors_end = (end + HT_VECTOR_BYTES - 1) & ~u64(HT_VECTOR_BYTES - 1);
+        if (at.exists && (vectors_begin < span_begin || vectors_end > span_end)) {
+            if (vectors_begin < span_begin) vectors_begin += HT_VECTOR_BYTES;
+            if (vectors_end > span_end) vectors_end = greatest(vectors_end - HT_VECTOR_BYTES, vectors_begin);
             await_earlier_kernels();
             const u32 step = input.element_bytes < 4 ? 1 : 4;
             HT_NO_UNROLL for (u64 byte = begin; byte < end; byte += step) {
-                if (byte >= chunks_begin && byte < chunks_end) byte = chunks_end;
-                const u32 place = swizzle(u32(byte) + to_place, input.swizzle);
-                if (byte < end && step == 1) tile.block.template shared<u8>(place) = global<u8>(byte);
-                if (byte < end && step == 4) tile.block.template shared<u32>(place) = global<u32>(byte);
+                if (byte >= vectors_begin && byte < vectors_end) byte = vectors_end;
+                const u32 offset = swizzle(u32(byte) + to_offset, input.swizzle);
+                if (byte < end && step == 1) tile.block.template shared<u8>(offset) = global<u8>(byte);
+                if (byte < end && step == 4) tile.block.template shared<u32>(offset) = global<u32>(byte);
             }
         }
-        const i32 chunks = at.exists ? i32(u32(chunks_end - chunks_begin) / HT_CHUNK_BYTES) : 0;
-        tile.block.set_record(input.table, run, HtInputEntry{chunks_begin, u32(chunks_begin) + to_place, chunks});
+        const i32 vectors = at.exists ? i32(u32(vectors_end - vectors_begin) / HT_VECTOR_BYTES) : 0;
+        tile.block.set_record(input.table, run, HtInputEntry{vectors_begin, u32(vectors_begin) + to_offset, vectors});
     });
 }
 
 HT_INLINE void stage_runs(const Block& block, const HtTileInput& input) {
-    block.stage_chunks(input.rows, input.columns, input.wants_lines, [&](u32 number, u32 chunk) {
-        const u32 offset = chunk * HT_CHUNK_BYTES;
+    block.stage_vectors(input.rows, input.columns, input.wants_lines, [&](u32 number, u32 vector) {
+        const u32 offset = vector * HT_VECTOR_BYTES;
         const HtInputEntry run = entry(block, input, number);
-        return Copy{i32(chunk) < run.count, run.address + offset, swizzle(run.place + offset, input.swizzle)};
+        return Copy{i32(vector) < run.count, run.address + offset, swizzle(run.offset + offset, input.swizzle)};
     });
 }
 
-// By elements: the tile is in the output's order. A thread copies a sheaf, a few elements spread along one
+// By elements: the tile is in the output's order. A thread copies a stripe, a few elements spread along one
 // axis, whose entry is the sum of a column's and a row's. Two short tables so do the work of a long one.
 template <class Tile>
-HT_INLINE void list_sheaves(const Tile& tile, u32 number) {
+HT_INLINE void list_stripes(const Tile& tile, u32 number) {
     // Too few for any sum of two counts to be positive.
     constexpr i32 ABSENT = -(1 << 30);
     const HtTileInput& input = tile.inputs[number];
-    const HtInputAxis& axis = input.axis[input.sheaf_axis];
+    const HtInputAxis& axis = input.axis[input.stripe_axis];
     HT_NO_UNROLL for (u32 are_rows = 0; are_rows < 2; ++are_rows) {
         tile.block.turned(2 * number + are_rows).for_each(are_rows ? input.rows : input.columns.value, [&](u32 i) {
             Cursor at{0, 0, true};
@@ -74,28 +74,28 @@ HT_INLINE void list_sheaves(const Tile& tile, u32 number) {
             tile.descend(at, input, are_rows ? input.row_axes : input.column_axes, rest);
             i32 count;
             if (are_rows) {
-                count = tile.advance(at, input, input.sheaf_axis, take_digit(rest, axis.count) * input.row_step);
+                count = tile.advance(at, input, input.stripe_axis, take_digit(rest, axis.count) * input.row_step);
                 tile.enter_source(at, input, rest);
-                at.place += input.origin;
+                at.offset += input.origin;
             } else {
                 const u32 index = rest * input.column_step;
                 count = -i32(index);
                 at.address += index * axis.stride;
-                at.place += index * axis.pitch;
+                at.offset += index * axis.pitch;
             }
             tile.block.set_record(input.table, are_rows ? i : input.rows + i,
-                                  HtInputEntry{at.address, at.place, at.exists ? count : ABSENT});
+                                  HtInputEntry{at.address, at.offset, at.exists ? count : ABSENT});
         });
     }
 }
 
-// A thread waits for each sheaf of narrow elements, which alone would leave too few bytes in flight.
+// A thread waits for each stripe of narrow elements, which alone would leave too few bytes in flight.
 HT_INLINE void prefetch_rows(const Block& block, const HtTileInput& input) {
     if (!input.row_bytes) return;
     block.for_each(input.rows, [&](u32 number) {
         const HtInputEntry row = entry(block, input, number);
         if (row.count <= 0) return;
-        const i64 reach = (least<u32>(row.count, input.row_step) - 1) * input.axis[input.sheaf_axis].stride;
+        const i64 reach = (least<u32>(row.count, input.row_step) - 1) * input.axis[input.stripe_axis].stride;
         const u64 begin = row.address + least<i64>(reach, 0);
         const u64 end = row.address + greatest<i64>(reach, 0) + input.row_bytes;
         HT_NO_UNROLL for (u64 at = begin; at < end; at = (at | (HT_LINE_BYTES - 1)) + 1) prefetch(at);
@@ -103,8 +103,8 @@ HT_INLINE void prefetch_rows(const Block& block, const HtTileInput& input) {
 }
 
 template <int WIDTH>
-HT_INLINE void stage_sheaves(const Block& block, const HtTileInput& input) {
-    const HtInputAxis& axis = input.axis[input.sheaf_axis];
+HT_INLINE void stage_stripes(const Block& block, const HtTileInput& input) {
+    const HtInputAxis& axis = input.axis[input.stripe_axis];
     const i32 stride = i32(axis.stride * input.spread.value);
     const u32 pitch = axis.pitch * input.spread.value;
     block.for_each_cell(input.rows, input.columns, [&](u32 row_number, u32 column_number) {
@@ -112,22 +112,22 @@ HT_INLINE void stage_sheaves(const Block& block, const HtTileInput& input) {
         const HtInputEntry row = entry(block, input, row_number);
         if (row.count + column.count <= 0) return;
         const u64 address = row.address + column.address;
-        const u32 place = row.place + column.place;
+        const u32 offset = row.offset + column.offset;
         if constexpr (WIDTH <= HT_NARROW_WIDTH) {
-            if (input.column_step == HT_SHEAF && row.count + column.count >= HT_SHEAF) {
-                const auto sheaf = Lanes<WIDTH, HT_SHEAF>::load(address);
-                HT_EACH_OF(k, HT_SHEAF) {
-                    block.shared<Stored<WIDTH>>(swizzle(place + k * pitch, input.swizzle)) = sheaf.get(k);
+            if (input.column_step == HT_STRIPE_ITEMS && row.count + column.count >= HT_STRIPE_ITEMS) {
+                const auto stripe = Items<WIDTH, HT_STRIPE_ITEMS>::load(address);
+                HT_EACH_OF(k, HT_STRIPE_ITEMS) {
+                    block.shared<Stored<WIDTH>>(swizzle(offset + k * pitch, input.swizzle)) = stripe.get(k);
                 }
                 return;
             }
         }
         const i32 last = i32(divide(row.count + column.count - 1, input.spread));
-        block.stage<Stored<WIDTH>, HT_SHEAF>([&](int k) {
-            // A short sheaf repeats its last element, which saves a branch for each, where copies may overlap.
+        block.stage<Stored<WIDTH>, HT_STRIPE_ITEMS>([&](int k) {
+            // A short stripe repeats its last element, which saves a branch for each, where copies may overlap.
             const i32 index = IS_ASYNCHRONOUS<WIDTH> || k == 0 ? k : least(k, last);
             return Copy{!IS_ASYNCHRONOUS<WIDTH> || k <= last, strided(address, index, stride),
-                        swizzle(place + index * pitch, input.swizzle)};
+                        swizzle(offset + index * pitch, input.swizzle)};
         });
     });
 }

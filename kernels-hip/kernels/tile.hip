@@ -1,44 +1,44 @@
-// The tile kernel: a block stages one box of each input in shared memory, then gathers from there the
-// aligned chunks of the output.
+// The tile kernel: a block stages one tile of each input in shared memory, then gathers from there the
+// aligned vectors of the output.
 #include "formulas.h"
 #include "gathering.h"
 #include "staging.h"
 
 namespace ht {
 
-// Calls `visit` with each chunk of the box's output.
+// Calls `visit` with each vector of the tile's output.
 template <class Formula, class Tile, class Visit>
-HT_INLINE void for_chunks(const Tile& tile, Visit visit) {
-    constexpr int WIDTH = Formula::OUT, COUNT = LANES<Formula>;
+HT_INLINE void for_vectors(const Tile& tile, Visit visit) {
+    constexpr int WIDTH = Formula::OUT, COUNT = ITEMS<Formula>;
     const HtTilePlan& plan = tile.plan;
-    const i64 stride = plan.axis[0].stride, stride_in_chunk = stride * greatest(plan.spread, 1u);
-    tile.block.for_each_cell(plan.runs.value, plan.chunks_per_run, [&](u32 row, i32 column) {
-        TileChunk chunk{tile.block, plan, tile.inputs, {}, row * plan.chunks_per_run.value + column, row, 0};
-        const auto run = tile.block.template record<HtOutputRun>(plan.run_table, chunk.run);
+    const i64 stride = plan.axis[0].stride, stride_in_vector = stride * greatest(plan.spread, 1u);
+    tile.block.for_each_cell(plan.runs.value, plan.vectors_per_run, [&](u32 row, i32 column) {
+        TileVector vector{tile.block, plan, tile.inputs, {}, row * plan.vectors_per_run.value + column, row, 0};
+        const auto run = tile.block.template record<HtOutputRun>(plan.run_table, vector.run);
         if (plan.spread) {
             if (column >= run.end) return;
-            chunk.first = column;
-            const int count = int(divide(run.end - column - 1, plan.chunks_per_run) + 1);
-            chunk.output = {run.address + chunk.first * stride, stride_in_chunk, least(count, COUNT), false};
-            chunk.output.prefetch_each(COUNT);
+            vector.first = column;
+            const int count = int(divide(run.end - column - 1, plan.vectors_per_run) + 1);
+            vector.output = {run.address + vector.first * stride, stride_in_vector, least(count, COUNT), false};
+            vector.output.prefetch_each(COUNT);
         } else {
             const i32 aligned = run.first + column * COUNT;
-            chunk.first = greatest(aligned, 0);
-            const int count = least(aligned + COUNT, run.end) - i32(chunk.first);
+            vector.first = greatest(aligned, 0);
+            const int count = least(aligned + COUNT, run.end) - i32(vector.first);
             if (count <= 0) return;
-            chunk.output = {run.address + chunk.first * WIDTH, stride_in_chunk, count, count == COUNT};
+            vector.output = {run.address + vector.first * WIDTH, stride_in_vector, count, count == COUNT};
         }
-        visit(chunk);
+        visit(vector);
     });
 }
 
 template <class Formula, class Tile>
 HT_INLINE void write_output(const Tile& tile) {
-    for_chunks<Formula>(tile, [&](const TileChunk& chunk) {
-        const auto result = Formula::template apply<LANES<Formula>>(tile.formula, chunk);
-        if (Formula::OUT > HT_NARROW_WIDTH || chunk.output.is_vector) return chunk.output.store(result);
+    for_vectors<Formula>(tile, [&](const TileVector& vector) {
+        const auto result = Formula::template apply<ITEMS<Formula>>(tile.formula, vector);
+        if (Formula::OUT > HT_NARROW_WIDTH || vector.output.is_whole) return vector.output.store(result);
         if constexpr (Formula::OUT <= HT_NARROW_WIDTH) {
-            tile.plan.spread ? chunk.output.store_in_turn(result) : chunk.output.store_packed_part(result);
+            tile.plan.spread ? vector.output.store_in_turn(result) : vector.output.store_packed_part(result);
         }
     });
 }
@@ -54,41 +54,41 @@ HT_INLINE void for_inputs(u32 inputs, Visit visit) {
 }
 
 // Runs `Formula<width>`, for the width of the first input.
-template <template <int> class Formula, int NARROWEST, int WIDEST, bool MAY_INDEX, bool IS_JOIN>
-HT_INLINE void run_tile(const Tile<MAY_INDEX, IS_JOIN>& tile) {
-    // A move's indices are not staged, and a join's inputs share one tile.
-    constexpr int TILES = Formula<WIDEST>::IS_MOVE ? 1 : Formula<WIDEST>::INPUTS;
-    constexpr int STAGED = IS_JOIN ? HT_JOIN_INPUTS : TILES;
+template <template <int> class Formula, int NARROWEST, int WIDEST, bool MAY_INDEX, bool IS_CONCAT>
+HT_INLINE void run_tile(const Tile<MAY_INDEX, IS_CONCAT>& tile) {
+    // A move's indices are not staged, and a concat's inputs share one tile.
+    constexpr int STAGED_TILES = Formula<WIDEST>::IS_MOVE ? 1 : Formula<WIDEST>::INPUTS;
+    constexpr int STAGED = IS_CONCAT ? HT_CONCAT_INPUTS : STAGED_TILES;
     const Block& block = tile.block;
-    const u32 inputs = tile.plan.inputs, tiles = least<u32>(inputs, TILES);
-    const auto is_by_chunks = [&](u32 input) { return !tile.inputs[input].spread.value; };
+    const u32 inputs = tile.plan.inputs, staged_tiles = least<u32>(inputs, STAGED_TILES);
+    const auto is_by_vectors = [&](u32 input) { return !tile.inputs[input].spread.value; };
 
     block.for_each_apart(tile.plan.rank, [&](u32 a) { tile.locate_along(a); });
     block.barrier();
     block.turned(3).for_each(1, [&](u32) { tile.locate_output(); });
     for_inputs<STAGED>(inputs, [&](u32 input) {
-        if (is_by_chunks(input)) return list_runs(tile, input);
-        list_sheaves(tile, input);
+        if (is_by_vectors(input)) return list_runs(tile, input);
+        list_stripes(tile, input);
     });
     block.barrier();
 
     if constexpr (CAN_PREFETCH && NARROWEST <= HT_NARROW_WIDTH) {
         for_inputs<STAGED>(inputs, [&](u32 input) {
-            if (!is_by_chunks(input)) prefetch_rows(block.turned(input), tile.inputs[input]);
+            if (!is_by_vectors(input)) prefetch_rows(block.turned(input), tile.inputs[input]);
         });
     }
     await_earlier_kernels();
     for_inputs<STAGED>(inputs, [&](u32 input) {
-        if (is_by_chunks(input)) return stage_runs(block, tile.inputs[input]);
+        if (is_by_vectors(input)) return stage_runs(block, tile.inputs[input]);
         for_width<NARROWEST, WIDEST>(tile.inputs[input].element_bytes,
-                                     [&](auto width) { stage_sheaves<width.BYTES>(block, tile.inputs[input]); });
+                                     [&](auto width) { stage_stripes<width.BYTES>(block, tile.inputs[input]); });
     });
-    list_output_runs<TILES>(tile, tiles);
-    for_inputs<TILES>(tiles, [&](u32 input) { list_gathers(block.turned(input), tile.plan, tile.inputs[input]); });
+    list_output_runs<STAGED_TILES>(tile, staged_tiles);
+    for_inputs<STAGED_TILES>(staged_tiles, [&](u32 input) { list_gathers(block.turned(input), tile.plan, tile.inputs[input]); });
     if constexpr (Formula<WIDEST>::IS_BLEND && CAN_PREFETCH) {
         if ((tile.formula.flags & HT_READS_OUTPUT) && !tile.plan.spread) {
             block.barrier();
-            for_chunks<Formula<WIDEST>>(tile, [](const TileChunk& chunk) { prefetch(chunk.output.address); });
+            for_vectors<Formula<WIDEST>>(tile, [](const TileVector& vector) { prefetch(vector.output.address); });
         }
     }
     block.finish_staging();
@@ -105,11 +105,11 @@ HT_INLINE void tile_kernel(const Block& block, const HtTile& arguments) {
 
 // A cat, stack or pad, whose inputs each fill a part of one tile. Written apart, narrow parts would write each
 // sector many times over.
-HT_INLINE void join_kernel(const Block& block, const HtJoin& join) {
-    const u32x4 fill = Move<HT_CHUNK_BYTES>::fill<1>(join.formula).get(0);
-    block.for_each(join.fill_chunks, [&](u32 chunk) { block.set_record(join.input[0].origin, chunk, fill); });
-    run_tile<Move, 1, HT_CHUNK_BYTES>(
-        Tile<false, true>{block.anchored(), join.operands, join.formula, join.plan, join.input});
+HT_INLINE void concat_kernel(const Block& block, const HtConcat& concat) {
+    const u32x4 fill = Move<HT_VECTOR_BYTES>::fill<1>(concat.formula).get(0);
+    block.for_each(concat.fill_vectors, [&](u32 vector) { block.set_record(concat.input[0].origin, vector, fill); });
+    run_tile<Move, 1, HT_VECTOR_BYTES>(
+        Tile<false, true>{block.anchored(), concat.operands, concat.formula, concat.plan, concat.input});
 }
 
 }  // namespace ht

@@ -4,18 +4,18 @@ pub const HT_MAX_RANK: u32 = 8;
 pub const HT_OPERANDS: u32 = 4;
 pub const HT_INPUTS: u32 = 3;
 pub const HT_MAX_THREADS: u32 = 256;
-pub const HT_CHUNK_BYTES: u32 = 16;
+pub const HT_VECTOR_BYTES: u32 = 16;
 pub const HT_SECTOR_BYTES: u32 = 32;
 pub const HT_LINE_BYTES: u32 = 128;
 pub const HT_READ_BYTES: u32 = 32;
-pub const HT_SHEAF: u32 = 8;
+pub const HT_STRIPE_ITEMS: u32 = 8;
 pub const HT_NARROW_WIDTH: u32 = 2;
 pub const HT_SWIZZLE_MASK: u32 = 112;
-pub const HT_MANY_WORDS: u32 = 508;
-pub const HT_FEW_WORDS: u32 = 140;
-pub const HT_JOIN_SOURCES: u32 = 32;
-pub const HT_JOIN_INPUTS: u32 = 7;
-pub const HT_PICKED_ROW_BYTES: u32 = 32768;
+pub const HT_BATCHED_WORDS: u32 = 508;
+pub const HT_SMALL_BATCHED_WORDS: u32 = 140;
+pub const HT_CONCAT_SOURCES: u32 = 32;
+pub const HT_CONCAT_INPUTS: u32 = 7;
+pub const HT_GATHERED_ROW_BYTES: u32 = 32768;
 #[doc = " Any view of a buffer. Lengths, strides and shifts count elements."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
@@ -130,7 +130,7 @@ pub struct HtSpan {
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtDirectAxis {
     pub stride: [::core::ffi::c_longlong; 4usize],
-    #[doc = " The length; for axis 0, the chunks in a row."]
+    #[doc = " The length; for axis 0, the vectors in a row."]
     pub count: HtDivisor,
     #[doc = " Index `i` is stored at `(i + shift) % length`."]
     pub shift: [::core::ffi::c_uint; 3usize],
@@ -140,16 +140,16 @@ pub struct HtDirectAxis {
 pub struct HtDirectPlan {
     pub rank: ::core::ffi::c_uint,
     pub inputs: ::core::ffi::c_uint,
-    pub chunks: ::core::ffi::c_uint,
-    #[doc = " The length of axis 0, the row along which the elements of a chunk lie."]
+    pub vectors: ::core::ffi::c_uint,
+    #[doc = " The length of axis 0, the row along which the elements of a vector lie."]
     pub row_length: ::core::ffi::c_uint,
-    #[doc = " Chunks are numbered along the first axes after the row, this many in all, before the row."]
+    #[doc = " Vectors are numbered along the first axes after the row, this batched in all, before the row."]
     pub before_row: HtDivisor,
-    #[doc = " Whether the output leaves parts of many sectors unwritten."]
+    #[doc = " Whether the output leaves parts of batched sectors unwritten."]
     pub has_gaps: ::core::ffi::c_uint,
     #[doc = " Whether there are inputs after the first, and all are `HT_SPLAT`."]
     pub has_splat_factors: ::core::ffi::c_uint,
-    #[doc = " An `HtAccess` for each operand. Unless the output's is `HT_VECTOR`, the elements of a chunk lie as far\n apart as there are chunks in a row."]
+    #[doc = " An `HtAccess` for each operand. Unless the output's is `HT_VECTOR`, the elements of a vector lie as far\n apart as there are vectors in a row."]
     pub access: [::core::ffi::c_uint; 4usize],
     #[doc = " The elements of the row to one stride of an input that is `HT_STEPPED`."]
     pub period: HtDivisor,
@@ -163,24 +163,24 @@ pub const HT_IGNORED: HtPrefetch = 0;
 pub const HT_BY_LINE: HtPrefetch = 1;
 pub const HT_BY_SECTOR: HtPrefetch = 2;
 pub type HtPrefetch = ::core::ffi::c_uint;
-#[doc = " One axis of the output, and the boxes along it."]
+#[doc = " One axis of the output, and the tiles along it."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtTileAxis {
     pub stride: ::core::ffi::c_longlong,
     #[doc = " The distance in the grid between neighbours along this axis."]
     pub grid_stride: HtDivisor,
-    pub boxes: HtDivisor,
-    #[doc = " The most indices that a box holds, its halo included."]
+    pub tiles: HtDivisor,
+    #[doc = " The most indices that a tile holds, its halo included."]
     pub extent: HtDivisor,
     pub length: ::core::ffi::c_uint,
-    #[doc = " The distance between boxes."]
+    #[doc = " The distance between tiles."]
     pub step: ::core::ffi::c_uint,
-    #[doc = " No box spans this index, at which a roll wraps; `length` if there is none."]
+    #[doc = " No tile spans this index, at which a roll wraps; `length` if there is none."]
     pub seam: ::core::ffi::c_uint,
-    pub boxes_before_seam: ::core::ffi::c_uint,
-    #[doc = " How many boxes lie on both sides of the seam, and so are numbered twice."]
-    pub boxes_on_seam: ::core::ffi::c_uint,
+    pub tiles_before_seam: ::core::ffi::c_uint,
+    #[doc = " How batched tiles lie on both sides of the seam, and so are numbered twice."]
+    pub tiles_on_seam: ::core::ffi::c_uint,
 }
 #[doc = " A run of the output is its whole inner axes times a stretch of the next, its top axis."]
 #[repr(C)]
@@ -198,7 +198,7 @@ pub struct HtTilePlan {
     pub factor_access: ::core::ffi::c_uint,
     #[doc = " The elements in the inner axes."]
     pub inner: HtDivisor,
-    #[doc = " Whether a box also stages the indices of the top axis just before its own, and so can write\n from one sector boundary to the next."]
+    #[doc = " Whether a tile also stages the indices of the top axis just before its own, and so can write\n from one sector boundary to the next."]
     pub halo: ::core::ffi::c_uint,
     #[doc = " The phases at the start of a long inner axis that share the gather table's first row."]
     pub plain_phases: ::core::ffi::c_uint,
@@ -209,10 +209,10 @@ pub struct HtTilePlan {
     pub runs: HtDivisor,
     #[doc = " Neighbouring threads take runs this far apart, which can put them on other banks."]
     pub run_step: ::core::ffi::c_uint,
-    pub chunks_per_run: HtDivisor,
-    #[doc = " The distance between the elements of a chunk where the output has gaps; otherwise 0."]
+    pub vectors_per_run: HtDivisor,
+    #[doc = " The distance between the elements of a vector where the output has gaps; otherwise 0."]
     pub spread: ::core::ffi::c_uint,
-    #[doc = " The place of an `HtOutputRun` for each run of the output. Places are offsets into shared memory."]
+    #[doc = " The offset of an `HtOutputRun` for each run of the output. Offsets are offsets into shared memory."]
     pub run_table: ::core::ffi::c_uint,
     #[doc = " The axis along which the indices lie, after the top axis; `HT_MAX_RANK` if there are none."]
     pub indexed_axis: ::core::ffi::c_uint,
@@ -226,51 +226,51 @@ pub struct HtTilePlan {
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtInputAxis {
     pub stride: ::core::ffi::c_longlong,
-    #[doc = " How many values this axis's digit has in the numbering of rows or columns."]
+    #[doc = " How batched values this axis's digit has in the numbering of rows or columns."]
     pub count: HtDivisor,
     #[doc = " The stride in shared memory."]
     pub pitch: ::core::ffi::c_int,
-    #[doc = " The input has the output's indices from `begin` on; in a join, not all of them."]
+    #[doc = " The input has the output's indices from `begin` on; in a concat, not all of them."]
     pub begin: ::core::ffi::c_uint,
     pub length: ::core::ffi::c_uint,
     #[doc = " A roll is applied either when the tile is staged, or when it is read."]
     pub shift: ::core::ffi::c_uint,
     pub tile_shift: ::core::ffi::c_uint,
 }
-#[doc = " How one input is staged: as rows and columns of chunks, or of sheaves."]
+#[doc = " How one input is staged: as rows and columns of vectors, or of stripes."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtTileInput {
     pub span: HtSpan,
-    #[doc = " Its place among the operands. In a join, sources of the same layout may follow it."]
+    #[doc = " Its index among the operands. In a concat, sources of the same layout may follow it."]
     pub operand: ::core::ffi::c_uint,
     #[doc = " The distance in shared memory between those sources."]
     pub source_pitch: ::core::ffi::c_uint,
     pub element_bytes: ::core::ffi::c_uint,
-    #[doc = " The axes that number the rows; by chunks, a row is a run."]
+    #[doc = " The axes that number the rows; by vectors, a row is a run."]
     pub row_axes: HtAxisList,
     pub column_axes: HtAxisList,
     pub rows: ::core::ffi::c_uint,
     pub columns: HtDivisor,
-    #[doc = " The axis along which the elements of a sheaf lie, and the distance between them; 0 by chunks."]
-    pub sheaf_axis: ::core::ffi::c_uint,
+    #[doc = " The axis along which the elements of a stripe lie, and the distance between them; 0 by vectors."]
+    pub stripe_axis: ::core::ffi::c_uint,
     pub spread: HtDivisor,
-    #[doc = " The distances along that axis between columns, and between rows. Where columns are `HT_SHEAF` apart,\n a sheaf is packed and aligned."]
+    #[doc = " The distances along that axis between columns, and between rows. Where columns are `HT_STRIPE_ITEMS` apart,\n a stripe is packed and aligned."]
     pub column_step: ::core::ffi::c_uint,
     pub row_step: ::core::ffi::c_uint,
     #[doc = " The bytes that a row spans at one index of that axis, if it is worth prefetching; otherwise 0."]
     pub row_bytes: ::core::ffi::c_uint,
-    #[doc = " The place of an `HtInputEntry` for each row, and then for each column of sheaves."]
+    #[doc = " The offset of an `HtInputEntry` for each row, and then for each column of stripes."]
     pub table: ::core::ffi::c_uint,
-    #[doc = " The place of the box's first element, but for its misalignment."]
+    #[doc = " The offset of the tile's first element, but for its misalignment."]
     pub origin: ::core::ffi::c_uint,
     #[doc = " The shift that brings the bits that choose the swizzle down to `HT_SWIZZLE_MASK`."]
     pub swizzle: ::core::ffi::c_uint,
-    #[doc = " The bit of a chunk's number that makes its thread gather the second half first; or 0."]
+    #[doc = " The bit of a vector's number that makes its thread gather the second half first; or 0."]
     pub swap_bit: ::core::ffi::c_uint,
-    #[doc = " The place of an `unsigned short` for each run of the output: where it starts in this input."]
+    #[doc = " The offset of an `unsigned short` for each run of the output: where it starts in this input."]
     pub start_table: ::core::ffi::c_uint,
-    #[doc = " The place of the gather table: the offsets of a chunk's elements, for each phase."]
+    #[doc = " The offset of the gather table: the offsets of a vector's elements, for each phase."]
     pub gather_table: ::core::ffi::c_uint,
     #[doc = " The pitch of the output's top axis."]
     pub top_pitch: ::core::ffi::c_int,
@@ -278,7 +278,7 @@ pub struct HtTileInput {
     pub period_bytes: ::core::ffi::c_uint,
     #[doc = " An `HtAccess`, in which `HT_VECTOR` need not be aligned."]
     pub access: ::core::ffi::c_uint,
-    #[doc = " Whether the boxes that continue its runs come soon, so that whole cache lines are worth fetching."]
+    #[doc = " Whether the tiles that continue its runs come soon, so that whole cache lines are worth fetching."]
     pub wants_lines: ::core::ffi::c_uint,
     pub axis: [HtInputAxis; 8usize],
 }
@@ -288,26 +288,26 @@ pub struct HtStretch {
     pub start: ::core::ffi::c_uint,
     pub extent: ::core::ffi::c_uint,
 }
-#[doc = " Where a block's box lies. It stands at the start of shared memory."]
+#[doc = " Where a block's tile lies. It stands at the start of shared memory."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
-pub struct HtBox {
+pub struct HtBounds {
     #[doc = " The staged indices of each axis."]
     pub along: [HtStretch; 8usize],
     #[doc = " The output's address for the first of them."]
     pub output: ::core::ffi::c_ulonglong,
-    #[doc = " The first index of the top axis that is this box's to write, relative to the first staged one."]
+    #[doc = " The first index of the top axis that is this tile's to write, relative to the first staged one."]
     pub own_start: ::core::ffi::c_int,
-    #[doc = " For an input that is staged by chunks: its first element's address, modulo 16."]
+    #[doc = " For an input that is staged by vectors: its first element's address, modulo 16."]
     pub misalignment: [::core::ffi::c_uint; 3usize],
 }
-#[doc = " A row or a column of an input's box."]
+#[doc = " A row or a column of an input's tile."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtInputEntry {
     pub address: ::core::ffi::c_ulonglong,
-    pub place: ::core::ffi::c_uint,
-    #[doc = " By chunks: how many it has. By sheaves: its share of the indices left along the sheaf's axis."]
+    pub offset: ::core::ffi::c_uint,
+    #[doc = " By vectors: how batched it has. By stripes: its share of the indices left along the stripe's axis."]
     pub count: ::core::ffi::c_int,
 }
 #[doc = " The elements `max(first, 0)..end` of one run of the output; element `first` starts a sector."]
@@ -344,36 +344,36 @@ pub struct HtTile {
 }
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
-pub struct HtJoin {
+pub struct HtConcat {
     pub threads: ::core::ffi::c_uint,
-    #[doc = " The chunks of the tile that get the formula's value first; none unless it is a pad."]
-    pub fill_chunks: ::core::ffi::c_uint,
+    #[doc = " The vectors of the tile that get the formula's value first; none unless it is a pad."]
+    pub fill_vectors: ::core::ffi::c_uint,
     pub operands: [::core::ffi::c_ulonglong; 33usize],
     pub formula: HtFormula,
     pub plan: HtTilePlan,
     pub input: [HtTileInput; 7usize],
 }
-#[doc = " A select along the rows of a matrix, all of which are whole aligned chunks."]
+#[doc = " A select along the rows of a matrix, all of which are whole aligned vectors."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
-pub struct HtPick {
+pub struct HtRowGather {
     pub operands: HtOperands,
     pub formula: HtFormula,
     pub output_stride: ::core::ffi::c_longlong,
     pub input_stride: ::core::ffi::c_longlong,
     pub index_stride: ::core::ffi::c_longlong,
-    #[doc = " The chunks in a row."]
-    pub output_chunks: HtDivisor,
-    pub input_chunks: HtDivisor,
+    #[doc = " The vectors in a row."]
+    pub output_vectors: HtDivisor,
+    pub input_vectors: HtDivisor,
     pub rows: ::core::ffi::c_uint,
     pub rows_per_block: ::core::ffi::c_uint,
     pub indices: ::core::ffi::c_uint,
-    #[doc = " The place of an `unsigned short` for each index: where its element lies in a row."]
+    #[doc = " The offset of an `unsigned short` for each index: where its element lies in a row."]
     pub table: ::core::ffi::c_uint,
     pub element_bytes: ::core::ffi::c_uint,
     pub threads: ::core::ffi::c_uint,
 }
-#[doc = " One operation in a launch of many. It is cut short after the operands that the launch needs."]
+#[doc = " One operation in a batched launch. It is cut short after the operands that the launch needs."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtMember {
@@ -389,7 +389,7 @@ pub struct HtMember {
 pub struct HtRecipe {
     pub formula: HtFormula,
     pub blocks: ::core::ffi::c_uint,
-    #[doc = " For the tile kernel: how many words after the plan's start its input stands. Otherwise 0."]
+    #[doc = " For the tile kernel: how batched words after the plan's start its input stands. Otherwise 0."]
     pub tile_input: ::core::ffi::c_uint,
 }
 #[doc = " Several operations in one launch. The grid is `1 << round_shift` rounds, each with an even share\n of every member's blocks, so that members that write neighbouring bytes do so at the same time."]
@@ -410,15 +410,15 @@ pub struct HtRounds {
 }
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
-pub struct HtMany {
+pub struct HtBatched {
     pub rounds: HtRounds,
     #[doc = " The `HtMember`s, then their recipes."]
     pub words: [::core::ffi::c_ulonglong; 508usize],
 }
-#[doc = " A shorter `HtMany`, which is quicker to launch. Its members are direct moves."]
+#[doc = " A shorter `HtBatched`, which is quicker to launch. Its members are direct moves."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
-pub struct HtFew {
+pub struct HtSmallBatched {
     pub rounds: HtRounds,
     pub words: [::core::ffi::c_ulonglong; 140usize],
 }

@@ -1,6 +1,9 @@
 //! The kernels that every code object holds.
 
-use crate::{HT_CHUNK_BYTES, HT_READ_BYTES, HtDirect, HtFew, HtGeneral, HtJoin, HtMany, HtPick, HtTile};
+use crate::{
+    HT_READ_BYTES, HT_VECTOR_BYTES, HtBatched, HtConcat, HtDirect, HtGeneral, HtRowGather, HtSmallBatched,
+    HtTile,
+};
 
 /// What a kernel computes. Kernels are compiled for each element width in bytes, and branch on the type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -27,9 +30,9 @@ impl Compute {
         })
     }
 
-    /// The elements that a thread handles at a time: `LANES` in lanes.h.
-    pub fn lanes(self) -> u32 {
-        (HT_CHUNK_BYTES / self.element_bytes(0)).min(HT_READ_BYTES / self.element_bytes(1))
+    /// The elements that a thread handles at a time: `ITEMS` in items.h.
+    pub fn items(self) -> u32 {
+        (HT_VECTOR_BYTES / self.element_bytes(0)).min(HT_READ_BYTES / self.element_bytes(1))
     }
 
     fn all() -> impl Iterator<Item = Self> {
@@ -71,14 +74,14 @@ pub enum Kernel {
     Direct(Compute),
     /// Takes [`HtTile`].
     Tile(Compute),
-    /// Takes [`HtMany`].
-    Many(Compute),
-    /// Takes [`HtFew`].
-    Few,
-    /// Takes [`HtJoin`].
-    Join,
+    /// Takes [`HtBatched`].
+    Batched(Compute),
+    /// Takes [`HtSmallBatched`].
+    SmallBatched,
+    /// Takes [`HtConcat`].
+    Concat,
     /// Takes [`HtPick`].
-    Pick,
+    RowGather,
     /// Takes [`HtGeneral`].
     General,
 }
@@ -86,11 +89,11 @@ pub enum Kernel {
 impl Kernel {
     /// Every kernel, in the order of [`Kernel::number`].
     pub fn all() -> impl Iterator<Item = Self> {
-        let families = [Self::Direct, Self::Tile, Self::Many];
+        let families = [Self::Direct, Self::Tile, Self::Batched];
         families.into_iter().flat_map(|family| Compute::all().map(family)).chain([
-            Self::Few,
-            Self::Join,
-            Self::Pick,
+            Self::SmallBatched,
+            Self::Concat,
+            Self::RowGather,
             Self::General,
         ])
     }
@@ -101,10 +104,10 @@ impl Kernel {
         match self {
             Self::Direct(compute) => compute.number(),
             Self::Tile(compute) => Compute::COUNT + compute.number(),
-            Self::Many(compute) => 2 * Compute::COUNT + compute.number(),
-            Self::Few => 3 * Compute::COUNT,
-            Self::Join => 3 * Compute::COUNT + 1,
-            Self::Pick => 3 * Compute::COUNT + 2,
+            Self::Batched(compute) => 2 * Compute::COUNT + compute.number(),
+            Self::SmallBatched => 3 * Compute::COUNT,
+            Self::Concat => 3 * Compute::COUNT + 1,
+            Self::RowGather => 3 * Compute::COUNT + 2,
             Self::General => 3 * Compute::COUNT + 3,
         }
     }
@@ -114,10 +117,10 @@ impl Kernel {
         match self {
             Self::Direct(compute) => format!("direct_{}", compute.name()),
             Self::Tile(compute) => format!("tile_{}", compute.shared_name()),
-            Self::Many(compute) => format!("many_{}", compute.shared_name()),
-            Self::Few => "few".into(),
-            Self::Join => "join".into(),
-            Self::Pick => "pick".into(),
+            Self::Batched(compute) => format!("batched_{}", compute.shared_name()),
+            Self::SmallBatched => "small_batched".into(),
+            Self::Concat => "concat".into(),
+            Self::RowGather => "row_gather".into(),
             Self::General => "general".into(),
         }
     }
@@ -129,8 +132,8 @@ impl Kernel {
             Self::Direct(Compute::Blend(1)) => 48,
             Self::Tile(Compute::Move(_) | Compute::Blend(2..) | Compute::Cast(_, 4..))
             | Self::Direct(Compute::Move(_) | Compute::Blend(2..) | Compute::Cast(..8, 8))
-            | Self::Join
-            | Self::Pick => 32,
+            | Self::Concat
+            | Self::RowGather => 32,
             _ => 40,
         }
     }
@@ -140,10 +143,10 @@ impl Kernel {
         match self {
             Self::Direct(_) => size_of::<HtDirect>(),
             Self::Tile(_) => size_of::<HtTile>(),
-            Self::Many(_) => size_of::<HtMany>(),
-            Self::Few => size_of::<HtFew>(),
-            Self::Join => size_of::<HtJoin>(),
-            Self::Pick => size_of::<HtPick>(),
+            Self::Batched(_) => size_of::<HtBatched>(),
+            Self::SmallBatched => size_of::<HtSmallBatched>(),
+            Self::Concat => size_of::<HtConcat>(),
+            Self::RowGather => size_of::<HtRowGather>(),
             Self::General => size_of::<HtGeneral>(),
         }
     }

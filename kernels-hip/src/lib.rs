@@ -65,17 +65,17 @@ pub const INCLUDES: &[(&str, &str)] = files![
     "prelude.h",
     "block.h",
     "integers.h",
-    "lanes.h",
+    "items.h",
     "numbers.h",
     "formulas.h",
     "indices.h",
-    "box.h",
+    "tile.h",
     "staging.h",
     "gathering.h",
     "direct.hip",
     "tile.hip",
-    "many.hip",
-    "pick.hip",
+    "batched.hip",
+    "row_gather.hip",
     "general.hip"
 ];
 

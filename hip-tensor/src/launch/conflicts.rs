@@ -22,26 +22,26 @@ pub(super) fn check(ops: &[Op], touched: &[Touch]) -> Result<()> {
     Ok(())
 }
 
-struct Place<'a> {
+struct Use<'a> {
     footprint: Footprint<'a>,
     member: usize,
     slot: usize,
 }
 
 fn check_views(ops: &[Op]) -> Result<()> {
-    let mut places = smallvec::SmallVec::<[Place; 4]>::new();
+    let mut uses = smallvec::SmallVec::<[Use; 4]>::new();
     for (member, op) in ops.iter().enumerate() {
-        places.extend(op.operands.iter().enumerate().map(|(slot, operand)| Place {
+        uses.extend(op.operands.iter().enumerate().map(|(slot, operand)| Use {
             footprint: operand.footprint(),
             member,
             slot,
         }));
     }
-    places.sort_unstable_by_key(|place| place.footprint.addresses.start);
+    uses.sort_unstable_by_key(|used| used.footprint.addresses.start);
 
-    let is_written = |place: &Place| ops[place.member].access(place.slot) == Access::Write;
-    for (number, first) in places.iter().enumerate() {
-        let mut near = places[number + 1..]
+    let is_written = |used: &Use| ops[used.member].access(used.slot) == Access::Write;
+    for (number, first) in uses.iter().enumerate() {
+        let mut near = uses[number + 1..]
             .iter()
             .take_while(|later| later.footprint.addresses.start < first.footprint.addresses.end);
         if let Some(second) = near.find(|later| {
@@ -60,12 +60,12 @@ fn check_views(ops: &[Op]) -> Result<()> {
     Ok(())
 }
 
-fn describe(ops: &[Op], place: &Place) -> String {
-    let op = &ops[place.member];
-    let operand = match place.slot.checked_sub(op.request.outputs) {
-        None => format!("output {}", place.slot),
+fn describe(ops: &[Op], used: &Use) -> String {
+    let op = &ops[used.member];
+    let operand = match used.slot.checked_sub(op.request.outputs) {
+        None => format!("output {}", used.slot),
         Some(input) => format!("input {input}"),
     };
-    let member = if ops.len() > 1 { format!(" of member {}", place.member) } else { String::new() };
-    format!("{operand}{member} ({:?})", op.operands[place.slot].layout)
+    let member = if ops.len() > 1 { format!(" of member {}", used.member) } else { String::new() };
+    format!("{operand}{member} ({:?})", op.operands[used.slot].layout)
 }

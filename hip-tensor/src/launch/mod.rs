@@ -1,7 +1,7 @@
 //! From checked operations to launches: find the plans, check for conflicts, pack the arguments, enqueue.
 
+mod batched;
 mod conflicts;
-mod many;
 mod prepared;
 
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use kernels_hip::*;
 pub use prepared::{Input, Output, Prepared};
 use smallvec::SmallVec;
 
-use crate::plan::{MAX_ALIGNMENT, Method, Piece, Plan, Shape, Task, with_cache};
+use crate::plan::{Launch, MAX_ALIGNMENT, Method, OpKind, OperandInfo, Plan, with_cache};
 use crate::runtime::Touch;
 use crate::tensor::Operand;
 use crate::{Access, Device, Op, Result, Stream};
@@ -39,36 +39,36 @@ impl Stream {
     pub fn run_batch(&self, ops: &[Op]) -> Result<()> {
         let tuning = self.device().tuning();
         with_cache(|cache| {
-            let mut places = SmallVec::<[usize; 1]>::with_capacity(ops.len());
+            let mut indices = SmallVec::<[usize; 1]>::with_capacity(ops.len());
             for op in ops {
-                places.push(cache.find(&op.request, op.operands.iter().map(Operand::shape), tuning)?);
+                indices.push(cache.find(&op.request, op.operands.iter().map(Operand::info), tuning)?);
             }
-            self.run_planned(ops, |member| cache.plan(places[member]))
+            self.run_planned(ops, |member| cache.plan(indices[member]))
         })
     }
 
     fn plan(&self, op: &Op) -> Result<Arc<Plan>> {
-        let shapes = op.operands.iter().map(Operand::shape);
+        let infos = op.operands.iter().map(Operand::info);
         with_cache(|cache| {
             cache
-                .find(&op.request, shapes.clone(), self.device().tuning())
-                .map(|place| cache.plan(place).clone())
+                .find(&op.request, infos.clone(), self.device().tuning())
+                .map(|index| cache.plan(index).clone())
         })
     }
 
-    /// `plan_of` gives the plan of each operation, by its place.
+    /// `plan_of` gives the plan of each operation, by its index.
     fn run_planned<'a>(&self, ops: &'a [Op], plan_of: impl Fn(usize) -> &'a Arc<Plan>) -> Result<()> {
         let name = if let [op] = ops { op.request.name } else { "batch" };
         let mut touched = SmallVec::<[Touch; 4]>::with_capacity(ops.iter().map(|op| op.operands.len()).sum());
         let mut members = SmallVec::<[Member; 2]>::with_capacity(ops.len());
-        for (place, op) in ops.iter().enumerate() {
+        for (index, op) in ops.iter().enumerate() {
             for (slot, operand) in op.operands.iter().enumerate() {
                 touched.push((operand.buffer, op.access(slot)));
             }
-            let is_indexed = matches!(op.request.task, Task::IndexSelect(_) | Task::IndexCopy(_));
+            let is_indexed = matches!(op.request.kind, OpKind::IndexSelect(_) | OpKind::IndexCopy(_));
             let flag = if is_indexed { self.flag_address()? } else { 0 };
-            for piece in &plan_of(place).pieces {
-                members.push(Member { piece, op, flag });
+            for launch in &plan_of(index).launches {
+                members.push(Member { launch, op, flag });
             }
         }
         self.require_device(name, &touched)?;
@@ -80,8 +80,8 @@ impl Stream {
         // lie within their buffers, and stays inside those layouts.
         self.submit_checked(&mut touched, check, |stream| unsafe {
             match &mut members[..] {
-                [member] => member.launch(self.device(), stream),
-                members => many::launch(members, self.device(), stream),
+                [member] => member.enqueue(self.device(), stream),
+                members => batched::enqueue(members, self.device(), stream),
             }
         })
     }
@@ -96,16 +96,16 @@ impl Op<'_> {
 
 impl<'a> Operand<'a> {
     #[inline]
-    fn shape(&self) -> Shape<'a> {
+    fn info(&self) -> OperandInfo<'a> {
         let alignment = 1 << (self.address() as u32 | MAX_ALIGNMENT).trailing_zeros();
-        Shape { layout: self.layout, element_bytes: self.dtype.size() as u32, alignment }
+        OperandInfo { layout: self.layout, element_bytes: self.dtype.size() as u32, alignment }
     }
 }
 
-/// A piece of a plan, with the operation that it is to do.
+/// One launch of a plan, with the operation that it is to do.
 #[derive(Clone, Copy)]
 struct Member<'a> {
-    piece: &'a Piece,
+    launch: &'a Launch,
     op: &'a Op<'a>,
     /// Where an index operation reports an error.
     flag: u64,
@@ -115,12 +115,12 @@ impl<'a> Member<'a> {
     #[inline]
     fn formula(&self) -> &'a HtFormula {
         static COPY: HtFormula = HtFormula { constant: [0; 3], operation: HT_COPY, flags: 0, from: 0, to: 0 };
-        if self.piece.is_echo { &COPY } else { &self.op.formula }
+        if self.launch.replicates { &COPY } else { &self.op.formula }
     }
 
     #[inline]
     fn write_addresses(&self, addresses: &mut [u64]) {
-        for (address, &(slot, distance)) in addresses.iter_mut().zip(&self.piece.operands) {
+        for (address, &(slot, distance)) in addresses.iter_mut().zip(&self.launch.bindings) {
             *address = self.op.operands[slot].address().wrapping_add_signed(distance as i64);
         }
     }
@@ -133,14 +133,14 @@ impl<'a> Member<'a> {
     }
 
     /// # Safety
-    /// `device` must be current and own `stream`, and the piece must have been planned for the operation.
-    unsafe fn launch(&self, device: Device, stream: hipStream_t) -> Result<()> {
-        let (piece, operands, formula) = (self.piece, self.operands(), *self.formula());
-        let (kernels, kernel, threads) = (device.kernels(), piece.kernel(), piece.threads.into());
-        let grid = [piece.blocks, piece.threads, piece.reserved_bytes];
+    /// `device` must be current and own `stream`, and the launch must have been planned for the operation.
+    unsafe fn enqueue(&self, device: Device, stream: hipStream_t) -> Result<()> {
+        let (launch, operands, formula) = (self.launch, self.operands(), *self.formula());
+        let (kernels, kernel, threads) = (device.kernels(), launch.kernel(), launch.threads.into());
+        let grid = [launch.blocks, launch.threads, launch.reserved_bytes];
         // SAFETY: passed on to the caller.
         unsafe {
-            match &piece.method {
+            match &launch.method {
                 Method::Direct(plan) => kernels.launch(
                     kernel,
                     grid,
@@ -150,13 +150,13 @@ impl<'a> Member<'a> {
                 Method::Tile(tile) => {
                     kernels.launch(kernel, grid, &HtTile { operands, formula, ..**tile }, stream)
                 }
-                Method::Join(join) => {
-                    let mut join = HtJoin { formula, ..**join };
-                    self.write_addresses(&mut join.operands);
-                    kernels.launch(kernel, grid, &join, stream)
+                Method::Concat(concat) => {
+                    let mut concat = HtConcat { formula, ..**concat };
+                    self.write_addresses(&mut concat.operands);
+                    kernels.launch(kernel, grid, &concat, stream)
                 }
-                Method::Pick(pick) => {
-                    kernels.launch(kernel, grid, &HtPick { operands, formula, ..**pick }, stream)
+                Method::RowGather(row_gather) => {
+                    kernels.launch(kernel, grid, &HtRowGather { operands, formula, ..**row_gather }, stream)
                 }
                 Method::General(copy) => {
                     let mut copy = **copy;

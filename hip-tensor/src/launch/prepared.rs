@@ -12,7 +12,7 @@ use crate::{DType, Device, Kind, Layout, Op, Result, Storage, StorageMut, Stream
 
 /// An operation that is planned once, to be run many times on any buffers. It holds no memory.
 ///
-/// It prints as its plan: the kernels, their grids and their boxes.
+/// It prints as its plan: the kernels, their grids and their tiles.
 ///
 /// ```
 /// # use hip_tensor::{Input, Op, Output};
@@ -83,7 +83,7 @@ impl Stream {
         let planned = |operand: &Operand| Planned {
             layout: *operand.layout,
             dtype: operand.dtype,
-            alignment: operand.shape().alignment,
+            alignment: operand.info().alignment,
         };
         let operands = op.operands.iter().map(planned).collect();
         Ok(Prepared {
@@ -152,7 +152,7 @@ impl Stream {
         views.try_for_each(|view| view.map(|view| operands.push(view)))?;
 
         let is_aligned =
-            iter::zip(&*operands, planned).all(|(view, planned)| view.shape().alignment >= planned.alignment);
+            iter::zip(&*operands, planned).all(|(view, planned)| view.info().alignment >= planned.alignment);
         let op = Op { request: *request, formula: *formula, operands };
         if is_aligned { self.run_planned(std::slice::from_ref(&op), |_| plan) } else { self.run(&op) }
     }

@@ -148,7 +148,7 @@ fn factor_bits(name: &'static str, factor: Scalar, dtype: DType) -> Result<u64> 
     })
 }
 
-/// A move's formula, with 16 bytes of `value` for the pieces that have no input.
+/// A move's formula, with 16 bytes of `value` for the launches that have no input.
 pub(super) fn fill_formula(name: &'static str, value: Scalar, dtype: DType) -> Result<HtFormula> {
     if let Some(range) = dtype.range().filter(|_| dtype.is_integer()) {
         require!(

@@ -6,7 +6,7 @@ use super::arithmetic::fill_formula;
 use super::{Lens, Op, require_shape};
 use crate::error::{error, require};
 use crate::layout::resolve_dim;
-use crate::plan::Task;
+use crate::plan::OpKind;
 use crate::{Kind, MAX_RANK, Result, Scalar, Storage, StorageMut, Stream, Tensor, TensorBase, View};
 
 /// The order of a meshgrid's first two dims.
@@ -36,7 +36,7 @@ impl<'a> Op<'a> {
         );
         outputs.iter().try_for_each(|output| require_shape("meshgrid", output.operand(), &shape))?;
         let others = outputs[1..].iter().map(TensorBase::operand).chain(inputs.iter().map(View::operand));
-        let mut op = Self::moving("meshgrid", Task::Meshgrid(is_swapped), outputs[0].operand(), others)?;
+        let mut op = Self::moving("meshgrid", OpKind::Meshgrid(is_swapped), outputs[0].operand(), others)?;
         op.request.outputs = outputs.len();
         Ok(op)
     }
@@ -49,7 +49,7 @@ impl<'a> Op<'a> {
     ) -> Result<Self> {
         let (shape, d) = cat_shape(inputs, dim)?;
         require_shape("cat", output.operand(), &shape)?;
-        Self::moving("cat", Task::Cat(d), output.operand(), inputs.iter().map(View::operand))
+        Self::moving("cat", OpKind::Cat(d), output.operand(), inputs.iter().map(View::operand))
     }
 
     /// See [`Stream::stack_into`].
@@ -60,7 +60,7 @@ impl<'a> Op<'a> {
     ) -> Result<Self> {
         let (shape, d) = stack_shape(inputs, dim)?;
         require_shape("stack", output.operand(), &shape)?;
-        Self::moving("stack", Task::Stack(d), output.operand(), inputs.iter().map(View::operand))
+        Self::moving("stack", OpKind::Stack(d), output.operand(), inputs.iter().map(View::operand))
     }
 
     /// See [`Stream::pad_into`].
@@ -73,7 +73,7 @@ impl<'a> Op<'a> {
         let (shape, before) = pad_shape(input.shape(), widths.as_ref())?;
         require_shape("pad", output.operand(), &shape)?;
         let formula = fill_formula("pad", value.into(), output.dtype())?;
-        Ok(Self { formula, ..Self::moving("pad", Task::Pad(before), output.operand(), [input.operand()])? })
+        Ok(Self { formula, ..Self::moving("pad", OpKind::Pad(before), output.operand(), [input.operand()])? })
     }
 
     /// See [`Stream::repeat_into`].
@@ -83,7 +83,7 @@ impl<'a> Op<'a> {
         output: &'a mut TensorBase<impl StorageMut, T>,
     ) -> Result<Self> {
         require_shape("repeat", output.operand(), &repeat_shape(input.shape(), counts.as_ref())?)?;
-        Self::moving("repeat", Task::Repeat, output.operand(), [input.operand()])
+        Self::moving("repeat", OpKind::Repeat, output.operand(), [input.operand()])
     }
 }
 

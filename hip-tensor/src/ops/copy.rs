@@ -2,7 +2,7 @@
 
 use super::{Op, require_same_dtype};
 use crate::error::require;
-use crate::plan::Task;
+use crate::plan::OpKind;
 use crate::tensor::Operand;
 use crate::{Kind, Layout, Result, Storage, StorageMut, Stream, Tensor, TensorBase};
 
@@ -22,7 +22,7 @@ impl<'a> Op<'a> {
         destination: &'a mut TensorBase<impl StorageMut, T>,
     ) -> Result<Self> {
         require_count(source.layout(), destination.layout())?;
-        Self::moving("copy_reshaped", Task::Sequence, destination.operand(), [source.operand()])
+        Self::moving("copy_reshaped", OpKind::Sequence, destination.operand(), [source.operand()])
     }
 
     /// See [`Stream::copy_within`].
@@ -41,7 +41,7 @@ impl<'a> Op<'a> {
     #[inline(always)]
     fn copy_between(name: &'static str, source: Operand<'a>, destination: Operand<'a>) -> Result<Self> {
         require_copyable(name, source, destination)?;
-        Self::moving(name, Task::Sequence, destination, [source])
+        Self::moving(name, OpKind::Sequence, destination, [source])
     }
 }
 

@@ -5,7 +5,7 @@ use kernels_hip::*;
 use super::{Lens, Op, require_shape};
 use crate::error::require;
 use crate::layout::resolve_dim;
-use crate::plan::Task;
+use crate::plan::OpKind;
 use crate::tensor::Operand;
 use crate::{DType, Kind, Result, Storage, StorageMut, Stream, Tensor, TensorBase};
 
@@ -24,7 +24,7 @@ impl<'a> Op<'a> {
         const NAME: &str = "index_select";
         let (shape, d) = rows_shape(NAME, source.operand(), dim, indices.operand())?;
         require_shape(NAME, output.operand(), &shape)?;
-        let op = Self::moving(NAME, Task::IndexSelect(d), output.operand(), [source.operand()])?;
+        let op = Self::moving(NAME, OpKind::IndexSelect(d), output.operand(), [source.operand()])?;
         Ok(op.following(HT_SELECT, source.operand(), d, indices.operand()))
     }
 
@@ -50,7 +50,7 @@ impl<'a> Op<'a> {
             NAME,
             "source has shape {shape:?}, which is more than {MOST_SCATTERED} elements"
         );
-        let op = Self::moving(NAME, Task::IndexCopy(d), destination.operand(), [source.operand()])?;
+        let op = Self::moving(NAME, OpKind::IndexCopy(d), destination.operand(), [source.operand()])?;
         Ok(op.following(HT_SCATTER, destination.operand(), d, indices.operand()))
     }
 

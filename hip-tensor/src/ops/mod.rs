@@ -18,7 +18,7 @@ use smallvec::SmallVec;
 
 use crate::Result;
 use crate::error::require;
-use crate::plan::{Request, Task};
+use crate::plan::{OpKind, Request};
 use crate::tensor::Operand;
 
 /// An operation with its operands, not yet run.
@@ -86,19 +86,19 @@ impl<'a> Op<'a> {
     #[inline(always)]
     fn moving(
         name: &'static str,
-        task: Task,
+        kind: OpKind,
         output: Operand<'a>,
         inputs: impl IntoIterator<Item = Operand<'a>>,
     ) -> Result<Self> {
         let mut operands = Operands::new(output);
         for input in inputs {
             require_same_dtype(name, "source", input, output)?;
-            if task != Task::Sequence {
+            if kind != OpKind::Sequence {
                 input.layout.require_no_flat_roll(name)?;
             }
             operands.push(input);
         }
-        Ok(Self::new(name, task, Compute::Move(output.dtype.size() as u8), HtFormula::zeroed(), operands))
+        Ok(Self::new(name, kind, Compute::Move(output.dtype.size() as u8), HtFormula::zeroed(), operands))
     }
 
     /// `formula`, of named inputs that broadcast to the output.
@@ -122,13 +122,13 @@ impl<'a> Op<'a> {
             input.layout.require_no_flat_roll(name)?;
             operands.push(input);
         }
-        Ok(Self::new(name, Task::Elementwise, compute, formula, operands))
+        Ok(Self::new(name, OpKind::Elementwise, compute, formula, operands))
     }
 
     #[inline]
     fn new(
         name: &'static str,
-        task: Task,
+        kind: OpKind,
         compute: Compute,
         formula: HtFormula,
         operands: Operands<'a>,
@@ -136,7 +136,7 @@ impl<'a> Op<'a> {
         Self {
             request: Request {
                 name,
-                task,
+                kind,
                 compute,
                 outputs: 1,
                 reads_output: formula.flags & HT_READS_OUTPUT != 0,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use kernels_hip::Kernel;
 use rustc_hash::FxHashMap;
 
-use super::{Plan, Request, Shape, Task, Tuning};
+use super::{OpKind, OperandInfo, Plan, Request, Tuning};
 use crate::Result;
 
 /// A few megabytes. A full cache starts again.
@@ -15,7 +15,7 @@ const CAPACITY: usize = 4096;
 #[derive(Default)]
 pub(crate) struct Cache {
     plans: Vec<Arc<Plan>>,
-    places: FxHashMap<Box<[usize]>, usize>,
+    indices: FxHashMap<Box<[usize]>, usize>,
     key: Vec<usize>,
 }
 
@@ -34,24 +34,24 @@ pub(crate) fn with_cache<R>(mut work: impl FnMut(&mut Cache) -> R) -> R {
 
 impl Cache {
     #[inline]
-    pub fn plan(&self, place: usize) -> &Arc<Plan> {
-        &self.plans[place]
+    pub fn plan(&self, index: usize) -> &Arc<Plan> {
+        &self.plans[index]
     }
 
-    /// The place of the request's plan, which is made if it is new.
+    /// The index of the request's plan, which is made if it is new.
     #[inline]
     pub fn find<'a>(
         &mut self,
         request: &Request,
-        operands: impl Iterator<Item = Shape<'a>> + Clone,
+        operands: impl Iterator<Item = OperandInfo<'a>> + Clone,
         tuning: &'static Tuning,
     ) -> Result<usize> {
         self.write_key(request, operands.clone(), tuning);
-        if let Some(&place) = self.places.get(self.key.as_slice()) {
-            return Ok(place);
+        if let Some(&index) = self.indices.get(self.key.as_slice()) {
+            return Ok(index);
         }
         self.plans.push(Arc::new(Plan::new(request, &operands.collect::<Vec<_>>(), tuning)?));
-        self.places.insert(self.key.as_slice().into(), self.plans.len() - 1);
+        self.indices.insert(self.key.as_slice().into(), self.plans.len() - 1);
         Ok(self.plans.len() - 1)
     }
 
@@ -59,33 +59,33 @@ impl Cache {
     fn write_key<'a>(
         &mut self,
         request: &Request,
-        operands: impl Iterator<Item = Shape<'a>>,
+        operands: impl Iterator<Item = OperandInfo<'a>>,
         tuning: &'static Tuning,
     ) {
-        let (task, parameter) = match request.task {
-            Task::Elementwise => (0, 0),
-            Task::Sequence => (1, 0),
-            Task::Meshgrid(is_swapped) => (2, is_swapped.into()),
-            Task::Cat(dim) => (3, dim),
-            Task::Stack(dim) => (4, dim),
-            Task::Pad(_) => (5, 0),
-            Task::Repeat => (6, 0),
-            Task::IndexSelect(dim) => (7, dim),
-            Task::IndexCopy(dim) => (8, dim),
+        let (kind, parameter) = match request.kind {
+            OpKind::Elementwise => (0, 0),
+            OpKind::Sequence => (1, 0),
+            OpKind::Meshgrid(is_swapped) => (2, is_swapped.into()),
+            OpKind::Cat(dim) => (3, dim),
+            OpKind::Stack(dim) => (4, dim),
+            OpKind::Pad(_) => (5, 0),
+            OpKind::Repeat => (6, 0),
+            OpKind::IndexSelect(dim) => (7, dim),
+            OpKind::IndexCopy(dim) => (8, dim),
         };
         let key = &mut self.key;
         key.clear();
         key.push(std::ptr::from_ref(tuning).addr());
         key.push(
-            task | parameter << 8
+            kind | parameter << 8
                 | Kernel::Direct(request.compute).number() << 16
                 | usize::from(request.reads_output) << 24
                 | usize::from(request.is_laborious) << 25,
         );
-        if let Task::Pad(before) = &request.task {
+        if let OpKind::Pad(before) = &request.kind {
             key.extend(before);
         }
-        for Shape { layout, element_bytes, alignment } in operands {
+        for OperandInfo { layout, element_bytes, alignment } in operands {
             let sizes = (element_bytes << 8 | alignment << 16) as usize;
             key.push(layout.rank() | sizes | usize::from(layout.is_rolled()) << 24);
             for dim in layout.dims() {

@@ -26,11 +26,11 @@ pub(super) struct Work {
 }
 
 /// How an operand is cut among the blocks.
-pub(super) struct Boxes<'a> {
+pub(super) struct Tiles<'a> {
     pub steps: &'a Extents,
-    /// How many times the cache fills before the box that continues a run comes.
+    /// How many times the cache fills before the tile that continues a run comes.
     pub distance: f32,
-    /// Whether the output is written from sector to sector even where a box's edge is not.
+    /// Whether the output is written from sector to sector even where a tile's edge is not.
     pub is_mended: bool,
 }
 
@@ -43,31 +43,38 @@ const LOST_DISTANCE: f32 = 4.0;
 const RESERVED_SHARED_BYTES: usize = 1024;
 
 impl Work {
-    /// Counts the traffic of one operand, which has `runs` in each box.
-    pub fn add_runs(&mut self, problem: &Problem, tuning: &Tuning, side: usize, runs: &Runs, boxes: Boxes) {
+    /// Counts the traffic of one operand, which has `runs` in each tile.
+    pub fn add_runs(
+        &mut self,
+        problem: &Problem,
+        tuning: &Tuning,
+        operand: usize,
+        runs: &Runs,
+        tiles: Tiles,
+    ) {
         let costs = &tuning.costs;
         let alignment =
-            runs.alignment(problem, side, boxes.steps).max(if boxes.is_mended { SECTOR } else { 1 });
+            runs.alignment(problem, operand, tiles.steps).max(if tiles.is_mended { SECTOR } else { 1 });
         let misaligned = |unit: usize| 1.0 - alignment.min(unit) as f32 / unit as f32;
         // What whole units add to a run.
         let excess = |unit: usize| {
             (runs.bytes.next_multiple_of(alignment.min(unit)) - runs.bytes) as f32
                 + unit as f32 * misaligned(unit)
         };
-        let elements_in_box: usize = problem.clamped(side, boxes.steps).iter().product();
-        let count = runs.count as f32 * problem.elements_of(side) as f32 / elements_in_box as f32;
-        let used = runs.elements * problem.width(side);
-        let distinct = problem.distinct_bytes(side) as f32 * (runs.bytes as f32 / used as f32).max(1.0);
+        let elements_in_tile: usize = problem.clamped(operand, tiles.steps).iter().product();
+        let count = runs.count as f32 * problem.elements_of(operand) as f32 / elements_in_tile as f32;
+        let used = runs.elements * problem.width(operand);
+        let distinct = problem.distinct_bytes(operand) as f32 * (runs.bytes as f32 / used as f32).max(1.0);
         let starts = count * (1.0 + misaligned(LINE));
 
         self.traffic += distinct + count * excess(GRANULE) * costs.granule_byte;
-        if boxes.distance > LOST_DISTANCE {
+        if tiles.distance > LOST_DISTANCE {
             self.traffic += count * excess(BURST) * costs.lost_byte;
         }
-        if boxes.distance > 1.0 {
+        if tiles.distance > 1.0 {
             self.traffic += count * (excess(BURST) * costs.wasted_byte + costs.lone_run);
         }
-        if side > 0 {
+        if operand > 0 {
             let fetched = count * (runs.bytes as f32 + excess(SECTOR));
             self.traffic += (fetched - distinct).max(0.0) * costs.repeated_byte + starts * costs.input_run;
         } else if problem.reads_output || runs.bytes > used {
@@ -78,11 +85,11 @@ impl Work {
         }
     }
 
-    /// Counts what computing `chunks` chunks takes, beyond moving them.
-    pub fn add_arithmetic(&mut self, problem: &Problem, chunks: f32, counts: &Instructions) {
+    /// Counts what computing `vectors` vectors takes, beyond moving them.
+    pub fn add_arithmetic(&mut self, problem: &Problem, vectors: f32, counts: &Instructions) {
         if !matches!(problem.compute, Compute::Move(_)) {
             let each = if problem.is_laborious { counts.laborious } else { counts.computed };
-            self.instructions += chunks * (counts.computed_chunk + problem.compute.lanes() as f32 * each);
+            self.instructions += vectors * (counts.computed_vector + problem.compute.items() as f32 * each);
         }
     }
 

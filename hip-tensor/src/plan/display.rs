@@ -1,4 +1,4 @@
-//! A plan as text, a line for each piece.
+//! A plan as text, a line for each launch.
 
 use std::fmt;
 
@@ -8,17 +8,19 @@ use super::{Method, Plan};
 
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (number, piece) in self.pieces.iter().enumerate() {
+        for (number, launch) in self.launches.iter().enumerate() {
             f.write_str(if number > 0 { "\n" } else { "" })?;
-            write!(f, "{}: {} blocks of {} threads", piece.kernel().name(), piece.blocks, piece.threads)?;
-            match &piece.method {
+            write!(f, "{}: {} blocks of {} threads", launch.kernel().name(), launch.blocks, launch.threads)?;
+            match &launch.method {
                 Method::Direct(plan) => write!(f, ", rank {}, rows of {}", plan.rank, plan.row_length)?,
-                Method::Tile(tile) => describe_tiles(f, &tile.plan, &tile.input, piece.reserved_bytes)?,
-                Method::Join(join) => describe_tiles(f, &join.plan, &join.input, piece.reserved_bytes)?,
-                Method::Pick(pick) => write!(f, ", {} rows each", pick.rows_per_block)?,
+                Method::Tile(tile) => describe_tiles(f, &tile.plan, &tile.input, launch.reserved_bytes)?,
+                Method::Concat(concat) => {
+                    describe_tiles(f, &concat.plan, &concat.input, launch.reserved_bytes)?
+                }
+                Method::RowGather(row_gather) => write!(f, ", {} rows each", row_gather.rows_per_block)?,
                 Method::General(_) => {}
             }
-            f.write_str(if piece.is_echo { ", from the output's first slice" } else { "" })?;
+            f.write_str(if launch.replicates { ", from the output's first slice" } else { "" })?;
         }
         Ok(())
     }
@@ -33,7 +35,7 @@ fn describe_tiles(
     let axes = || plan.axis.iter().rev().filter(|axis| axis.length > 0);
     let lens: Vec<_> = axes().map(|axis| axis.length).collect();
     let steps: Vec<_> = axes().map(|axis| axis.step).collect();
-    write!(f, ", boxes of {steps:?} in {lens:?}{}", if plan.halo != 0 { " with a halo" } else { "" })?;
+    write!(f, ", tiles of {steps:?} in {lens:?}{}", if plan.halo != 0 { " with a halo" } else { "" })?;
     for input in inputs.iter().filter(|input| input.spread.value > 0) {
         write!(f, ", operand {} by elements", input.operand)?;
     }

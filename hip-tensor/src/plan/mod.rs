@@ -1,18 +1,18 @@
 //! The planner: from layouts and alignments to the numbers that the kernels run on. It needs no device.
 //!
 //! A [`Request`] is lowered to problems, each of which is one kernel's work. A problem is normalised, and
-//! becomes a [`Piece`] for whichever kernel the cost model favours.
+//! becomes a [`Launch`] for whichever kernel the cost model favours.
 
 mod cache;
+mod concat;
 mod cost;
 mod direct;
 mod display;
-mod echo;
-mod join;
 mod lower;
 mod normalise;
-mod pick;
 mod problem;
+mod replicate;
+mod row_gather;
 mod runs;
 mod sharing;
 mod tile;
@@ -32,12 +32,12 @@ use crate::{Layout, MAX_RANK, Result};
 /// Addresses are told apart by their alignment up to this.
 pub(crate) const MAX_ALIGNMENT: u32 = HT_SECTOR_BYTES;
 
-/// How many earlier pieces are searched for one that is like the next.
-const RECENT_PIECES: usize = 32;
+/// How many earlier launches are searched for one that is like the next.
+const RECENT_LAUNCHES: usize = 32;
 
 /// How an operation's operands relate. Their shapes have been checked against it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Task {
+pub(crate) enum OpKind {
     /// Inputs broadcast to the output.
     Elementwise,
     /// Element `i` goes to place `i`, whatever the shapes.
@@ -55,7 +55,7 @@ pub(crate) enum Task {
 
 /// All that a plan depends on of one operand.
 #[derive(Clone, Copy)]
-pub(crate) struct Shape<'a> {
+pub(crate) struct OperandInfo<'a> {
     pub layout: &'a Layout,
     pub element_bytes: u32,
     /// A power of two that divides the address of the layout's offset.
@@ -66,7 +66,7 @@ pub(crate) struct Shape<'a> {
 #[derive(Clone, Copy)]
 pub(crate) struct Request {
     pub name: &'static str,
-    pub task: Task,
+    pub kind: OpKind,
     pub compute: Compute,
     /// How many of the operands, which come first, are written.
     pub outputs: usize,
@@ -77,12 +77,12 @@ pub(crate) struct Request {
 
 /// The launches that do one operation. It prints as a line for each.
 pub(crate) struct Plan {
-    pub pieces: Vec<Piece>,
+    pub launches: Vec<Launch>,
 }
 
 /// One kernel's share of an operation.
 #[derive(Clone)]
-pub(crate) struct Piece {
+pub(crate) struct Launch {
     pub compute: Compute,
     pub method: Method,
     pub blocks: u32,
@@ -91,10 +91,10 @@ pub(crate) struct Piece {
     /// The shared memory that a block takes in a launch of its own: more than it needs, where fewer should run at once.
     pub reserved_bytes: u32,
     /// For each of the kernel's operands, which of the operation's it is, and how many bytes further on.
-    pub operands: Vec<(usize, isize)>,
-    /// Whether it copies what the operation's other pieces have written, and so has to follow them.
-    pub is_echo: bool,
-    /// What it puts in a launch of many, if it may be part of one.
+    pub bindings: Vec<(usize, isize)>,
+    /// Whether it copies what the operation's other launches have written, and so has to follow them.
+    pub replicates: bool,
+    /// What it puts in a batched launch, if it may be part of one.
     pub shared: Option<Arc<SharedPlan>>,
     /// As in cost.rs.
     cost: f32,
@@ -105,14 +105,14 @@ pub(crate) struct Piece {
 pub(crate) enum Method {
     Direct(Box<HtDirectPlan>),
     Tile(Box<HtTile>),
-    Join(Box<HtJoin>),
-    Pick(Box<HtPick>),
+    Concat(Box<HtConcat>),
+    RowGather(Box<HtRowGather>),
     General(Box<HtGeneral>),
 }
 
 impl Plan {
-    pub fn new(request: &Request, operands: &[Shape], tuning: &Tuning) -> Result<Self> {
-        for Shape { layout, .. } in &operands[..request.outputs] {
+    pub fn new(request: &Request, infos: &[OperandInfo], tuning: &Tuning) -> Result<Self> {
+        for OperandInfo { layout, .. } in &infos[..request.outputs] {
             require!(
                 !layout.is_rolled(),
                 NeedsContiguous,
@@ -126,53 +126,53 @@ impl Plan {
                 "the output, of {layout:?}, may write an element twice"
             );
         }
-        let Some(problems) = lower::lower(request, operands) else {
-            return Ok(Self { pieces: vec![direct::general(request.compute, operands, tuning)] });
+        let Some(problems) = lower::lower(request, infos) else {
+            return Ok(Self { launches: vec![direct::general(request.compute, infos, tuning)] });
         };
-        let pieces = |problems| pieces(request, problems, tuning);
+        let launches = |problems| launches(request, problems, tuning);
         let mut ways = Vec::new();
-        if operands[0].layout.len() * operands[0].element_bytes as usize > tuning.small_bytes {
-            ways.extend(join::lower(request, operands).and_then(pieces));
-            ways.extend(echo::plan(&problems, tuning, pieces));
+        if infos[0].layout.len() * infos[0].element_bytes as usize > tuning.small_bytes {
+            ways.extend(concat::lower(request, infos).and_then(launches));
+            ways.extend(replicate::plan(&problems, tuning, launches));
         }
-        let cost = |pieces: &[Piece]| pieces.iter().map(|piece| piece.cost).sum::<f32>();
-        let cheapest = pieces(problems).into_iter().chain(ways).min_by(|a, b| cost(a).total_cmp(&cost(b)));
-        Ok(Self { pieces: cheapest.expect("only a join can lack a kernel") })
+        let cost = |launches: &[Launch]| launches.iter().map(|launch| launch.cost).sum::<f32>();
+        let cheapest = launches(problems).into_iter().chain(ways).min_by(|a, b| cost(a).total_cmp(&cost(b)));
+        Ok(Self { launches: cheapest.expect("only a concat can lack a kernel") })
     }
 }
 
-/// `None` if some join has no tiling.
-fn pieces(request: &Request, problems: Vec<Problem>, tuning: &Tuning) -> Option<Vec<Piece>> {
+/// `None` if some concat has no tiling.
+fn launches(request: &Request, problems: Vec<Problem>, tuning: &Tuning) -> Option<Vec<Launch>> {
     let mut problems: Vec<Problem> = problems.into_iter().flat_map(Problem::normalised).collect();
-    // Pieces of one width can share a launch.
+    // Launches of one width can be batched.
     let widening = problems.iter().map(Problem::widening).min().unwrap_or(1);
     problems.iter_mut().for_each(|problem| problem.widen(widening));
 
     let parts: Vec<Problem> = problems.into_iter().flat_map(Problem::within_limits).collect();
-    let tuning = if parts.len() > 1 && !parts[0].is_join() { &tuning.for_members() } else { tuning };
+    let tuning = if parts.len() > 1 && !parts[0].is_concat() { &tuning.for_members() } else { tuning };
     // A meshgrid is one launch, whose arguments hold five tile plans among eight. Its last outputs, which have
     // the shortest rows, gain most from them.
-    let may_tile = |number| !matches!(request.task, Task::Meshgrid(_)) || number + 5 >= parts.len();
-    let mut pieces: Vec<Piece> = Vec::new();
+    let may_tile = |number| !matches!(request.kind, OpKind::Meshgrid(_)) || number + 5 >= parts.len();
+    let mut launches: Vec<Launch> = Vec::new();
     for (number, problem) in parts.iter().enumerate() {
         // The many parts of a stack are often alike, and so are their plans.
-        let twin = (0..number).rev().take(RECENT_PIECES).find(|&earlier| parts[earlier].is_like(problem));
-        pieces.push(match twin {
-            Some(twin) => Piece { operands: problem.operands(), ..pieces[twin].clone() },
+        let twin = (0..number).rev().take(RECENT_LAUNCHES).find(|&earlier| parts[earlier].is_like(problem));
+        launches.push(match twin {
+            Some(twin) => Launch { bindings: problem.bindings(), ..launches[twin].clone() },
             None => {
-                let piece = Piece::cheapest(problem, may_tile(number), tuning)?;
-                Piece { shared: SharedPlan::new(&piece, problem, tuning), ..piece }
+                let launch = Launch::cheapest(problem, may_tile(number), tuning)?;
+                Launch { shared: SharedPlan::new(&launch, problem, tuning), ..launch }
             }
         });
     }
-    Some(pieces)
+    Some(launches)
 }
 
-impl Piece {
+impl Launch {
     /// `grid` is the blocks, and the threads and shared bytes of each.
     fn new(
         compute: Compute,
-        operands: Vec<(usize, isize)>,
+        bindings: Vec<(usize, isize)>,
         method: Method,
         grid: [u32; 3],
         cost: f32,
@@ -185,34 +185,34 @@ impl Piece {
             threads,
             shared_bytes,
             reserved_bytes: shared_bytes,
-            operands,
-            is_echo: false,
+            bindings,
+            replicates: false,
             shared: None,
             cost,
         }
     }
 
     fn cheapest(problem: &Problem, may_tile: bool, tuning: &Tuning) -> Option<Self> {
-        if problem.is_join() {
+        if problem.is_concat() {
             return tile::cheaper_than(f32::INFINITY, problem, tuning);
         }
         let direct = direct::Rows::new(problem, tuning);
         let cost = direct.cost();
         if problem.output_bytes() <= tuning.small_bytes || direct.is_ideal() {
-            return Some(direct.piece(cost));
+            return Some(direct.launch(cost));
         }
         let tile = || may_tile.then(|| tile::cheaper_than(cost, problem, tuning)).flatten();
-        let pick = || pick::plan(problem, tuning).filter(|piece| piece.cost < cost);
-        let better = direct::periods::plan(problem, tuning).or_else(pick).or_else(tile);
-        Some(better.unwrap_or_else(|| direct.piece(cost)))
+        let row_gather = || row_gather::plan(problem, tuning).filter(|launch| launch.cost < cost);
+        let better = direct::periods::plan(problem, tuning).or_else(row_gather).or_else(tile);
+        Some(better.unwrap_or_else(|| direct.launch(cost)))
     }
 
     pub fn kernel(&self) -> Kernel {
         match self.method {
             Method::Direct(_) => Kernel::Direct(self.compute),
             Method::Tile(_) => Kernel::Tile(self.compute),
-            Method::Join(_) => Kernel::Join,
-            Method::Pick(_) => Kernel::Pick,
+            Method::Concat(_) => Kernel::Concat,
+            Method::RowGather(_) => Kernel::RowGather,
             Method::General(_) => Kernel::General,
         }
     }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use kernels_hip::*;
 
 use super::runs::{Extents, SECTOR};
-use super::{Request, Shape, Tuning};
+use super::{OperandInfo, Request, Tuning};
 use crate::layout::Dim;
 
 /// Stands for the distance between the rows that two indices name.
@@ -13,7 +13,7 @@ const FAR: isize = 1 << 40;
 
 /// One operand of a problem. Strides and the offset count bytes.
 #[derive(Clone, Debug)]
-pub(super) struct Side {
+pub(super) struct Operand {
     /// Which of the operation's operands it is.
     pub slot: usize,
     pub offset: isize,
@@ -21,14 +21,14 @@ pub(super) struct Side {
     pub alignment: u32,
     /// Outermost first.
     pub dims: Vec<Dim>,
-    /// For an input of a join: the output's index at which each dim begins. Otherwise empty.
+    /// For an input of a concat: the output's index at which each dim begins. Otherwise empty.
     pub begins: Vec<usize>,
 }
 
-impl Side {
+impl Operand {
     /// `dims` count the operand's elements.
-    pub fn new(operands: &[Shape], slot: usize, dims: impl IntoIterator<Item = Dim>) -> Self {
-        let Shape { element_bytes, alignment, .. } = operands[slot];
+    pub fn new(infos: &[OperandInfo], slot: usize, dims: impl IntoIterator<Item = Dim>) -> Self {
+        let OperandInfo { element_bytes, alignment, .. } = infos[slot];
         // The stride of a dim of length 1 is arbitrary, and may overflow.
         let in_bytes = |dim: Dim| Dim {
             stride: if dim.len > 1 { dim.stride * element_bytes as isize } else { 0 },
@@ -68,12 +68,12 @@ impl Side {
 pub(super) enum Relation {
     /// Each element of the output comes from the same element of each input.
     Elementwise,
-    /// The last side holds indices, which the kernel adds to the address of `side`, moving it by up to
-    /// `reach`. That side has stride 0 in the indexed dim, so the dims come already in the output's order.
+    /// The last operand holds indices, which the kernel adds to the address of `operand`, moving it by up to
+    /// `reach`. That operand has stride 0 in the indexed dim, so the dims come already in the output's order.
     /// Its own alignment allows for any index; `alignment` is that of index 0.
-    Indexed { side: usize, reach: isize, alignment: u32 },
+    Indexed { operand: usize, reach: isize, alignment: u32 },
     /// Each input has a part of the output's indices, and the fill value has the rest.
-    Join,
+    Concat,
 }
 
 #[derive(Clone, Debug)]
@@ -83,46 +83,46 @@ pub(super) struct Problem {
     pub is_laborious: bool,
     pub relation: Relation,
     /// The output, then the inputs.
-    pub sides: Vec<Side>,
+    pub operands: Vec<Operand>,
 }
 
 impl Problem {
-    pub fn new(request: &Request, sides: Vec<Side>) -> Self {
+    pub fn new(request: &Request, operands: Vec<Operand>) -> Self {
         let Request { compute, reads_output, is_laborious, .. } = *request;
-        Self { compute, reads_output, is_laborious, relation: Relation::Elementwise, sides }
+        Self { compute, reads_output, is_laborious, relation: Relation::Elementwise, operands }
     }
 
     pub fn is_indexed(&self) -> bool {
         matches!(self.relation, Relation::Indexed { .. })
     }
 
-    pub fn is_join(&self) -> bool {
-        self.relation == Relation::Join
+    pub fn is_concat(&self) -> bool {
+        self.relation == Relation::Concat
     }
 
     pub fn rank(&self) -> usize {
-        self.sides[0].dims.len()
+        self.operands[0].dims.len()
     }
 
     /// Axes count from the innermost dim, as the kernels' do.
-    pub fn stored_axis(&self, side: usize, axis: usize) -> Dim {
-        self.sides[side].dims[self.rank() - 1 - axis]
+    pub fn stored_axis(&self, operand: usize, axis: usize) -> Dim {
+        self.operands[operand].dims[self.rank() - 1 - axis]
     }
 
     /// The same as memory sees it: where indices lead is unknown, but far apart.
-    pub fn axis(&self, side: usize, axis: usize) -> Dim {
-        let dim = self.stored_axis(side, axis);
-        if self.jumps_along(side, axis) { Dim { stride: FAR, ..dim } } else { dim }
+    pub fn axis(&self, operand: usize, axis: usize) -> Dim {
+        let dim = self.stored_axis(operand, axis);
+        if self.jumps_along(operand, axis) { Dim { stride: FAR, ..dim } } else { dim }
     }
 
-    pub fn begin(&self, side: usize, axis: usize) -> usize {
-        self.sides[side].window(self.rank() - 1 - axis).start
+    pub fn begin(&self, operand: usize, axis: usize) -> usize {
+        self.operands[operand].window(self.rank() - 1 - axis).start
     }
 
-    /// The most of a box that a side can have.
-    pub fn clamped(&self, side: usize, extents: &Extents) -> Extents {
+    /// The most of a tile that an operand can have.
+    pub fn clamped(&self, operand: usize, extents: &Extents) -> Extents {
         let mut extents = *extents;
-        let lens = self.sides[side].dims.iter().rev().map(|dim| dim.len);
+        let lens = self.operands[operand].dims.iter().rev().map(|dim| dim.len);
         extents.iter_mut().zip(lens).for_each(|(extent, len)| *extent = len.min(*extent));
         extents
     }
@@ -132,71 +132,71 @@ impl Problem {
     }
 
     pub fn inputs(&self) -> Range<usize> {
-        1..self.sides.len()
+        1..self.operands.len()
     }
 
     /// The inputs but for the indices.
     pub fn staged(&self) -> Range<usize> {
-        1..self.sides.len() - usize::from(self.is_indexed())
+        1..self.operands.len() - usize::from(self.is_indexed())
     }
 
     pub fn elements(&self) -> usize {
         self.elements_of(0)
     }
 
-    pub fn elements_of(&self, side: usize) -> usize {
-        self.sides[side].dims.iter().map(|dim| dim.len).product()
+    pub fn elements_of(&self, operand: usize) -> usize {
+        self.operands[operand].dims.iter().map(|dim| dim.len).product()
     }
 
-    /// Whether a join leaves some elements to the fill value.
+    /// Whether a concat leaves some elements to the fill value.
     pub fn has_borders(&self) -> bool {
-        self.inputs().map(|side| self.elements_of(side)).sum::<usize>() < self.elements()
+        self.inputs().map(|operand| self.elements_of(operand)).sum::<usize>() < self.elements()
     }
 
-    pub fn width(&self, side: usize) -> usize {
-        self.compute.element_bytes(side) as usize
+    pub fn width(&self, operand: usize) -> usize {
+        self.compute.element_bytes(operand) as usize
     }
 
     pub fn output_bytes(&self) -> usize {
         self.elements() * self.width(0)
     }
 
-    /// The bytes of a side's elements, each counted once.
-    pub fn distinct_bytes(&self, side: usize) -> usize {
-        let dims = (0..self.rank()).map(|axis| self.axis(side, axis));
-        dims.filter(|dim| dim.stride != 0).map(|dim| dim.len).product::<usize>() * self.width(side)
+    /// The bytes of an operand's elements, each counted once.
+    pub fn distinct_bytes(&self, operand: usize) -> usize {
+        let dims = (0..self.rank()).map(|axis| self.axis(operand, axis));
+        dims.filter(|dim| dim.stride != 0).map(|dim| dim.len).product::<usize>() * self.width(operand)
     }
 
-    /// Of all sides.
+    /// Of all operands.
     pub fn bytes(&self) -> usize {
-        (0..self.sides.len()).map(|side| self.distinct_bytes(side)).sum()
+        (0..self.operands.len()).map(|operand| self.distinct_bytes(operand)).sum()
     }
 
     /// Whether a problem of the same operation differs only in where its operands lie.
     pub fn is_like(&self, other: &Self) -> bool {
-        let is_like = |(a, b): (&Side, &Side)| {
+        let is_like = |(a, b): (&Operand, &Operand)| {
             let is_aligned_alike = a.alignment == b.alignment && (a.offset - b.offset) % SECTOR as isize == 0;
             is_aligned_alike && a.dims == b.dims && a.begins == b.begins
         };
-        self.sides.len() == other.sides.len() && self.sides.iter().zip(&other.sides).all(is_like)
+        self.operands.len() == other.operands.len() && self.operands.iter().zip(&other.operands).all(is_like)
     }
 
-    pub fn operands(&self) -> Vec<(usize, isize)> {
-        self.sides.iter().map(|side| (side.slot, side.offset)).collect()
+    pub fn bindings(&self) -> Vec<(usize, isize)> {
+        self.operands.iter().map(|operand| (operand.slot, operand.offset)).collect()
     }
 
-    /// Whether a side is broadcast along `axis`, and in the output's order leaves the cache between two
+    /// Whether an operand is broadcast along `axis`, and in the output's order leaves the cache between two
     /// readings.
-    pub fn is_read_again(&self, side: usize, axis: usize, tuning: &Tuning) -> bool {
-        let distinct = (0..axis).map(|inner| self.axis(side, inner)).filter(|dim| dim.stride != 0);
-        self.axis(side, axis).stride == 0
-            && distinct.map(|dim| dim.len).product::<usize>() * self.width(side) > tuning.cache_bytes
+    pub fn is_read_again(&self, operand: usize, axis: usize, tuning: &Tuning) -> bool {
+        let distinct = (0..axis).map(|inner| self.axis(operand, inner)).filter(|dim| dim.stride != 0);
+        self.axis(operand, axis).stride == 0
+            && distinct.map(|dim| dim.len).product::<usize>() * self.width(operand) > tuning.cache_bytes
     }
 
-    /// The bytes that may be read of a side.
-    pub fn packed_span(&self, side: usize) -> HtSpan {
-        let mut span = self.sides[side].span(self.width(side));
-        if let Relation::Indexed { side: 1, reach, .. } = self.relation {
+    /// The bytes that may be read of an operand.
+    pub fn packed_span(&self, operand: usize) -> HtSpan {
+        let mut span = self.operands[operand].span(self.width(operand));
+        if let Relation::Indexed { operand: 1, reach, .. } = self.relation {
             span = span.start + reach.min(0)..span.end + reach.max(0);
         }
         HtSpan { begin: span.start as i64, end: span.end as i64 }
@@ -211,9 +211,9 @@ impl Problem {
         self.is_indexed() && self.stored_axis(self.staged().end, axis).stride != 0
     }
 
-    /// Whether the indices move `side` along `axis`.
-    pub fn jumps_along(&self, side: usize, axis: usize) -> bool {
-        matches!(self.relation, Relation::Indexed { side: indexed, .. } if indexed == side)
+    /// Whether the indices move `operand` along `axis`.
+    pub fn jumps_along(&self, operand: usize, axis: usize) -> bool {
+        matches!(self.relation, Relation::Indexed { operand: indexed, .. } if indexed == operand)
             && self.is_indexed_along(axis)
     }
 }

@@ -1,12 +1,12 @@
-//! How one box of index space lies in an operand's memory.
+//! How one tile of index space lies in an operand's memory.
 
-use kernels_hip::{HT_CHUNK_BYTES, HT_LINE_BYTES, HT_SECTOR_BYTES};
+use kernels_hip::{HT_LINE_BYTES, HT_SECTOR_BYTES, HT_VECTOR_BYTES};
 use smallvec::SmallVec;
 
 use super::problem::Problem;
 use crate::MAX_RANK;
 
-pub(super) const CHUNK: usize = HT_CHUNK_BYTES as usize;
+pub(super) const VECTOR: usize = HT_VECTOR_BYTES as usize;
 pub(super) const SECTOR: usize = HT_SECTOR_BYTES as usize;
 /// The least that is fetched from device memory into the cache.
 pub(super) const BURST: usize = 64;
@@ -16,12 +16,12 @@ pub(super) const GRANULE: usize = 256;
 /// The threads whose accesses are counted together.
 pub(super) const WAVE: usize = 32;
 
-/// A box's size along each axis.
+/// A tile's size along each axis.
 pub(super) type Extents = [usize; MAX_RANK];
 
 pub(super) type Axes = SmallVec<[usize; MAX_RANK]>;
 
-/// The memory that one operand has in a box, as stretches that are cheapest to read whole.
+/// The memory that one operand has in a tile, as stretches that are cheapest to read whole.
 pub(super) struct Runs {
     /// The axes along which a run lies.
     pub run_axes: Axes,
@@ -31,24 +31,30 @@ pub(super) struct Runs {
     pub bytes: usize,
     pub elements: usize,
     pub count: usize,
-    /// The axis along which a larger box would have longer runs.
+    /// The axis along which a larger tile would have longer runs.
     pub grows_along: Option<usize>,
 }
 
 impl Runs {
-    pub fn of(problem: &Problem, side: usize, extents: &Extents) -> Self {
-        let stride = |axis: usize| problem.axis(side, axis).stride.unsigned_abs();
-        let (extents, len) = (problem.clamped(side, extents), |axis| problem.axis(side, axis).len);
+    pub fn of(problem: &Problem, operand: usize, extents: &Extents) -> Self {
+        let stride = |axis: usize| problem.axis(operand, axis).stride.unsigned_abs();
+        let (extents, len) = (problem.clamped(operand, extents), |axis| problem.axis(operand, axis).len);
         let mut axes: Axes = (0..problem.rank()).filter(|&axis| stride(axis) != 0 && len(axis) > 1).collect();
         axes.sort_by_key(|&axis| stride(axis));
 
         let (run_axes, row_axes) = Default::default();
-        let mut runs =
-            Self { run_axes, row_axes, bytes: problem.width(side), elements: 1, count: 1, grows_along: None };
+        let mut runs = Self {
+            run_axes,
+            row_axes,
+            bytes: problem.width(operand),
+            elements: 1,
+            count: 1,
+            grows_along: None,
+        };
         for axis in axes {
             // A gap within a sector is fetched anyway, so it ends a run only where it is costly: between long
-            // runs of the output. After an axis that the box has cut comes no gap but the rest of that axis.
-            let ends_run = runs.grows_along.is_some() || side == 0 && runs.bytes >= LINE;
+            // runs of the output. After an axis that the tile has cut comes no gap but the rest of that axis.
+            let ends_run = runs.grows_along.is_some() || operand == 0 && runs.bytes >= LINE;
             let gap = if ends_run { 0 } else { SECTOR - 1 };
             if runs.row_axes.is_empty() && stride(axis) <= runs.bytes + gap {
                 runs.bytes += (extents[axis] - 1) * stride(axis);
@@ -65,14 +71,14 @@ impl Runs {
         runs
     }
 
-    /// Of the runs' starts in boxes that are `steps` apart, up to a granule, in a buffer that starts on one.
-    pub fn alignment(&self, problem: &Problem, side: usize, steps: &Extents) -> usize {
-        let between_runs = |axis: usize| match problem.axis(side, axis) {
+    /// Of the runs' starts in tiles that are `steps` apart, up to a granule, in a buffer that starts on one.
+    pub fn alignment(&self, problem: &Problem, operand: usize, steps: &Extents) -> usize {
+        let between_runs = |axis: usize| match problem.axis(operand, axis) {
             dim if dim.stride.unsigned_abs() >= self.bytes => dim.stride,
             dim if steps[axis] < dim.len => dim.stride * steps[axis] as isize,
             _ => 0,
         };
-        let start = problem.sides[side].offset + problem.sides[side].span(0).start;
+        let start = problem.operands[operand].offset + problem.operands[operand].span(0).start;
         let bits =
             (0..problem.rank()).map(between_runs).fold(GRANULE as isize | start, |bits, more| bits | more);
         1 << bits.trailing_zeros()

@@ -1,4 +1,4 @@
-//! Which pieces can share a launch, and what of their plans goes into it.
+//! Which launches can be batched, and what of their plans goes into the batch.
 
 use std::sync::Arc;
 
@@ -6,10 +6,10 @@ use bytemuck::{Pod, bytes_of, pod_read_unaligned};
 use kernels_hip::*;
 
 use super::problem::Problem;
-use super::{Method, Piece, Tuning};
+use super::{Launch, Method, Tuning};
 use crate::MAX_RANK;
 
-/// A piece's plan without the axes that it does not use, as the words that follow an [`HtRecipe`].
+/// A launch's plan without the axes that it does not use, as the words that follow an [`HtRecipe`].
 #[derive(PartialEq, Eq)]
 pub(crate) struct SharedPlan {
     pub words: Vec<u64>,
@@ -18,17 +18,17 @@ pub(crate) struct SharedPlan {
     pub tile_input: u32,
     /// How many of its [`HtOperands`] the kernel uses.
     pub operands: usize,
-    /// Whether it may be a member of an [`HtFew`].
+    /// Whether it may be a member of an [`HtSmallBatched`].
     pub is_slight: bool,
 }
 
 impl SharedPlan {
-    /// `None` if the piece needs a launch of its own.
-    pub(super) fn new(piece: &Piece, problem: &Problem, tuning: &Tuning) -> Option<Arc<Self>> {
-        let (is_move, rank) = (matches!(piece.compute, Compute::Move(_)), problem.rank());
-        let (plan, input) = match (&piece.method, piece.compute) {
+    /// `None` if the launch cannot be batched.
+    pub(super) fn new(launch: &Launch, problem: &Problem, tuning: &Tuning) -> Option<Arc<Self>> {
+        let (is_move, rank) = (matches!(launch.compute, Compute::Move(_)), problem.rank());
+        let (plan, input) = match (&launch.method, launch.compute) {
             (Method::Direct(plan), Compute::Cast(..)) if plan.inputs > 1 => return None,
-            _ if !is_move && piece.blocks >= tuning.sharing.lone_blocks => return None,
+            _ if !is_move && launch.blocks >= tuning.sharing.lone_blocks => return None,
             (Method::Direct(plan), _) => (trimmed::<HtDirectAxis>(&**plan, plan.rank as usize), Vec::new()),
             (Method::Tile(tile), _) if is_move && !problem.is_indexed() => {
                 (trimmed::<HtTileAxis>(&tile.plan, rank), trimmed::<HtInputAxis>(&tile.input[0], rank))
@@ -36,10 +36,10 @@ impl SharedPlan {
             _ => return None,
         };
         Some(Arc::new(Self {
-            blocks: piece.blocks,
+            blocks: launch.blocks,
             tile_input: if input.is_empty() { 0 } else { plan.len() as u32 },
-            operands: if problem.is_indexed() { HT_OPERANDS as usize } else { problem.sides.len() },
-            is_slight: is_move && input.is_empty() && piece.blocks <= tuning.sharing.slight_blocks,
+            operands: if problem.is_indexed() { HT_OPERANDS as usize } else { problem.operands.len() },
+            is_slight: is_move && input.is_empty() && launch.blocks <= tuning.sharing.slight_blocks,
             words: [plan, input].concat(),
         }))
     }

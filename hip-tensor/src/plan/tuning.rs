@@ -27,7 +27,7 @@ pub(crate) struct Tuning {
     pub costs: Costs,
 }
 
-/// For pieces that share a launch.
+/// For launches that are batched.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Sharing {
     /// A member with more blocks takes longer than its launch.
@@ -58,7 +58,7 @@ pub(crate) struct Costs {
     pub input_run: f32,
     /// The same for the output.
     pub output_run: f32,
-    /// A wave's load of narrow vectors, for each byte that a thread's lacks of a chunk.
+    /// A wave's load of narrow vectors, for each byte that a thread's lacks of a vector.
     pub narrow_load: f32,
     /// A run that no other block continues soon.
     pub lone_run: f32,
@@ -70,7 +70,7 @@ pub(crate) struct Costs {
     pub granule_byte: f32,
     /// A byte that is read again, from the cache.
     pub repeated_byte: f32,
-    /// A byte of the output that is fetched ahead, for each chunk that its thread has to write.
+    /// A byte of the output that is fetched ahead, for each vector that its thread has to write.
     pub held_byte: f32,
     /// Any byte, where the whole operation fits in the cache.
     pub cached_byte: f32,
@@ -86,26 +86,26 @@ pub(crate) struct Costs {
     pub bank_pass: f32,
     /// Each cache line that 32 threads read an element at a time.
     pub scattered_line: f32,
-    /// The same for a load of their sheaves, whose lines are seldom in the first-level cache.
-    pub sheaf_line: f32,
+    /// The same for a load of their stripes, whose lines are seldom in the first-level cache.
+    pub stripe_line: f32,
     /// Each sector of such a load.
-    pub sheaf_sector: f32,
+    pub stripe_sector: f32,
     /// Each sector that they write an element at a time.
     pub scattered_sector: f32,
     /// One thread's look-up of a run, and its access to device memory.
-    pub chunk: f32,
+    pub vector: f32,
     /// The life of a block that does nothing but wait for memory.
     pub latency: f32,
     /// What a tile's barriers add to that life.
     pub tile_latency: f32,
     /// What waiting for an index adds.
     pub index_latency: f32,
-    /// What each chunk of a thread adds, where it is read from the output.
+    /// What each vector of a thread adds, where it is read from the output.
     pub output_latency: f32,
-    /// What each axis adds to that life, while the box's runs are listed.
+    /// What each axis adds to that life, while the tile's runs are listed.
     pub axis_latency: f32,
-    /// What each sheaf that a thread waits for adds.
-    pub sheaf_latency: f32,
+    /// What each stripe that a thread waits for adds.
+    pub stripe_latency: f32,
     /// What each instruction of a thread adds to that life.
     pub instruction_latency: f32,
     pub instructions: Instructions,
@@ -114,9 +114,9 @@ pub(crate) struct Costs {
 /// How many a thread runs for each step of a kernel.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Instructions {
-    /// Finding its member, in a launch of many.
+    /// Finding its member, in a batched launch.
     pub member: f32,
-    pub direct_chunk: f32,
+    pub direct_vector: f32,
     pub direct_axis: f32,
     /// A misaligned vector.
     pub shifted: f32,
@@ -127,15 +127,15 @@ pub(crate) struct Instructions {
     /// An entry of a table, and each of its digits.
     pub entry: f32,
     pub digit: f32,
-    pub staged_chunk: f32,
-    pub sheaf: f32,
-    pub packed_sheaf: f32,
-    pub stored_chunk: f32,
-    /// A chunk's share of one tile, and each element of it that is gathered.
+    pub staged_vector: f32,
+    pub stripe: f32,
+    pub packed_stripe: f32,
+    pub stored_vector: f32,
+    /// A vector's share of one tile, and each element of it that is gathered.
     pub read: f32,
     pub gathered: f32,
-    /// A chunk that is not merely moved, and each of its elements.
-    pub computed_chunk: f32,
+    /// A vector that is not merely moved, and each of its elements.
+    pub computed_vector: f32,
     pub computed: f32,
     /// Such an element, where the conversions are laborious.
     pub laborious: f32,
@@ -184,33 +184,33 @@ const H100_COSTS: Costs = Costs {
     instruction: 0.13,
     bank_pass: 13.0,
     scattered_line: 13.0,
-    sheaf_line: 11.0,
-    sheaf_sector: 3.2,
+    stripe_line: 11.0,
+    stripe_sector: 3.2,
     scattered_sector: 33.0,
-    chunk: 2.8,
+    vector: 2.8,
     latency: 3.3e6,
     tile_latency: 8.7e5,
     index_latency: 2.3e6,
     output_latency: 9.6e5,
     axis_latency: 2.9e5,
-    sheaf_latency: 5.4e5,
+    stripe_latency: 5.4e5,
     instruction_latency: 1.7e4,
     instructions: Instructions {
         member: 0.0,
-        direct_chunk: 22.0,
+        direct_vector: 22.0,
         direct_axis: 36.0,
         shifted: 17.0,
         scattered: 5.1,
         tile_thread: 110.0,
         entry: 110.0,
         digit: 18.0,
-        staged_chunk: 17.0,
-        sheaf: 140.0,
-        packed_sheaf: 79.0,
-        stored_chunk: 52.0,
+        staged_vector: 17.0,
+        stripe: 140.0,
+        packed_stripe: 79.0,
+        stored_vector: 52.0,
         read: 13.0,
         gathered: 4.6,
-        computed_chunk: 15.0,
+        computed_vector: 15.0,
         computed: 7.9,
         laborious: 12.0,
     },
@@ -258,7 +258,7 @@ static RDNA: Tuning = RDNA3;
 /// Reasoned: as RDNA 3, but neighbouring lanes are served together.
 static RDNA4: Tuning = Tuning { name: "rdna4", wide_read_order: IN_ORDER, ..RDNA3 };
 
-/// Reasoned: a block is one loop, a box stays in the first-level cache, and instructions are what costs.
+/// Reasoned: a block is one loop, a tile stays in the first-level cache, and instructions are what costs.
 static CPU: Tuning = Tuning {
     name: "cpu",
     tile_threads: &[1],
@@ -276,13 +276,13 @@ static CPU: Tuning = Tuning {
         instruction: 0.6,
         bank_pass: 0.0,
         scattered_line: 64.0,
-        sheaf_line: 64.0,
+        stripe_line: 64.0,
         latency: 0.0,
         tile_latency: 0.0,
         index_latency: 0.0,
         output_latency: 0.0,
         axis_latency: 0.0,
-        sheaf_latency: 0.0,
+        stripe_latency: 0.0,
         instruction_latency: 0.0,
         ..H100_COSTS
     },
@@ -292,7 +292,7 @@ static CPU: Tuning = Tuning {
 impl Tuning {
     pub const ALL: [&Self; 6] = [&CDNA, &CDNA4, &RDNA, &RDNA4, &NVIDIA, &CPU];
 
-    /// The numbers for pieces that share a launch. All have one block size, and each block first has to find
+    /// The numbers for launches that are batched. All have one block size, and each block first has to find
     /// its plan, which favours large blocks.
     pub fn for_members(&self) -> Self {
         let instructions = Instructions { member: 100.0, ..self.costs.instructions };
@@ -327,7 +327,7 @@ mod tests {
             for threads in tile_threads.iter().chain([direct_threads]) {
                 assert!(threads.is_power_of_two() && *threads <= kernels_hip::HT_MAX_THREADS, "{name}");
             }
-            assert!(*shared_bytes <= 1 << u16::BITS, "{name}: places in a tile have 16 bits");
+            assert!(*shared_bytes <= 1 << u16::BITS, "{name}: offsets in a tile have 16 bits");
         }
     }
 }

@@ -187,11 +187,11 @@ pub fn index(case: &mut Case) {
     }
 }
 
-/// A select along rows that are mostly whole chunks, where an index may be out of range.
+/// A select along rows that are mostly whole vectors, where an index may be out of range.
 pub fn columns(case: &mut Case) {
     let (dtype, stream) = (case.dtype(|_| true), case.stream);
     let size = dtype.size();
-    let [from, to, gap] = [1..12, 1..12, 0..2].map(|chunks| case.rng.usize(chunks) * 16 / size);
+    let [from, to, gap] = [1..12, 1..12, 0..2].map(|vectors| case.rng.usize(vectors) * 16 / size);
     let rows = case.rng.usize(2..=2 + 4 * case.limit / from);
     let bound = from + usize::from(case.rng.bool());
     let chosen: Vec<i64> = (0..to).map(|_| case.rng.usize(..bound) as i64).collect();

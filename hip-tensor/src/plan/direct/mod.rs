@@ -10,16 +10,16 @@ use bytemuck::Zeroable;
 use kernels_hip::*;
 
 use super::problem::Problem;
-use super::runs::{CHUNK, LINE, SECTOR};
-use super::{Method, Piece, Shape, Tuning, divisor};
+use super::runs::{LINE, SECTOR, VECTOR};
+use super::{Launch, Method, OperandInfo, Tuning, divisor};
 
-/// A problem as the direct kernel sees it: rows cut into chunks, one chunk a thread.
+/// A problem as the direct kernel sees it: rows cut into vectors, one vector a thread.
 #[derive(Clone, Copy)]
 pub(super) struct Rows<'a> {
     problem: &'a Problem,
     tuning: &'a Tuning,
-    lanes: usize,
-    /// The axis along which the elements of a chunk lie.
+    items: usize,
+    /// The axis along which the elements of a vector lie.
     row_axis: usize,
     /// Whether they lie far apart. Where they cannot be stored as one, that keeps neighbouring threads on
     /// neighbouring elements.
@@ -33,40 +33,41 @@ impl<'a> Rows<'a> {
         let best = if problem.output_bytes() > tuning.small_bytes {
             ways.map(|rows| (rows.cost(), rows)).min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, rows)| rows)
         } else {
-            // Of the axes that fill their chunks to three quarters, or else best, the innermost.
-            ways.min_by_key(|rows| Reverse((4 * problem.elements() / (rows.chunks() * rows.lanes)).min(3)))
+            // Of the axes that fill their vectors to three quarters, or else best, the innermost.
+            ways.min_by_key(|rows| Reverse((4 * problem.elements() / (rows.vectors() * rows.items)).min(3)))
         };
         best.expect("the index stays the same along some axis")
     }
 
     fn ways(problem: &'a Problem, tuning: &'a Tuning) -> impl Iterator<Item = Self> {
-        let lanes = problem.compute.lanes() as usize;
-        let packed = Self { problem, tuning, lanes, row_axis: 0, is_spread: false };
+        let items = problem.compute.items() as usize;
+        let packed = Self { problem, tuning, items, row_axis: 0, is_spread: false };
         let is_spread = packed.access(0) != HT_VECTOR || problem.is_indexed_along(0);
-        // The elements of a chunk share one index.
+        // The elements of a vector share one index.
         let axes =
             (0..if is_spread { problem.rank() } else { 1 }).filter(|&axis| !problem.is_indexed_along(axis));
         axes.map(move |row_axis| Self { row_axis, is_spread, ..packed })
     }
 
-    fn access(&self, side: usize) -> HtAccess {
+    fn access(&self, operand: usize) -> HtAccess {
         let problem = self.problem;
-        let (row, width) = (problem.axis(side, self.row_axis), problem.width(side));
-        if row.stride == 0 && side > 0 {
+        let (row, width) = (problem.axis(operand, self.row_axis), problem.width(operand));
+        if row.stride == 0 && operand > 0 {
             return HT_SPLAT;
         }
-        let outer_strides = (1..problem.rank()).map(|axis| problem.axis(side, axis).stride);
-        let is_aligned = problem.sides[side].alignment_with(outer_strides) >= (self.lanes * width).min(CHUNK);
-        let wraps_between_chunks = row.shift == 0 || (row.shift | row.len) % self.lanes == 0;
+        let outer_strides = (1..problem.rank()).map(|axis| problem.axis(operand, axis).stride);
+        let is_aligned =
+            problem.operands[operand].alignment_with(outer_strides) >= (self.items * width).min(VECTOR);
+        let wraps_between_vectors = row.shift == 0 || (row.shift | row.len) % self.items == 0;
         let is_packed =
-            row.len >= self.lanes && (row.stride == width as isize || self.lanes == 1 && side > 0);
-        // `SHIFTS` in lanes.h.
-        let can_shift = width <= HT_NARROW_WIDTH as usize && self.lanes * width >= 4;
+            row.len >= self.items && (row.stride == width as isize || self.items == 1 && operand > 0);
+        // `SHIFTS` in items.h.
+        let can_shift = width <= HT_NARROW_WIDTH as usize && self.items * width >= 4;
         if self.is_spread {
             HT_EACH
-        } else if is_packed && is_aligned && wraps_between_chunks {
+        } else if is_packed && is_aligned && wraps_between_vectors {
             HT_VECTOR
-        } else if side > 0 && row.stride.unsigned_abs() == width && can_shift {
+        } else if operand > 0 && row.stride.unsigned_abs() == width && can_shift {
             HT_SHIFTED
         } else {
             HT_EACH
@@ -81,19 +82,20 @@ impl<'a> Rows<'a> {
         while let Some(dim) = dims.next_if(|dim| dim.stride as usize == stretch) {
             stretch *= dim.len;
         }
-        let alignment = problem.sides[0].alignment_with(dims.map(|dim| dim.stride).chain([stretch as isize]));
+        let alignment =
+            problem.operands[0].alignment_with(dims.map(|dim| dim.stride).chain([stretch as isize]));
         !problem.is_indexed()
             && problem.output_bytes() > self.tuning.small_bytes
             && stretch < 16 * SECTOR
             && alignment < SECTOR
     }
 
-    fn chunks_per_row(&self) -> usize {
-        self.problem.len(self.row_axis).div_ceil(self.lanes)
+    fn vectors_per_row(&self) -> usize {
+        self.problem.len(self.row_axis).div_ceil(self.items)
     }
 
-    fn chunks(&self) -> usize {
-        self.problem.elements() / self.problem.len(self.row_axis) * self.chunks_per_row()
+    fn vectors(&self) -> usize {
+        self.problem.elements() / self.problem.len(self.row_axis) * self.vectors_per_row()
     }
 
     /// Whether it is a blend that streams long rows in whole vectors, and reads as much as it writes. No
@@ -101,25 +103,25 @@ impl<'a> Rows<'a> {
     pub fn is_ideal(&self) -> bool {
         let problem = self.problem;
         let is_read_once =
-            |side| !(0..problem.rank()).any(|axis| problem.is_read_again(side, axis, self.tuning));
-        let streams = |side| matches!(self.access(side), HT_VECTOR | HT_SPLAT) && is_read_once(side);
+            |operand| !(0..problem.rank()).any(|axis| problem.is_read_again(operand, axis, self.tuning));
+        let streams = |operand| matches!(self.access(operand), HT_VECTOR | HT_SPLAT) && is_read_once(operand);
         matches!(problem.compute, Compute::Blend(_))
             && problem.len(0) * problem.width(0) >= 8 * LINE
             && (problem.reads_output || problem.bytes() >= 2 * problem.output_bytes())
             && !self.has_gaps()
-            && (0..problem.sides.len()).all(streams)
+            && (0..problem.operands.len()).all(streams)
     }
 
-    pub fn piece(&self, cost: f32) -> Piece {
+    pub fn launch(&self, cost: f32) -> Launch {
         let problem = self.problem;
         let mut plan = HtDirectPlan {
             rank: problem.rank() as u32,
             inputs: problem.inputs().len() as u32,
-            chunks: self.chunks() as u32,
+            vectors: self.vectors() as u32,
             row_length: problem.len(self.row_axis) as u32,
             before_row: divisor((0..self.row_axis).map(|axis| problem.len(axis)).product()),
             has_splat_factors: (problem.inputs().len() > 1
-                && problem.inputs().skip(1).all(|side| self.access(side) == HT_SPLAT))
+                && problem.inputs().skip(1).all(|operand| self.access(operand) == HT_SPLAT))
             .into(),
             has_gaps: self.has_gaps().into(),
             ..Zeroable::zeroed()
@@ -128,31 +130,32 @@ impl<'a> Rows<'a> {
             [self.row_axis].into_iter().chain((0..problem.rank()).filter(|&axis| axis != self.row_axis));
         for (packed, axis) in plan.axis.iter_mut().zip(order) {
             packed.count =
-                divisor(if axis == self.row_axis { self.chunks_per_row() } else { problem.len(axis) });
-            let dim = |side| (side < problem.sides.len()).then(|| problem.stored_axis(side, axis));
-            packed.stride = array::from_fn(|side| dim(side).map_or(0, |dim| dim.stride as i64));
+                divisor(if axis == self.row_axis { self.vectors_per_row() } else { problem.len(axis) });
+            let dim =
+                |operand| (operand < problem.operands.len()).then(|| problem.stored_axis(operand, axis));
+            packed.stride = array::from_fn(|operand| dim(operand).map_or(0, |dim| dim.stride as i64));
             packed.shift = array::from_fn(|input| dim(1 + input).map_or(0, |dim| dim.shift as u32));
         }
-        for side in 0..problem.sides.len() {
-            plan.access[side] = self.access(side);
+        for operand in 0..problem.operands.len() {
+            plan.access[operand] = self.access(operand);
         }
-        for (span, side) in plan.span.iter_mut().zip(problem.inputs()) {
-            *span = problem.packed_span(side);
+        for (span, operand) in plan.span.iter_mut().zip(problem.inputs()) {
+            *span = problem.packed_span(operand);
         }
         let threads = self.tuning.direct_threads;
-        let grid = [plan.chunks.div_ceil(threads), threads, 0];
-        Piece::new(problem.compute, problem.operands(), Method::Direct(Box::new(plan)), grid, cost)
+        let grid = [plan.vectors.div_ceil(threads), threads, 0];
+        Launch::new(problem.compute, problem.bindings(), Method::Direct(Box::new(plan)), grid, cost)
     }
 }
 
 /// The general kernel, for a copy from operand 1 to operand 0.
-pub(super) fn general(compute: Compute, operands: &[Shape], tuning: &Tuning) -> Piece {
+pub(super) fn general(compute: Compute, infos: &[OperandInfo], tuning: &Tuning) -> Launch {
     // Enough to fill any card; each thread loops over the rest.
     const MAX_BLOCKS: usize = 1 << 16;
     let threads = tuning.direct_threads;
-    let blocks = operands[0].layout.len().div_ceil(threads as usize).min(MAX_BLOCKS) as u32;
-    let [output, input] = [0, 1].map(|slot| operands[slot].layout.descriptor(0, 0));
-    let element_bytes = operands[0].element_bytes.into();
+    let blocks = infos[0].layout.len().div_ceil(threads as usize).min(MAX_BLOCKS) as u32;
+    let [output, input] = [0, 1].map(|slot| infos[slot].layout.descriptor(0, 0));
+    let element_bytes = infos[0].element_bytes.into();
     let method = Method::General(Box::new(HtGeneral { output, input, element_bytes, blocks, threads }));
-    Piece::new(compute, vec![(0, 0), (1, 0)], method, [blocks, threads, 0], f32::INFINITY)
+    Launch::new(compute, vec![(0, 0), (1, 0)], method, [blocks, threads, 0], f32::INFINITY)
 }

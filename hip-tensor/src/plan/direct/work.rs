@@ -4,8 +4,8 @@ use kernels_hip::*;
 
 use super::Rows;
 use crate::MAX_RANK;
-use crate::plan::cost::{Boxes, Work};
-use crate::plan::runs::{BURST, CHUNK, Extents, LINE, Runs, SECTOR, WAVE, units_touched};
+use crate::plan::cost::{Tiles, Work};
+use crate::plan::runs::{BURST, Extents, LINE, Runs, SECTOR, VECTOR, WAVE, units_touched};
 
 impl Rows<'_> {
     pub fn cost(&self) -> f32 {
@@ -14,19 +14,19 @@ impl Rows<'_> {
 
     fn work(&self) -> Work {
         let (problem, costs, threads) = (self.problem, &self.tuning.costs, self.tuning.direct_threads);
-        let (counts, chunks) = (&costs.instructions, self.chunks() as f32);
+        let (counts, vectors) = (&costs.instructions, self.vectors() as f32);
         let mut work = Work {
-            blocks: (chunks / threads as f32).ceil(),
+            blocks: (vectors / threads as f32).ceil(),
             threads,
             registers: Kernel::Direct(problem.compute).registers(),
-            instructions: chunks * (counts.direct_chunk + counts.direct_axis * problem.rank() as f32),
+            instructions: vectors * (counts.direct_vector + counts.direct_axis * problem.rank() as f32),
             waiting: costs.latency + if problem.is_indexed() { costs.index_latency } else { 0.0 },
             ..Work::default()
         };
-        work.add_arithmetic(problem, chunks, counts);
-        for side in 0..problem.sides.len() {
-            self.add_traffic(&mut work, side);
-            self.add_accesses(&mut work, side);
+        work.add_arithmetic(problem, vectors, counts);
+        for operand in 0..problem.operands.len() {
+            self.add_traffic(&mut work, operand);
+            self.add_accesses(&mut work, operand);
         }
         let is_packed = problem.axis(0, 0).stride == problem.width(0) as isize;
         if is_packed && self.has_gaps() && !problem.reads_output {
@@ -35,80 +35,82 @@ impl Rows<'_> {
         }
         if self.is_spread && self.row_axis == 0 && is_packed {
             // Each store of a wave covers a stretch of a row, and splits the sectors at its ends.
-            work.traffic += (problem.elements() / self.chunks_per_row().min(WAVE)) as f32 * costs.inner_split;
+            work.traffic +=
+                (problem.elements() / self.vectors_per_row().min(WAVE)) as f32 * costs.inner_split;
         }
         work
     }
 
-    /// Unlike boxes, rows always go in the output's order, however far apart that leaves a side's neighbours.
-    fn add_traffic(&self, work: &mut Work, side: usize) {
+    /// Unlike tiles, rows always go in the output's order, however far apart that leaves an operand's neighbours.
+    fn add_traffic(&self, work: &mut Work, operand: usize) {
         let (problem, tuning, block) = (self.problem, self.tuning, self.reach());
-        let runs = Runs::of(problem, side, &block);
+        let runs = Runs::of(problem, operand, &block);
         let before = |axis| (0..axis).map(|inner| problem.len(inner)).product::<usize>();
-        let cached_each = BURST.div_ceil(runs.bytes) * problem.width(side);
-        // The elements of a spread chunk are all in the cache at once.
+        let cached_each = BURST.div_ceil(runs.bytes) * problem.width(operand);
+        // The elements of a spread vector are all in the cache at once.
         let together = |axis| {
             if self.is_spread && self.row_axis > axis {
-                self.lanes.min(problem.len(self.row_axis))
+                self.items.min(problem.len(self.row_axis))
             } else {
                 1
             }
         };
         let distance = runs.grows_along.map_or(0, |axis| before(axis) * together(axis) * cached_each) as f32
             / tuning.cache_bytes as f32;
-        work.add_runs(problem, tuning, side, &runs, Boxes { steps: &block, distance, is_mended: false });
+        work.add_runs(problem, tuning, operand, &runs, Tiles { steps: &block, distance, is_mended: false });
 
-        let forgotten = (0..problem.rank()).filter(|&axis| problem.is_read_again(side, axis, tuning));
+        let forgotten = (0..problem.rank()).filter(|&axis| problem.is_read_again(operand, axis, tuning));
         let readings: usize = forgotten.map(|axis| problem.len(axis)).product();
-        work.traffic += ((readings - 1) * problem.distinct_bytes(side)) as f32;
+        work.traffic += ((readings - 1) * problem.distinct_bytes(operand)) as f32;
     }
 
-    fn add_accesses(&self, work: &mut Work, side: usize) {
-        let (costs, chunks) = (&self.tuning.costs, self.chunks() as f32);
-        let bytes = self.lanes * self.problem.width(side);
-        // A chunk in which a roll wraps is read an element at a time, and holds up its wave.
-        let often_wraps = self.problem.axis(side, 0).shift != 0 && self.chunks_per_row() <= WAVE;
-        let access = self.access(side);
+    fn add_accesses(&self, work: &mut Work, operand: usize) {
+        let (costs, vectors) = (&self.tuning.costs, self.vectors() as f32);
+        let bytes = self.items * self.problem.width(operand);
+        // A vector in which a roll wraps is read an element at a time, and holds up its wave.
+        let often_wraps = self.problem.axis(operand, 0).shift != 0 && self.vectors_per_row() <= WAVE;
+        let access = self.access(operand);
         let (accesses, instructions) = match access {
             HT_SPLAT => (1, 0.0),
-            HT_VECTOR => (bytes.div_ceil(CHUNK), 0.0),
-            HT_SHIFTED if !often_wraps => (bytes.div_ceil(CHUNK), costs.instructions.shifted),
-            _ => (self.lanes, self.lanes as f32 * costs.instructions.scattered),
+            HT_VECTOR => (bytes.div_ceil(VECTOR), 0.0),
+            HT_SHIFTED if !often_wraps => (bytes.div_ceil(VECTOR), costs.instructions.shifted),
+            _ => (self.items, self.items as f32 * costs.instructions.scattered),
         };
-        let price = match (side, access) {
-            (0, HT_EACH) => self.touched(side, SECTOR) * costs.scattered_sector,
-            _ => self.touched(side, LINE) * costs.scattered_line,
+        let price = match (operand, access) {
+            (0, HT_EACH) => self.touched(operand, SECTOR) * costs.scattered_sector,
+            _ => self.touched(operand, LINE) * costs.scattered_line,
         };
-        work.instructions += chunks * instructions;
-        work.accesses += chunks / WAVE as f32 * accesses as f32 * price;
-        if side == 1 && access == HT_VECTOR {
-            work.traffic += chunks / WAVE as f32 * CHUNK.saturating_sub(bytes) as f32 * costs.narrow_load;
+        work.instructions += vectors * instructions;
+        work.accesses += vectors / WAVE as f32 * accesses as f32 * price;
+        if operand == 1 && access == HT_VECTOR {
+            work.traffic += vectors / WAVE as f32 * VECTOR.saturating_sub(bytes) as f32 * costs.narrow_load;
         }
     }
 
     /// How many values each digit of a thread's number has, from the fastest on.
     fn digits(&self) -> impl Iterator<Item = (usize, usize)> {
-        let count = |axis| if axis == self.row_axis { self.chunks_per_row() } else { self.problem.len(axis) };
+        let count =
+            |axis| if axis == self.row_axis { self.vectors_per_row() } else { self.problem.len(axis) };
         (0..self.problem.rank()).map(move |axis| (axis, count(axis)))
     }
 
-    /// The box that the threads of a block touch at once.
+    /// The tile that the threads of a block touch at once.
     fn reach(&self) -> Extents {
         let mut extents = [1; MAX_RANK];
         let mut left = self.tuning.direct_threads as usize;
         for (axis, count) in self.digits() {
             let is_whole = left >= count;
-            let lanes = if axis == self.row_axis && (is_whole || !self.is_spread) { self.lanes } else { 1 };
-            extents[axis] = self.problem.len(axis).min(left * lanes);
+            let items = if axis == self.row_axis && (is_whole || !self.is_spread) { self.items } else { 1 };
+            extents[axis] = self.problem.len(axis).min(left * items);
             left = left.div_ceil(count);
         }
         extents
     }
 
-    /// The lines or sectors of a side that one access by a wave touches.
-    fn touched(&self, side: usize, unit: usize) -> f32 {
-        let step = |axis| if axis == self.row_axis && !self.is_spread { self.lanes } else { 1 };
-        let stride = |axis| self.problem.axis(side, axis).stride.unsigned_abs() * step(axis);
+    /// The lines or sectors of an operand that one access by a wave touches.
+    fn touched(&self, operand: usize, unit: usize) -> f32 {
+        let step = |axis| if axis == self.row_axis && !self.is_spread { self.items } else { 1 };
+        let stride = |axis| self.problem.axis(operand, axis).stride.unsigned_abs() * step(axis);
         units_touched(unit, self.digits().map(|(axis, count)| (stride(axis), count)))
     }
 }

@@ -7,11 +7,11 @@ use kernels_hip::*;
 use smallvec::SmallVec;
 
 use super::Tiling;
-use super::sheaves::Sheaves;
 use super::staging::{Fetch, Staging};
+use super::stripes::Stripes;
 use crate::plan::runs::{SECTOR, WAVE};
 
-/// The bits that choose the swizzle lie above those that it changes, and within a 16-bit place.
+/// The bits that choose the swizzle lie above those that it changes, and within a 16-bit offset.
 const SHIFTS: RangeInclusive<u32> = 3..=9;
 const SAMPLES: usize = 4;
 const MAX_BANKS: usize = 64;
@@ -21,7 +21,7 @@ const SWAP_BIT: usize = 8;
 /// Primes, so that stepping by one visits every run unless it divides their number.
 const RUN_STEPS: [usize; 3] = [3, 5, 7];
 
-/// The places that the threads of a wave touch at one moment, rolls and edges aside.
+/// The offsets that the threads of a wave touch at one moment, rolls and edges aside.
 type Sample = [usize; WAVE];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,12 +40,12 @@ impl Swizzle {
 }
 
 impl Tiling<'_> {
-    /// Runs that start at different places in their sectors do not share the words that they gather, and
+    /// Runs that start at different offsets in their sectors do not share the words that they gather, and
     /// neighbours may then all use the same few banks.
     pub(super) fn run_step(&self) -> usize {
-        let is_gathered = |input: &&Staging| input.access == HT_EACH && self.problem.width(input.side) < 4;
+        let is_gathered = |input: &&Staging| input.access == HT_EACH && self.problem.width(input.operand) < 4;
         let may_help =
-            self.cut_alignment() < SECTOR && self.chunks_per_run() < WAVE && !self.runs_share_sectors();
+            self.cut_alignment() < SECTOR && self.vectors_per_run() < WAVE && !self.runs_share_sectors();
         let Some(input) = self.inputs.iter().find(is_gathered).filter(|_| may_help) else { return 1 };
         let steps = RUN_STEPS.into_iter().filter(|&step| !self.runs().is_multiple_of(step));
         [1].into_iter().chain(steps).min_by_key(|&step| self.swizzle(input, 0, step).passes).unwrap_or(1)
@@ -59,23 +59,23 @@ impl Tiling<'_> {
         };
         let gathering = |swap_bit| best(swap_bit, &|sample| self.gathered(input, sample, swap_bit, run_step));
         match &input.method {
-            Fetch::Sheaves(sheaves) => best(0, &|sample| staged(input, sheaves, sample)),
-            Fetch::Chunks(_) if input.access != HT_EACH => {
+            Fetch::Stripes(stripes) => best(0, &|sample| staged(input, stripes, sample)),
+            Fetch::Vectors(_) if input.access != HT_EACH => {
                 Swizzle { passes: 0, swap_bit: 0, shift: *SHIFTS.end() }
             }
-            Fetch::Chunks(_) if self.lanes == 16 => gathering(0).min(gathering(SWAP_BIT)),
-            Fetch::Chunks(_) => gathering(0),
+            Fetch::Vectors(_) if self.items == 16 => gathering(0).min(gathering(SWAP_BIT)),
+            Fetch::Vectors(_) => gathering(0),
         }
     }
 
     fn best_shift(&self, input: &Staging, origin: usize, samples: [Sample; SAMPLES]) -> (u32, u32) {
         // A wide access is served a part of the lanes at a time.
-        let unit = self.problem.width(input.side).max(4);
+        let unit = self.problem.width(input.operand).max(4);
         let banks = self.tuning.banks * 4 / unit;
-        let passes = |shift: u32, places: &[usize]| {
+        let passes = |shift: u32, offsets: &[usize]| {
             let mut readers = [0u8; MAX_BANKS];
-            for &place in places {
-                let swizzled = place ^ (place >> shift & HT_SWIZZLE_MASK as usize);
+            for &offset in offsets {
+                let swizzled = offset ^ (offset >> shift & HT_SWIZZLE_MASK as usize);
                 readers[(swizzled >> unit.ilog2()) & (banks - 1)] += 1;
             }
             u32::from(readers.into_iter().max().unwrap_or(0))
@@ -83,51 +83,51 @@ impl Tiling<'_> {
         // Lanes that touch one unit share a pass, whatever the swizzle.
         let distinct = |group: &[usize]| {
             let mut units: SmallVec<[usize; WAVE]> =
-                group.iter().map(|place| place.wrapping_add(origin) & !(unit - 1)).collect();
+                group.iter().map(|offset| offset.wrapping_add(origin) & !(unit - 1)).collect();
             units.sort_unstable();
             units.dedup();
             units
         };
         let groups: SmallVec<[_; SAMPLES]> =
-            samples.iter().flat_map(|places| places.chunks(banks)).map(distinct).collect();
+            samples.iter().flat_map(|offsets| offsets.chunks(banks)).map(distinct).collect();
         let total = |shift: u32| groups.iter().map(|group| passes(shift, group)).sum::<u32>();
         SHIFTS.map(|shift| (total(shift), shift)).min().unwrap_or_default()
     }
 
     fn gathered(&self, input: &Staging, sample: usize, swap_bit: usize, run_step: usize) -> Sample {
-        let (row_axes, chunks_per_run) = (self.row_axes(), self.chunks_per_run());
-        let is_wide = self.problem.width(input.side) == HT_CHUNK_BYTES as usize;
+        let (row_axes, vectors_per_run) = (self.row_axes(), self.vectors_per_run());
+        let is_wide = self.problem.width(input.operand) == HT_VECTOR_BYTES as usize;
         let digit = |axis: usize| (self.extents[axis], input.pitches[axis]);
         array::from_fn(|lane| {
             let lane = if is_wide { self.tuning.wide_read_order[lane / 4] * 4 + lane % 4 } else { lane };
-            let chunk = sample * WAVE + lane;
-            let (run, column) = (chunk / chunks_per_run * run_step % self.runs(), chunk % chunks_per_run);
-            let within = sample % self.lanes + if chunk & swap_bit != 0 { self.lanes / 2 } else { 0 };
+            let vector = sample * WAVE + lane;
+            let (run, column) = (vector / vectors_per_run * run_step % self.runs(), vector % vectors_per_run);
+            let within = sample % self.items + if vector & swap_bit != 0 { self.items / 2 } else { 0 };
             let element = if self.is_spread() {
-                column + within * chunks_per_run
+                column + within * vectors_per_run
             } else {
-                // Chunks count from a sector boundary.
+                // Vectors count from a sector boundary.
                 let in_output = |&axis: &usize| (self.extents[axis], self.problem.axis(0, axis).stride);
-                let address = place(run, row_axes.iter().map(in_output));
-                address.wrapping_neg() % SECTOR / self.problem.width(0) + column * self.lanes + within
+                let address = offset(run, row_axes.iter().map(in_output));
+                address.wrapping_neg() % SECTOR / self.problem.width(0) + column * self.items + within
             };
-            let start = place(run, row_axes.iter().copied().map(digit));
-            start.wrapping_add(place(element, (0..=self.top).map(digit)))
+            let start = offset(run, row_axes.iter().copied().map(digit));
+            start.wrapping_add(offset(element, (0..=self.top).map(digit)))
         })
     }
 }
 
-fn staged(input: &Staging, sheaves: &Sheaves, sample: usize) -> Sample {
-    let digits = || sheaves.digits().map(|(axis, count, step)| (count, input.pitches[axis] * step as isize));
-    array::from_fn(|lane| place(sample * WAVE + lane, digits()))
+fn staged(input: &Staging, stripes: &Stripes, sample: usize) -> Sample {
+    let digits = || stripes.digits().map(|(axis, count, step)| (count, input.pitches[axis] * step as isize));
+    array::from_fn(|lane| offset(sample * WAVE + lane, digits()))
 }
 
 /// Where `number` lies, given how many values each of its digits has, and their pitches.
-fn place(mut number: usize, digits: impl Iterator<Item = (usize, isize)>) -> usize {
-    let mut place = 0usize;
+fn offset(mut number: usize, digits: impl Iterator<Item = (usize, isize)>) -> usize {
+    let mut offset = 0usize;
     for (count, pitch) in digits.filter(|&(count, _)| count > 1) {
-        place = place.wrapping_add_signed((number % count) as isize * pitch);
+        offset = offset.wrapping_add_signed((number % count) as isize * pitch);
         number /= count;
     }
-    place
+    offset
 }

@@ -1,11 +1,11 @@
-//! Plans for the tile kernel: which box a block takes, and where that lies in shared memory.
+//! Plans for the tile kernel: which tile a block takes, and where that lies in shared memory.
 
 mod banks;
 mod grid;
 mod pack;
 mod search;
-mod sheaves;
 mod staging;
+mod stripes;
 #[cfg(test)]
 mod tests;
 mod work;
@@ -16,7 +16,7 @@ use staging::Staging;
 
 use super::Tuning;
 use super::normalise::MAX_ELEMENTS;
-use super::problem::{Problem, Side};
+use super::problem::{Operand, Problem};
 use super::runs::{Axes, Extents, SECTOR};
 
 /// The most phases that a gather table may list.
@@ -24,33 +24,33 @@ const MAX_PHASES: usize = 256;
 /// The most elements that a cyclic input is unrolled to.
 const MAX_PERIOD: usize = 512;
 /// Keeps the grid times the block below 2^32, even in a launch with other members.
-const MAX_BOXES: usize = 1 << 22;
+const MAX_TILES: usize = 1 << 22;
 
-/// One way to cut a problem into boxes.
+/// One way to cut a problem into tiles.
 ///
-/// A run of the output is the whole of the axes before `top`, times a box's stretch of `top`.
+/// A run of the output is the whole of the axes before `top`, times a tile's stretch of `top`.
 pub(super) struct Tiling<'a> {
     problem: &'a Problem,
     tuning: &'a Tuning,
-    lanes: usize,
-    /// The distance between boxes.
+    items: usize,
+    /// The distance between tiles.
     steps: Extents,
     /// The steps, and the halo.
     extents: Extents,
     top: usize,
-    /// The indices of `top` that are staged before a box's own.
+    /// The indices of `top` that are staged before a tile's own.
     halo: usize,
-    /// A bit for each side that is staged by elements rather than by chunks.
+    /// A bit for each operand that is staged by elements rather than by vectors.
     by_elements: u64,
     inputs: Vec<Staging>,
 }
 
-/// How the boxes lie along one axis.
+/// How the tiles lie along one axis.
 struct Cuts {
     seam: usize,
     before_seam: usize,
     on_seam: usize,
-    boxes: usize,
+    tiles: usize,
 }
 
 impl<'a> Tiling<'a> {
@@ -63,11 +63,11 @@ impl<'a> Tiling<'a> {
         has_halo: bool,
         by_elements: u64,
     ) -> Option<Self> {
-        let lanes = problem.compute.lanes() as usize;
+        let items = problem.compute.items() as usize;
         let mut tiling = Self {
             problem,
             tuning,
-            lanes,
+            items,
             steps,
             extents: steps,
             top,
@@ -99,41 +99,42 @@ impl<'a> Tiling<'a> {
         tiling.inputs = tiling.stage()?;
         let can_gather =
             tiling.phases() <= MAX_PHASES || tiling.inputs.iter().all(|input| input.access != HT_EACH);
-        (can_gather && tiling.shared_bytes() <= tuning.shared_bytes && tiling.boxes() <= MAX_BOXES)
+        (can_gather && tiling.shared_bytes() <= tuning.shared_bytes && tiling.tiles() <= MAX_TILES)
             .then_some(tiling)
     }
 
     fn stage(&self) -> Option<Vec<Staging>> {
         let problem = self.problem;
-        if !problem.is_join() {
-            let stage = |side| match self.is_by_elements(side) {
-                true => Staging::by_sheaves(self, side, 1),
-                false => Staging::by_chunks(self, side),
+        if !problem.is_concat() {
+            let stage = |operand| match self.is_by_elements(operand) {
+                true => Staging::by_stripes(self, operand, 1),
+                false => Staging::by_vectors(self, operand),
             };
             return problem.staged().map(stage).collect();
         }
         if !self.is_by_elements(1) {
             return Some(vec![Staging::stacked(self)?]);
         }
-        // Sources of one layout differ only in their place within the box, if that holds them all.
-        let is_in_box = |side, axis| self.is_whole(axis) || problem.axis(side, axis).len == problem.len(axis);
-        let holds_all = (0..problem.rank()).all(|axis| is_in_box(1, axis));
-        let mut side = 1;
-        let stage = |sources: &[Side]| {
-            side += sources.len();
-            Staging::by_sheaves(self, side - sources.len(), sources.len())
+        // Sources of one layout differ only in their place within the tile, if that holds them all.
+        let is_in_tile =
+            |operand, axis| self.is_whole(axis) || problem.axis(operand, axis).len == problem.len(axis);
+        let holds_all = (0..problem.rank()).all(|axis| is_in_tile(1, axis));
+        let mut operand = 1;
+        let stage = |sources: &[Operand]| {
+            operand += sources.len();
+            Staging::by_stripes(self, operand - sources.len(), sources.len())
         };
-        let alike = || problem.sides[1..].chunk_by(|a, b| holds_all && a.dims == b.dims);
-        (alike().count() <= HT_JOIN_INPUTS as usize).then(|| alike().map(stage).collect())?
+        let alike = || problem.operands[1..].chunk_by(|a, b| holds_all && a.dims == b.dims);
+        (alike().count() <= HT_CONCAT_INPUTS as usize).then(|| alike().map(stage).collect())?
     }
 
     /// The inputs that have a tile of their own.
-    fn tiles(&self) -> &[Staging] {
-        if self.problem.is_join() { &self.inputs[..1] } else { &self.inputs }
+    fn staged_tiles(&self) -> &[Staging] {
+        if self.problem.is_concat() { &self.inputs[..1] } else { &self.inputs }
     }
 
-    fn is_by_elements(&self, side: usize) -> bool {
-        self.by_elements >> side & 1 != 0
+    fn is_by_elements(&self, operand: usize) -> bool {
+        self.by_elements >> operand & 1 != 0
     }
 
     fn is_whole(&self, axis: usize) -> bool {
@@ -147,18 +148,22 @@ impl<'a> Tiling<'a> {
 
     /// The rolls of an axis that break the runs of inputs.
     fn shifts(&self, axis: usize) -> impl Iterator<Item = usize> {
-        let by_chunks = self.problem.staged().filter(|&side| !self.is_by_elements(side));
-        by_chunks.map(move |side| self.problem.axis(side, axis).shift).filter(|&shift| shift != 0)
+        let by_vectors = self.problem.staged().filter(|&operand| !self.is_by_elements(operand));
+        by_vectors.map(move |operand| self.problem.axis(operand, axis).shift).filter(|&shift| shift != 0)
     }
 
-    /// Whether the axis's roll, if it has one, is applied inside each box.
+    /// Whether the axis's roll, if it has one, is applied inside each tile.
     fn wraps(&self, axis: usize) -> bool {
         self.is_whole(axis) && axis != self.top && self.shifts(axis).next().is_some()
     }
 
-    /// The part of a side's roll that is applied when its tile is read.
-    fn tile_shift(&self, side: usize, axis: usize) -> usize {
-        if !self.is_by_elements(side) && self.wraps(axis) { self.problem.axis(side, axis).shift } else { 0 }
+    /// The part of an operand's roll that is applied when its tile is read.
+    fn tile_shift(&self, operand: usize, axis: usize) -> usize {
+        if !self.is_by_elements(operand) && self.wraps(axis) {
+            self.problem.axis(operand, axis).shift
+        } else {
+            0
+        }
     }
 
     fn is_cut_at_seam(&self, axis: usize) -> bool {
@@ -167,19 +172,19 @@ impl<'a> Tiling<'a> {
 
     fn cuts(&self, axis: usize) -> Cuts {
         let (len, step) = (self.problem.len(axis), self.steps[axis]);
-        let boxes_up_to = |end: usize| (end + self.extents[axis] - step).div_ceil(step);
+        let tiles_up_to = |end: usize| (end + self.extents[axis] - step).div_ceil(step);
         match self.shifts(axis).next().filter(|_| self.is_cut_at_seam(axis)) {
-            None => Cuts { seam: len, before_seam: boxes_up_to(len), on_seam: 0, boxes: boxes_up_to(len) },
+            None => Cuts { seam: len, before_seam: tiles_up_to(len), on_seam: 0, tiles: tiles_up_to(len) },
             Some(shift) => {
-                let (seam, before_seam) = (len - shift, boxes_up_to(len - shift));
+                let (seam, before_seam) = (len - shift, tiles_up_to(len - shift));
                 let on_seam = before_seam - seam / step;
-                Cuts { seam, before_seam, on_seam, boxes: boxes_up_to(len) + on_seam }
+                Cuts { seam, before_seam, on_seam, tiles: tiles_up_to(len) + on_seam }
             }
         }
     }
 
-    fn boxes(&self) -> usize {
-        (0..self.problem.rank()).map(|axis| self.cuts(axis).boxes).product()
+    fn tiles(&self) -> usize {
+        (0..self.problem.rank()).map(|axis| self.cuts(axis).tiles).product()
     }
 
     /// The elements in the axes before `top`.
@@ -187,28 +192,28 @@ impl<'a> Tiling<'a> {
         self.steps[..self.top].iter().product()
     }
 
-    /// A whole number of times the inner axes; if that can be short, also a whole number of chunks.
+    /// A whole number of times the inner axes; if that can be short, also a whole number of vectors.
     fn period(&self) -> usize {
-        let aligned = self.inner() * (self.lanes >> self.inner().trailing_zeros()).max(1);
+        let aligned = self.inner() * (self.items >> self.inner().trailing_zeros()).max(1);
         if aligned <= MAX_PERIOD { aligned } else { self.inner() }
     }
 
-    /// Chunks that start early in one long inner axis stay within it, and so all gather alike.
+    /// Vectors that start early in one long inner axis stay within it, and so all gather alike.
     fn plain_phases(&self) -> usize {
-        if self.top == 1 && !self.wraps(0) { self.inner().saturating_sub(self.lanes) } else { 0 }
+        if self.top == 1 && !self.wraps(0) { self.inner().saturating_sub(self.items) } else { 0 }
     }
 
     fn phases(&self) -> usize {
         self.inner() - self.plain_phases()
     }
 
-    /// The alignment of the places where the output's runs are cut between boxes, up to a sector.
+    /// The alignment of the places where the output's runs are cut between tiles, up to a sector.
     fn cut_alignment(&self) -> usize {
         let stride = |axis| self.problem.axis(0, axis).stride;
-        let between_boxes =
+        let between_tiles =
             if self.is_whole(self.top) { 0 } else { stride(self.top) * self.steps[self.top] as isize };
         let outer = (self.top + 1..self.problem.rank()).map(stride);
-        self.problem.sides[0].alignment_with(outer.chain([between_boxes])).min(SECTOR)
+        self.problem.operands[0].alignment_with(outer.chain([between_tiles])).min(SECTOR)
     }
 
     /// The axes that number the output's runs. Runs that continue each other come first, so that they finish
@@ -218,7 +223,7 @@ impl<'a> Tiling<'a> {
             (self.top + 1..self.problem.rank()).filter(|&axis| self.steps[axis] > 1).collect();
         let continues = |axis| axis == self.top + 1 && self.runs_share_sectors();
         let input_stride = |axis| {
-            self.problem.staged().next().map(|side| self.problem.axis(side, axis).stride.unsigned_abs())
+            self.problem.staged().next().map(|operand| self.problem.axis(operand, axis).stride.unsigned_abs())
         };
         axes.sort_by_key(|&axis| (!continues(axis), input_stride(axis)));
         axes
@@ -232,19 +237,19 @@ impl<'a> Tiling<'a> {
         self.steps[self.top + 1..].iter().product()
     }
 
-    fn chunks_per_run(&self) -> usize {
+    fn vectors_per_run(&self) -> usize {
         let (elements, width) = (self.inner() * self.steps[self.top], self.problem.width(0));
         if self.is_spread() {
-            return elements.div_ceil(self.lanes);
+            return elements.div_ceil(self.items);
         }
-        // Chunks count from the sector in which the run starts. A seam may lie anywhere in one.
+        // Vectors count from the sector in which the run starts. A seam may lie anywhere in one.
         let has_seam = self.cuts(self.top).seam < self.problem.len(self.top);
         let start_alignment = if has_seam { width } else { self.cut_alignment() };
         let overhang = if self.halo > 0 { 0 } else { SECTOR - start_alignment };
-        (elements * width + overhang).next_multiple_of(SECTOR) / (self.lanes * width)
+        (elements * width + overhang).next_multiple_of(SECTOR) / (self.items * width)
     }
 
     fn gather_words(&self) -> usize {
-        self.phases() * self.lanes.div_ceil(2)
+        self.phases() * self.items.div_ceil(2)
     }
 }

@@ -7,15 +7,15 @@ use smallvec::SmallVec;
 use super::Tiling;
 use super::staging::{Fetch, Staging};
 use crate::MAX_RANK;
-use crate::plan::runs::{Axes, CHUNK, LINE, Runs};
-use crate::plan::{Method, Piece, divisor};
+use crate::plan::runs::{Axes, LINE, Runs, VECTOR};
+use crate::plan::{Launch, Method, divisor};
 
 /// The swizzle moves bytes within blocks of this size.
-const SWIZZLE_BYTES: usize = (HT_SWIZZLE_MASK + HT_CHUNK_BYTES) as usize;
+const SWIZZLE_BYTES: usize = (HT_SWIZZLE_MASK + HT_VECTOR_BYTES) as usize;
 
-/// The places in shared memory of one input's tile and tables.
+/// The offsets in shared memory of one input's tile and tables.
 #[derive(Clone, Copy, Default)]
-struct Places {
+struct Offsets {
     tile: usize,
     table: usize,
     start_table: usize,
@@ -23,37 +23,40 @@ struct Places {
 }
 
 struct SharedMemory {
-    inputs: SmallVec<[Places; HT_INPUTS as usize]>,
+    inputs: SmallVec<[Offsets; HT_INPUTS as usize]>,
     run_table: usize,
     bytes: usize,
 }
 
 impl Tiling<'_> {
     fn shared_memory(&self) -> SharedMemory {
-        let mut end = size_of::<HtBox>();
+        let mut end = size_of::<HtBounds>();
         let mut take = |bytes: usize, alignment: usize| {
             let start = usize::next_multiple_of(end, alignment);
             end = start + bytes.next_multiple_of(alignment);
             start
         };
-        let mut inputs = SmallVec::<[Places; HT_INPUTS as usize]>::new();
+        let mut inputs = SmallVec::<[Offsets; HT_INPUTS as usize]>::new();
         for (number, input) in self.inputs.iter().enumerate() {
             let gathers = if input.access == HT_EACH { self.gather_words() } else { 0 };
-            let places = if number < self.tiles().len() {
-                Places {
+            let offsets = if number < self.staged_tiles().len() {
+                Offsets {
                     tile: take(input.bytes, SWIZZLE_BYTES),
                     gather_table: take(gathers * size_of::<u32>(), SWIZZLE_BYTES),
-                    start_table: take(self.runs() * size_of::<u16>(), CHUNK),
+                    start_table: take(self.runs() * size_of::<u16>(), VECTOR),
                     table: 0,
                 }
             } else {
                 inputs[0]
             };
-            inputs.push(Places { table: take(input.entries() * size_of::<HtInputEntry>(), CHUNK), ..places });
+            inputs.push(Offsets {
+                table: take(input.entries() * size_of::<HtInputEntry>(), VECTOR),
+                ..offsets
+            });
         }
-        let run_table = take(self.runs() * size_of::<HtOutputRun>(), CHUNK);
-        let reach = |(places, input): (&Places, &Staging)| places.tile + input.bytes + input.overrun;
-        let read = inputs.iter().zip(self.tiles()).map(reach).max().unwrap_or(0);
+        let run_table = take(self.runs() * size_of::<HtOutputRun>(), VECTOR);
+        let reach = |(offsets, input): (&Offsets, &Staging)| offsets.tile + input.bytes + input.overrun;
+        let read = inputs.iter().zip(self.staged_tiles()).map(reach).max().unwrap_or(0);
         SharedMemory { inputs, run_table, bytes: end.max(read.next_multiple_of(SWIZZLE_BYTES)) }
     }
 
@@ -61,7 +64,7 @@ impl Tiling<'_> {
         self.shared_memory().bytes
     }
 
-    pub fn piece(&self, threads: u32, cost: f32) -> Piece {
+    pub fn launch(&self, threads: u32, cost: f32) -> Launch {
         let (problem, memory) = (self.problem, self.shared_memory());
         let (grid_axes, run_step) = (self.grid_axes(), self.run_step());
         let plan = self.packed_plan(memory.run_table, &grid_axes, run_step);
@@ -69,26 +72,26 @@ impl Tiling<'_> {
             .inputs
             .iter()
             .zip(memory.inputs)
-            .map(|(input, places)| self.packed_input(input, places, &grid_axes, run_step))
+            .map(|(input, offsets)| self.packed_input(input, offsets, &grid_axes, run_step))
             .collect();
-        let method = if problem.is_join() {
+        let method = if problem.is_concat() {
             // The tile is swizzled to suit the input that has most of it.
-            let sheaves = |input: &HtTileInput| input.rows * input.columns.value;
-            let swizzle = inputs.iter().max_by_key(|input| sheaves(input)).map_or(0, |input| input.swizzle);
+            let stripes = |input: &HtTileInput| input.rows * input.columns.value;
+            let swizzle = inputs.iter().max_by_key(|input| stripes(input)).map_or(0, |input| input.swizzle);
             inputs.iter_mut().for_each(|input| input.swizzle = swizzle);
             let filled =
                 if problem.has_borders() { self.inputs[0].bytes.next_multiple_of(SWIZZLE_BYTES) } else { 0 };
-            let mut join =
-                HtJoin { threads, fill_chunks: (filled / CHUNK) as u32, plan, ..Zeroable::zeroed() };
-            join.input[..inputs.len()].copy_from_slice(&inputs);
-            Method::Join(Box::new(join))
+            let mut concat =
+                HtConcat { threads, fill_vectors: (filled / VECTOR) as u32, plan, ..Zeroable::zeroed() };
+            concat.input[..inputs.len()].copy_from_slice(&inputs);
+            Method::Concat(Box::new(concat))
         } else {
             let mut tile = HtTile { threads: threads.into(), plan, ..Zeroable::zeroed() };
             tile.input[..inputs.len()].copy_from_slice(&inputs);
             Method::Tile(Box::new(tile))
         };
-        let grid = [self.boxes() as u32, threads, memory.bytes as u32];
-        Piece::new(problem.compute, problem.operands(), method, grid, cost)
+        let grid = [self.tiles() as u32, threads, memory.bytes as u32];
+        Launch::new(problem.compute, problem.bindings(), method, grid, cost)
     }
 
     fn packed_plan(&self, run_table: usize, grid_axes: &[usize], run_step: usize) -> HtTilePlan {
@@ -104,12 +107,12 @@ impl Tiling<'_> {
             inner: divisor(self.inner()),
             halo: (self.halo > 0).into(),
             plain_phases: self.plain_phases() as u32,
-            gather_words: divisor(self.lanes.div_ceil(2)),
+            gather_words: divisor(self.items.div_ceil(2)),
             period: divisor(self.period()),
             runs: divisor(self.runs()),
             run_step: run_step as u32,
-            chunks_per_run: divisor(self.chunks_per_run()),
-            spread: if self.is_spread() { self.chunks_per_run() as u32 } else { 0 },
+            vectors_per_run: divisor(self.vectors_per_run()),
+            spread: if self.is_spread() { self.vectors_per_run() as u32 } else { 0 },
             run_table: run_table as u32,
             indexed_axis: MAX_RANK as u32,
             run_ends: self.run_ends(),
@@ -124,21 +127,21 @@ impl Tiling<'_> {
             let cuts = self.cuts(axis);
             *packed = HtTileAxis {
                 stride: problem.stored_axis(0, axis).stride as i64,
-                grid_stride: divisor(self.boxes_between(grid_axes, axis)),
-                boxes: divisor(cuts.boxes),
+                grid_stride: divisor(self.tiles_between(grid_axes, axis)),
+                tiles: divisor(cuts.tiles),
                 extent: divisor(self.extents[axis]),
                 length: problem.len(axis) as u32,
                 step: self.steps[axis] as u32,
                 seam: cuts.seam as u32,
-                boxes_before_seam: cuts.before_seam as u32,
-                boxes_on_seam: cuts.on_seam as u32,
+                tiles_before_seam: cuts.before_seam as u32,
+                tiles_on_seam: cuts.on_seam as u32,
             };
         }
         plan
     }
 
     fn factor_access(&self) -> HtAccess {
-        match self.tiles() {
+        match self.staged_tiles() {
             [_, scale] => scale.access,
             [_, scale, bias] if scale.access == bias.access => scale.access,
             _ => HT_EACH,
@@ -160,56 +163,56 @@ impl Tiling<'_> {
     fn packed_input(
         &self,
         input: &Staging,
-        places: Places,
+        offsets: Offsets,
         grid_axes: &[usize],
         run_step: usize,
     ) -> HtTileInput {
-        let (problem, side) = (self.problem, input.side);
-        let origin = places.tile + input.origin;
+        let (problem, operand) = (self.problem, input.operand);
+        let origin = offsets.tile + input.origin;
         let swizzle = self.swizzle(input, origin, run_step);
         let mut packed = HtTileInput {
-            span: problem.packed_span(side),
-            operand: side as u32,
-            element_bytes: problem.width(side) as u32,
-            table: places.table as u32,
+            span: problem.packed_span(operand),
+            operand: operand as u32,
+            element_bytes: problem.width(operand) as u32,
+            table: offsets.table as u32,
             origin: origin as u32,
             swizzle: swizzle.shift,
             swap_bit: swizzle.swap_bit as u32,
-            start_table: places.start_table as u32,
-            gather_table: places.gather_table as u32,
+            start_table: offsets.start_table as u32,
+            gather_table: offsets.gather_table as u32,
             top_pitch: input.pitches[self.top] as i32,
-            period_bytes: if input.is_cyclic { (self.period() * problem.width(side)) as u32 } else { 0 },
+            period_bytes: if input.is_cyclic { (self.period() * problem.width(operand)) as u32 } else { 0 },
             access: input.access,
             wants_lines: self.shares_lines(input, grid_axes).into(),
             ..Zeroable::zeroed()
         };
-        let mut counts = problem.clamped(side, &self.extents);
+        let mut counts = problem.clamped(operand, &self.extents);
         match &input.method {
-            Fetch::Chunks(per_run) => {
-                // Axes that the box has one index of still say where that is.
+            Fetch::Vectors(per_run) => {
+                // Axes that the tile has one index of still say where that is.
                 let is_row = |axis: &usize| {
-                    problem.axis(side, *axis).stride != 0 && !input.runs.run_axes.contains(axis)
+                    problem.axis(operand, *axis).stride != 0 && !input.runs.run_axes.contains(axis)
                 };
                 let mut rows = input.runs.row_axes.clone();
                 rows.extend((0..problem.rank()).filter(is_row).filter(|&axis| counts[axis] == 1));
                 (packed.row_axes, packed.rows) = (axis_list(&rows), input.entries() as u32);
                 (packed.column_axes, packed.columns) = (axis_list(&input.runs.run_axes), divisor(*per_run));
             }
-            Fetch::Sheaves(sheaves) => {
-                (packed.row_axes, packed.rows) = (axis_list(&sheaves.row_axes), sheaves.rows as u32);
+            Fetch::Stripes(stripes) => {
+                (packed.row_axes, packed.rows) = (axis_list(&stripes.row_axes), stripes.rows as u32);
                 (packed.column_axes, packed.columns) =
-                    (axis_list(&sheaves.column_axes), divisor(sheaves.columns));
-                (packed.sheaf_axis, packed.spread) = (sheaves.axis as u32, divisor(sheaves.spread()));
+                    (axis_list(&stripes.column_axes), divisor(stripes.columns));
+                (packed.stripe_axis, packed.spread) = (stripes.axis as u32, divisor(stripes.spread()));
                 (packed.column_step, packed.row_step) =
-                    (sheaves.column_step() as u32, sheaves.row_step() as u32);
-                packed.row_bytes = sheaves.prefetched_bytes(self, side) as u32;
-                counts = sheaves.extents;
-                counts[sheaves.axis] = sheaves.stretches;
+                    (stripes.column_step() as u32, stripes.row_step() as u32);
+                packed.row_bytes = stripes.prefetched_bytes(self, operand) as u32;
+                counts = stripes.extents;
+                counts[stripes.axis] = stripes.stretches;
             }
         }
         for (axis, packed_axis) in packed.axis.iter_mut().enumerate().take(problem.rank()) {
-            let (dim, begin) = (problem.stored_axis(side, axis), problem.begin(side, axis));
-            let tile_shift = self.tile_shift(side, axis);
+            let (dim, begin) = (problem.stored_axis(operand, axis), problem.begin(operand, axis));
+            let tile_shift = self.tile_shift(operand, axis);
             *packed_axis = HtInputAxis {
                 stride: dim.stride as i64,
                 count: divisor(counts[axis]),
@@ -220,7 +223,7 @@ impl Tiling<'_> {
                 tile_shift: tile_shift as u32,
             };
             if input.sources > 1 {
-                let distance = problem.begin(side + 1, axis) as isize - begin as isize;
+                let distance = problem.begin(operand + 1, axis) as isize - begin as isize;
                 packed.source_pitch =
                     packed.source_pitch.wrapping_add_signed((distance * input.pitches[axis]) as i32);
             }

@@ -1,4 +1,4 @@
-//! The boxes that are worth costing.
+//! The tiles that are worth costing.
 
 use smallvec::SmallVec;
 
@@ -7,54 +7,56 @@ use crate::MAX_RANK;
 use crate::plan::cost::Work;
 use crate::plan::problem::Problem;
 use crate::plan::runs::{Extents, Runs};
-use crate::plan::{Piece, Tuning};
+use crate::plan::{Launch, Tuning};
 
 /// How much longer than the inputs' runs the output's are allowed to grow.
 const BIASES: [f32; 5] = [0.25, 0.5, 1.0, 2.0, 4.0];
 const FAR_BIASES: [f32; 2] = [0.1, 12.0];
 /// The cost of a byte in a plan that is hard to improve on.
 const NEAR_ENOUGH: f32 = 1.15;
-/// The bytes that a box reads and writes.
+/// The bytes that a tile reads and writes.
 const TRAFFIC: std::ops::Range<usize> = 4 << 10..160 << 10;
-/// A box with this much traffic may not fit if it is doubled, so half as much again is tried too.
+/// A tile with this much traffic may not fit if it is doubled, so half as much again is tried too.
 const CROWDED_BYTES: usize = 24 << 10;
 /// Staging a broadcast input's byte for each byte of output is as bad as runs of this length.
 const REUSE_BYTES: usize = 64;
-/// Runs of this many elements are staged by chunks, if they lie as the output's do.
+/// Runs of this many elements are staged by vectors, if they lie as the output's do.
 const LONG_RUN: usize = 128;
-/// Boxes are cut at multiples of this many bytes, where they can be.
+/// Tiles are cut at multiples of this many bytes, where they can be.
 const CUT_BYTES: usize = 64;
 
 /// The best tiling, if it costs less than `limit`.
-pub(in crate::plan) fn cheaper_than(limit: f32, problem: &Problem, tuning: &Tuning) -> Option<Piece> {
-    let boxes = |biases: &[f32]| {
-        let mut boxes: Vec<Extents> = biases.iter().flat_map(|&bias| growth(problem, bias)).collect();
-        boxes.sort_unstable();
-        boxes.dedup();
-        boxes
+pub(in crate::plan) fn cheaper_than(limit: f32, problem: &Problem, tuning: &Tuning) -> Option<Launch> {
+    let tiles = |biases: &[f32]| {
+        let mut tiles: Vec<Extents> = biases.iter().flat_map(|&bias| growth(problem, bias)).collect();
+        tiles.sort_unstable();
+        tiles.dedup();
+        tiles
     };
-    // The sides that are staged by elements. In a join, that is all of them or none.
-    let usual: &[u64] = if problem.is_join() { &[0, u64::MAX] } else { &[0] };
-    let usually = |boxes: Vec<Extents>| {
-        boxes.into_iter().flat_map(|steps| usual.iter().map(move |&sides| (steps, sides)))
+    // The operands that are staged by elements. In a concat, that is all of them or none.
+    let usual: &[u64] = if problem.is_concat() { &[0, u64::MAX] } else { &[0] };
+    let usually = |tiles: Vec<Extents>| {
+        tiles.into_iter().flat_map(|steps| usual.iter().map(move |&operands| (steps, operands)))
     };
-    let first = usually(boxes(&BIASES)).flat_map(|(steps, sides)| tilings(problem, tuning, steps, sides));
+    let first =
+        usually(tiles(&BIASES)).flat_map(|(steps, operands)| tilings(problem, tuning, steps, operands));
     let first = cheapest(limit, first.collect());
 
     // Most problems are now near enough to the memory's limit that a longer search would not pay.
-    let limit = first.as_ref().map_or(limit, |piece| piece.cost);
+    let limit = first.as_ref().map_or(limit, |launch| launch.cost);
     if limit < NEAR_ENOUGH * problem.bytes() as f32 + 2.0 * tuning.costs.latency {
         return first;
     }
-    let far = usually(boxes(&FAR_BIASES));
-    let by_elements = boxes(&BIASES)
+    let far = usually(tiles(&FAR_BIASES));
+    let by_elements = tiles(&BIASES)
         .into_iter()
-        .flat_map(|steps| stagings(problem, &steps).map(move |sides| (steps, sides)));
-    let second = far.chain(by_elements).flat_map(|(steps, sides)| tilings(problem, tuning, steps, sides));
+        .flat_map(|steps| stagings(problem, &steps).map(move |operands| (steps, operands)));
+    let second =
+        far.chain(by_elements).flat_map(|(steps, operands)| tilings(problem, tuning, steps, operands));
     cheapest(limit, second.collect()).or(first)
 }
 
-fn cheapest(mut limit: f32, tilings: Vec<Tiling>) -> Option<Piece> {
+fn cheapest(mut limit: f32, tilings: Vec<Tiling>) -> Option<Launch> {
     let cost = |tiling: &Tiling, work: Work, banking: f32| {
         Work { accesses: work.accesses + banking, ..work }.cost(tiling.problem, tiling.tuning)
     };
@@ -78,32 +80,33 @@ fn cheapest(mut limit: f32, tilings: Vec<Tiling>) -> Option<Piece> {
             (limit, best) = (cost, Some((tiling, work)));
         }
     }
-    best.map(|(tiling, work)| Piece {
+    best.map(|(tiling, work)| Launch {
         reserved_bytes: work.shared_bytes as u32,
-        ..tiling.piece(work.threads, limit)
+        ..tiling.launch(work.threads, limit)
     })
 }
 
-/// The sets of sides that are worth staging by elements.
+/// The sets of operands that are worth staging by elements.
 fn stagings(problem: &Problem, steps: &Extents) -> impl Iterator<Item = u64> + use<> {
     let mut sets = vec![0];
-    for side in problem.staged().filter(|_| !problem.is_join()) {
-        let is_irregular = |axis| problem.axis(side, axis).shift != 0 || problem.jumps_along(side, axis);
-        let runs = Runs::of(problem, side, steps);
-        let is_in_order = runs.run_axes.first() == Some(&0) && problem.axis(side, 0).stride > 0;
-        let repeats = |axis| problem.axis(side, axis).stride == 0 && steps[axis] > 1;
-        if runs.bytes < LONG_RUN * problem.width(side)
+    for operand in problem.staged().filter(|_| !problem.is_concat()) {
+        let is_irregular =
+            |axis| problem.axis(operand, axis).shift != 0 || problem.jumps_along(operand, axis);
+        let runs = Runs::of(problem, operand, steps);
+        let is_in_order = runs.run_axes.first() == Some(&0) && problem.axis(operand, 0).stride > 0;
+        let repeats = |axis| problem.axis(operand, axis).stride == 0 && steps[axis] > 1;
+        if runs.bytes < LONG_RUN * problem.width(operand)
             || !is_in_order
             || (1..problem.rank()).any(repeats)
             || (0..problem.rank()).any(is_irregular)
         {
-            sets.extend(sets.clone().into_iter().map(|set| set | 1 << side));
+            sets.extend(sets.clone().into_iter().map(|set| set | 1 << operand));
         }
     }
     sets.into_iter().skip(1)
 }
 
-/// The ways to write boxes of `steps`: with each possible top axis, and with a halo or without.
+/// The ways to write tiles of `steps`: with each possible top axis, and with a halo or without.
 pub(super) fn tilings<'a>(
     problem: &'a Problem,
     tuning: &'a Tuning,
@@ -123,22 +126,23 @@ pub(super) fn tilings<'a>(
     .flatten()
 }
 
-/// The boxes passed on the way up from one element, always doubling along the operand with the shortest runs.
+/// The tiles passed on the way up from one element, always doubling along the operand with the shortest runs.
 fn growth(problem: &Problem, bias: f32) -> Vec<Extents> {
     let mut steps = [1; MAX_RANK];
-    let mut boxes = Vec::new();
+    let mut tiles = Vec::new();
     loop {
         let output_bytes = problem.width(0) * steps.iter().product::<usize>();
         let (mut traffic, mut needs) = (0, SmallVec::<[(f32, usize); 8]>::new());
-        for side in 0..problem.staged().end {
-            let runs = Runs::of(problem, side, &steps);
+        for operand in 0..problem.staged().end {
+            let runs = Runs::of(problem, operand, &steps);
             traffic += runs.count * runs.bytes;
-            // A broadcast input matters less, as it has fewer elements in the box.
+            // A broadcast input matters less, as it has fewer elements in the tile.
             let repeated = || {
-                (0..problem.rank()).filter(|&axis| problem.axis(side, axis).stride == 0 && !problem.is_join())
+                (0..problem.rank())
+                    .filter(|&axis| problem.axis(operand, axis).stride == 0 && !problem.is_concat())
             };
             let repeats: usize = repeated().map(|axis| steps[axis]).product();
-            let length = (runs.bytes * repeats) as f32 * if side == 0 { 1.0 } else { bias };
+            let length = (runs.bytes * repeats) as f32 * if operand == 0 { 1.0 } else { bias };
             needs.extend(runs.grows_along.map(|axis| (length, axis)));
             // Growing along a broadcast saves staging the same bytes again.
             let reuse = (REUSE_BYTES * output_bytes) as f32 / (runs.count * runs.bytes) as f32 * bias;
@@ -148,25 +152,25 @@ fn growth(problem: &Problem, bias: f32) -> Vec<Extents> {
         let unfinished = (0..problem.rank()).find(|&axis| steps[axis] < problem.len(axis));
         let next = shortest.map(|(_, axis)| axis).or(unfinished).filter(|_| traffic < TRAFFIC.end);
         if TRAFFIC.contains(&traffic) || unfinished.is_none() {
-            boxes.push(balanced(problem, steps));
+            tiles.push(balanced(problem, steps));
         }
-        let Some(axis) = next else { return boxes };
-        // A sliver of an axis is not worth a box of its own.
+        let Some(axis) = next else { return tiles };
+        // A sliver of an axis is not worth a tile of its own.
         let is_nearly_whole = 5 * steps[axis] >= 2 * problem.len(axis);
         if traffic >= CROWDED_BYTES && 4 * steps[axis] <= problem.len(axis) {
             let mut larger = steps;
             larger[axis] += steps[axis].div_ceil(2);
-            boxes.push(balanced(problem, larger));
+            tiles.push(balanced(problem, larger));
         }
         steps[axis] = if is_nearly_whole { problem.len(axis) } else { 2 * steps[axis] };
     }
 }
 
-/// The same number of boxes, as even in size as aligned cuts allow.
+/// The same number of tiles, as even in size as aligned cuts allow.
 fn balanced(problem: &Problem, mut steps: Extents) -> Extents {
     for (axis, step) in steps.iter_mut().enumerate().take(problem.rank()) {
         let strides = (0..problem.staged().end)
-            .fold(CUT_BYTES as isize, |bits, side| bits | problem.axis(side, axis).stride);
+            .fold(CUT_BYTES as isize, |bits, operand| bits | problem.axis(operand, axis).stride);
         let granule = CUT_BYTES >> strides.trailing_zeros();
         let len = problem.len(axis);
         *step = len.div_ceil(len.div_ceil(*step)).next_multiple_of(granule).min(*step);

@@ -1,21 +1,21 @@
-//! Where one input's box lies in shared memory, and how it gets there.
+//! Where one input's tile lies in shared memory, and how it gets there.
 
 use kernels_hip::*;
 
 use super::Tiling;
-use super::sheaves::Sheaves;
+use super::stripes::Stripes;
 use crate::MAX_RANK;
-use crate::plan::problem::Side;
-use crate::plan::runs::{Axes, CHUNK, Runs};
+use crate::plan::problem::Operand;
+use crate::plan::runs::{Axes, Runs, VECTOR};
 
 pub(super) struct Staging {
-    pub side: usize,
-    /// How many sides, from this one on, are staged alike.
+    pub operand: usize,
+    /// How many operands, from this one on, are staged alike.
     pub sources: usize,
     pub runs: Runs,
     pub method: Fetch,
     pub pitches: [isize; MAX_RANK],
-    /// How far into the tile the box's first element lies, to leave room for negative pitches.
+    /// How far into the tile the tile's first element lies, to leave room for negative pitches.
     pub origin: usize,
     pub bytes: usize,
     /// How far past the tile a gather may read. What it finds there is not used.
@@ -26,34 +26,45 @@ pub(super) struct Staging {
 }
 
 pub(super) enum Fetch {
-    /// Each run as this many aligned chunks.
-    Chunks(usize),
-    Sheaves(Box<Sheaves>),
+    /// Each run as this many aligned vectors.
+    Vectors(usize),
+    Stripes(Box<Stripes>),
 }
 
 impl Staging {
-    fn new(side: usize, runs: Runs, method: Fetch, pitches: [isize; MAX_RANK], bytes: usize) -> Self {
+    fn new(operand: usize, runs: Runs, method: Fetch, pitches: [isize; MAX_RANK], bytes: usize) -> Self {
         let (origin, overrun, is_cyclic) = Default::default();
-        Self { side, sources: 1, runs, method, pitches, origin, bytes, overrun, access: HT_EACH, is_cyclic }
+        Self {
+            operand,
+            sources: 1,
+            runs,
+            method,
+            pitches,
+            origin,
+            bytes,
+            overrun,
+            access: HT_EACH,
+            is_cyclic,
+        }
     }
 
-    pub fn by_chunks(tiling: &Tiling, side: usize) -> Option<Self> {
+    pub fn by_vectors(tiling: &Tiling, operand: usize) -> Option<Self> {
         let problem = tiling.problem;
-        let is_selected = |axis| problem.jumps_along(side, axis) && tiling.extents[axis] > 1;
+        let is_selected = |axis| problem.jumps_along(operand, axis) && tiling.extents[axis] > 1;
         let is_linear =
-            !(0..problem.rank()).any(is_selected) || problem.sides[side].alignment >= HT_CHUNK_BYTES;
-        is_linear.then(|| Self::of_runs(tiling, side).read_by(tiling))
+            !(0..problem.rank()).any(is_selected) || problem.operands[operand].alignment >= HT_VECTOR_BYTES;
+        is_linear.then(|| Self::of_runs(tiling, operand).read_by(tiling))
     }
 
     /// Each pitch equals its stride modulo 16. So a run that is misaligned in device memory is misaligned
-    /// alike here, chunks are copied unshifted, and an element's place is still linear in its indices.
-    fn of_runs(tiling: &Tiling, side: usize) -> Self {
+    /// alike here, vectors are copied unshifted, and an element's place is still linear in its indices.
+    fn of_runs(tiling: &Tiling, operand: usize) -> Self {
         let problem = tiling.problem;
-        let extents = problem.clamped(side, &tiling.extents);
-        let runs = Runs::of(problem, side, &extents);
-        let stride = |axis: usize| problem.axis(side, axis).stride;
-        // How far before a run its first chunk may start.
-        let overhang = CHUNK.saturating_sub(run_alignment(tiling, side, &runs));
+        let extents = problem.clamped(operand, &tiling.extents);
+        let runs = Runs::of(problem, operand, &extents);
+        let stride = |axis: usize| problem.axis(operand, axis).stride;
+        // How far before a run its first vector may start.
+        let overhang = VECTOR.saturating_sub(run_alignment(tiling, operand, &runs));
 
         let mut pitches = [0; MAX_RANK];
         let mut below = 0;
@@ -64,43 +75,43 @@ impl Staging {
         let mut bytes = runs.bytes;
         for &axis in &runs.row_axes {
             let least = (bytes + overhang) as isize;
-            pitches[axis] = least + (stride(axis) - least).rem_euclid(CHUNK as isize);
+            pitches[axis] = least + (stride(axis) - least).rem_euclid(VECTOR as isize);
             bytes += (extents[axis] - 1) * pitches[axis] as usize;
         }
-        let origin = below.next_multiple_of(CHUNK);
-        let method = Fetch::Chunks((runs.bytes + overhang).div_ceil(CHUNK));
-        // The box itself may be misaligned, too.
-        let bytes = bytes + origin - below + CHUNK - 1;
-        Self { origin, ..Self::new(side, runs, method, pitches, bytes) }
+        let origin = below.next_multiple_of(VECTOR);
+        let method = Fetch::Vectors((runs.bytes + overhang).div_ceil(VECTOR));
+        // The tile itself may be misaligned, too.
+        let bytes = bytes + origin - below + VECTOR - 1;
+        Self { origin, ..Self::new(operand, runs, method, pitches, bytes) }
     }
 
-    /// The sources of a join that are alike, and each one index of an axis, as one input that has that axis.
+    /// The sources of a concat that are alike, and each one index of an axis, as one input that has that axis.
     pub fn stacked(tiling: &Tiling) -> Option<Self> {
         let (problem, sources) = (tiling.problem, tiling.problem.inputs().len());
         let axis = (0..problem.rank()).find(|&axis| problem.axis(1, axis).len < problem.len(axis))?;
-        let first = &problem.sides[1];
-        let is_next = |(number, source): (usize, &Side)| {
+        let first = &problem.operands[1];
+        let is_next = |(number, source): (usize, &Operand)| {
             source.dims == first.dims
-                && source.alignment_with([]) >= CHUNK
+                && source.alignment_with([]) >= VECTOR
                 && problem.begin(1 + number, axis) == number
         };
         let is_stack = !problem.has_borders() && tiling.steps[axis] == sources && tiling.is_whole(axis);
-        if !is_stack || !problem.sides[1..].iter().enumerate().all(is_next) {
+        if !is_stack || !problem.operands[1..].iter().enumerate().all(is_next) {
             return None;
         }
         let mut staging = Self::of_runs(tiling, 1);
-        let pitch = (staging.bytes.div_ceil(CHUNK) | 1) * CHUNK;
+        let pitch = (staging.bytes.div_ceil(VECTOR) | 1) * VECTOR;
         (staging.sources, staging.pitches[axis], staging.bytes) = (sources, pitch as isize, sources * pitch);
         Some(staging.read_by(tiling))
     }
 
-    /// The tile has the output's runs, so they need gathering only if it has gaps. A join's inputs all get the same one.
-    pub fn by_sheaves(tiling: &Tiling, side: usize, sources: usize) -> Option<Self> {
-        let (problem, width) = (tiling.problem, tiling.problem.width(side));
-        let varies = |axis: usize| problem.is_join() || problem.axis(side, axis).stride != 0;
-        // An input that repeats along the top axis needs only one period of it, and what a chunk reads past that.
+    /// The tile has the output's runs, so they need gathering only if it has gaps. A concat's inputs all get the same one.
+    pub fn by_stripes(tiling: &Tiling, operand: usize, sources: usize) -> Option<Self> {
+        let (problem, width) = (tiling.problem, tiling.problem.width(operand));
+        let varies = |axis: usize| problem.is_concat() || problem.axis(operand, axis).stride != 0;
+        // An input that repeats along the top axis needs only one period of it, and what a vector reads past that.
         let mut extents = tiling.extents;
-        let cycle = (tiling.period() + tiling.lanes).div_ceil(tiling.inner());
+        let cycle = (tiling.period() + tiling.items).div_ceil(tiling.inner());
         let is_cyclic = !varies(tiling.top)
             && (0..tiling.top).any(varies)
             && !tiling.is_spread()
@@ -116,36 +127,37 @@ impl Staging {
                 bytes *= extent;
             }
         }
-        // Rows an odd number of chunks apart use eight banks. Single bytes need all, and so are read shifted.
-        let unit = if width == 1 { 4 } else { CHUNK };
+        // Rows an odd number of vectors apart use eight banks. Single bytes need all, and so are read shifted.
+        let unit = if width == 1 { 4 } else { VECTOR };
         let rows: Axes = tiling.row_axes().into_iter().filter(|&axis| varies(axis)).collect();
         for axis in rows {
             let pitch = if bytes > unit { (bytes.div_ceil(unit) | 1) * unit } else { bytes };
             pitches[axis] = pitch as isize;
             bytes = pitch * tiling.extents[axis];
         }
-        let runs = Runs::of(problem, side, &tiling.extents);
-        let method = Fetch::Sheaves(Box::new(Sheaves::cheapest(tiling, side, sources, &extents, &pitches)?));
-        Some(Self { sources, is_cyclic, ..Self::new(side, runs, method, pitches, bytes) }.read_by(tiling))
+        let runs = Runs::of(problem, operand, &tiling.extents);
+        let method =
+            Fetch::Stripes(Box::new(Stripes::cheapest(tiling, operand, sources, &extents, &pitches)?));
+        Some(Self { sources, is_cyclic, ..Self::new(operand, runs, method, pitches, bytes) }.read_by(tiling))
     }
 
-    /// Settles how the output's chunks are read from the tile.
+    /// Settles how the output's vectors are read from the tile.
     fn read_by(mut self, tiling: &Tiling) -> Self {
-        let width = tiling.problem.width(self.side);
+        let width = tiling.problem.width(self.operand);
         let continues = |axis: usize| {
             self.pitches[axis] as usize == width * tiling.steps[..axis].iter().product::<usize>()
-                && tiling.tile_shift(self.side, axis) == 0
+                && tiling.tile_shift(self.operand, axis) == 0
         };
         if self.pitches[..=tiling.top].iter().all(|&pitch| pitch == 0) {
             self.access = HT_SPLAT;
         } else if !tiling.is_spread() && (0..=tiling.top).all(continues) {
             self.access = HT_VECTOR;
             // What the read of a run's last element takes beyond it.
-            self.bytes += tiling.lanes * width + CHUNK;
+            self.bytes += tiling.items * width + VECTOR;
         } else {
-            // A run's last chunk is gathered whole, from further along the top axis.
-            let overrun = (tiling.lanes - 1).div_ceil(tiling.inner()) as isize * self.pitches[tiling.top];
-            let before = overrun.min(0).unsigned_abs().next_multiple_of(CHUNK);
+            // A run's last vector is gathered whole, from further along the top axis.
+            let overrun = (tiling.items - 1).div_ceil(tiling.inner()) as isize * self.pitches[tiling.top];
+            let before = overrun.min(0).unsigned_abs().next_multiple_of(VECTOR);
             (self.origin, self.bytes) = (self.origin + before, self.bytes + before);
             self.overrun = overrun.max(0) as usize;
         }
@@ -155,33 +167,33 @@ impl Staging {
     /// The entries in its table.
     pub fn entries(&self) -> usize {
         match &self.method {
-            Fetch::Chunks(_) => self.runs.count * self.sources,
-            Fetch::Sheaves(sheaves) => sheaves.rows + sheaves.columns,
+            Fetch::Vectors(_) => self.runs.count * self.sources,
+            Fetch::Stripes(stripes) => stripes.rows + stripes.columns,
         }
     }
 }
 
-/// Of the lowest byte of every run in every box.
-fn run_alignment(tiling: &Tiling, side: usize, runs: &Runs) -> usize {
+/// Of the lowest byte of every run in every tile.
+fn run_alignment(tiling: &Tiling, operand: usize, runs: &Runs) -> usize {
     let problem = tiling.problem;
-    let mut start = problem.sides[side].offset;
+    let mut start = problem.operands[operand].offset;
     let mut distances = 0;
     for axis in 0..problem.rank() {
-        let dim = problem.axis(side, axis);
-        // The indices at which a box may start or end are multiples of this.
+        let dim = problem.axis(operand, axis);
+        // The indices at which a tile may start or end are multiples of this.
         let mut bounds = 1;
         if runs.run_axes.contains(&axis) {
             let cuts = tiling.cuts(axis);
             let is_rolled = cuts.seam < dim.len || dim.shift != 0 && !tiling.wraps(axis);
-            bounds = if cuts.boxes > 1 { tiling.steps[axis] | tiling.extents[axis] } else { 0 };
+            bounds = if cuts.tiles > 1 { tiling.steps[axis] | tiling.extents[axis] } else { 0 };
             bounds |= if is_rolled { cuts.seam | dim.shift | dim.len } else { 0 };
             if dim.stride < 0 {
-                // The lowest byte is one index before the box's end.
-                start += if cuts.boxes > 1 { -dim.stride } else { dim.reach() };
-                bounds |= if cuts.boxes > 1 { dim.len } else { 0 };
+                // The lowest byte is one index before the tile's end.
+                start += if cuts.tiles > 1 { -dim.stride } else { dim.reach() };
+                bounds |= if cuts.tiles > 1 { dim.len } else { 0 };
             }
         }
         distances |= dim.stride.wrapping_mul(bounds as isize);
     }
-    1 << (start | distances | problem.sides[side].alignment as isize).trailing_zeros()
+    1 << (start | distances | problem.operands[operand].alignment as isize).trailing_zeros()
 }

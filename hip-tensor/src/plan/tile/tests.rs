@@ -11,14 +11,14 @@ use super::{Tiling, search};
 use crate::MAX_RANK;
 use crate::layout::Dim;
 use crate::plan::lower::narrowed;
-use crate::plan::problem::{Problem, Relation, Side};
-use crate::plan::{Method, Piece, Tuning};
+use crate::plan::problem::{Operand, Problem, Relation};
+use crate::plan::{Launch, Method, Tuning};
 
 const UNTOUCHED: u8 = 0xaa;
 
 /// Any order of dims, with gaps and flips; an input also has rolls and broadcasts. It returns the buffer's
 /// size.
-fn random_side(rng: &mut Rng, slot: usize, lens: &[usize], width: usize) -> (Side, usize) {
+fn random_operand(rng: &mut Rng, slot: usize, lens: &[usize], width: usize) -> (Operand, usize) {
     let mut order: Vec<usize> = (0..lens.len()).collect();
     if rng.u8(..4) > 0 {
         rng.shuffle(&mut order);
@@ -35,14 +35,14 @@ fn random_side(rng: &mut Rng, slot: usize, lens: &[usize], width: usize) -> (Sid
         }
         stride *= if dims[d].stride == 0 { 1 } else { lens[d] };
     }
-    let mut side = Side { slot, offset: 0, alignment: 32, dims, begins: Vec::new() };
-    let (span, margin) = (side.span(width), if rng.bool() { 0 } else { width * rng.usize(..32) });
-    side.offset = margin as isize - span.start;
-    (side, margin + span.len())
+    let mut operand = Operand { slot, offset: 0, alignment: 32, dims, begins: Vec::new() };
+    let (span, margin) = (operand.span(width), if rng.bool() { 0 } else { width * rng.usize(..32) });
+    operand.offset = margin as isize - span.start;
+    (operand, margin + span.len())
 }
 
-fn offsets(side: &Side) -> Vec<usize> {
-    side.dims.iter().fold(vec![side.offset as usize], |outer, dim| {
+fn offsets(operand: &Operand) -> Vec<usize> {
+    operand.dims.iter().fold(vec![operand.offset as usize], |outer, dim| {
         outer
             .iter()
             .flat_map(|start| (0..dim.len).map(|i| start.wrapping_add_signed(dim.offset_of(i))))
@@ -61,13 +61,13 @@ struct Trial {
 
 impl Trial {
     fn new(rng: &mut Rng, lens: &[usize], width: usize, relation: Relation) -> Self {
-        let (output, bytes) = random_side(rng, 0, lens, width);
+        let (output, bytes) = random_operand(rng, 0, lens, width);
         let problem = Problem {
             compute: Compute::Move(width as u8),
             reads_output: false,
             is_laborious: false,
             relation,
-            sides: vec![output],
+            operands: vec![output],
         };
         Self {
             problem,
@@ -77,19 +77,19 @@ impl Trial {
         }
     }
 
-    fn add_input(&mut self, rng: &mut Rng, (side, bytes): (Side, usize)) {
-        self.problem.sides.push(Side { slot: self.buffers.len(), ..side });
+    fn add_input(&mut self, rng: &mut Rng, (operand, bytes): (Operand, usize)) {
+        self.problem.operands.push(Operand { slot: self.buffers.len(), ..operand });
         self.buffers.push((0..bytes).map(|_| rng.u8(..)).collect());
     }
 
-    fn expect_copy(&mut self, to: &Side, from: &Side) {
+    fn expect_copy(&mut self, to: &Operand, from: &Operand) {
         let width = self.problem.width(0);
         for (to, at) in offsets(to).into_iter().zip(offsets(from)) {
             self.wanted[to..to + width].copy_from_slice(&self.buffers[from.slot][at..at + width]);
         }
     }
 
-    fn expect_fill(&mut self, to: &Side, byte: u8) {
+    fn expect_fill(&mut self, to: &Operand, byte: u8) {
         let width = self.problem.width(0);
         offsets(to).into_iter().for_each(|at| self.wanted[at..at + width].fill(byte));
     }
@@ -97,16 +97,16 @@ impl Trial {
     fn fill(rng: &mut Rng, lens: &[usize], width: usize) -> Self {
         let mut trial = Self::new(rng, lens, width, Relation::Elementwise);
         trial.formula.constant = [0x0707_0707_0707_0707; 3];
-        trial.expect_fill(&trial.problem.sides[0].clone(), 7);
+        trial.expect_fill(&trial.problem.operands[0].clone(), 7);
         trial
     }
 
     fn copy(rng: &mut Rng, lens: &[usize], width: usize) -> Self {
         let mut trial = Self::new(rng, lens, width, Relation::Elementwise);
-        let input = random_side(rng, 1, lens, width);
+        let input = random_operand(rng, 1, lens, width);
         trial.add_input(rng, input);
-        let sides = trial.problem.sides.clone();
-        trial.expect_copy(&sides[0], &sides[1]);
+        let operands = trial.problem.operands.clone();
+        trial.expect_copy(&operands[0], &operands[1]);
         trial
     }
 
@@ -120,9 +120,11 @@ impl Trial {
         let value =
             |bytes: &[u8]| bytes[..width].iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte));
         for slot in 1..=2 {
-            let input = random_side(rng, slot, lens, width);
+            let input = random_operand(rng, slot, lens, width);
             trial.add_input(rng, input);
-            for (to, at) in iter::zip(offsets(&trial.problem.sides[0]), offsets(&trial.problem.sides[slot])) {
+            for (to, at) in
+                iter::zip(offsets(&trial.problem.operands[0]), offsets(&trial.problem.operands[slot]))
+            {
                 let sum = value(&trial.wanted[to..]).wrapping_add(value(&trial.buffers[slot][at..]));
                 trial.wanted[to..to + width].copy_from_slice(&sum.to_le_bytes()[..width]);
             }
@@ -131,35 +133,35 @@ impl Trial {
     }
 
     /// A pad, a stack, or a cat in which some neighbours have one layout.
-    fn join(rng: &mut Rng, lens: &[usize], width: usize) -> Self {
-        let mut trial = Self::new(rng, lens, width, Relation::Join);
+    fn concat(rng: &mut Rng, lens: &[usize], width: usize) -> Self {
+        let mut trial = Self::new(rng, lens, width, Relation::Concat);
         let d = rng.usize(..lens.len());
         let mut begins = vec![0; lens.len()];
         if rng.bool() {
             begins = lens.iter().map(|&len| rng.usize(..len.min(3))).collect();
             let kept: Vec<usize> =
                 iter::zip(lens, &begins).map(|(len, begin)| rng.usize(1..=len - begin)).collect();
-            let (side, bytes) = random_side(rng, 1, &kept, width);
-            trial.add_input(rng, (Side { begins: begins.clone(), ..side }, bytes));
+            let (operand, bytes) = random_operand(rng, 1, &kept, width);
+            trial.add_input(rng, (Operand { begins: begins.clone(), ..operand }, bytes));
             trial.formula.constant = [0x0707_0707_0707_0707; 3];
-            trial.expect_fill(&trial.problem.sides[0].clone(), 7);
+            trial.expect_fill(&trial.problem.operands[0].clone(), 7);
             begins[d] = lens[d];
         }
-        let is_stack = lens[d] <= HT_JOIN_SOURCES as usize && rng.bool();
+        let is_stack = lens[d] <= HT_CONCAT_SOURCES as usize && rng.bool();
         while begins[d] < lens[d] {
             let mut part = lens.to_vec();
             part[d] = if is_stack { 1 } else { rng.usize(1..=lens[d] - begins[d]) };
-            let (side, bytes) = random_side(rng, 1, &part, width);
+            let (operand, bytes) = random_operand(rng, 1, &part, width);
             let alike = if is_stack { lens[d] } else { rng.usize(1..=4) };
             for _ in 0..alike.min((lens[d] - begins[d]) / part[d]) {
-                trial.add_input(rng, (Side { begins: begins.clone(), ..side.clone() }, bytes));
+                trial.add_input(rng, (Operand { begins: begins.clone(), ..operand.clone() }, bytes));
                 begins[d] += part[d];
             }
         }
-        let sides = trial.problem.sides.clone();
-        for part in &sides[1..] {
+        let operands = trial.problem.operands.clone();
+        for part in &operands[1..] {
             let window =
-                (0..lens.len()).fold(sides[0].clone(), |window, d| narrowed(window, d, part.window(d)));
+                (0..lens.len()).fold(operands[0].clone(), |window, d| narrowed(window, d, part.window(d)));
             trial.expect_copy(&window, part);
         }
         trial
@@ -168,65 +170,67 @@ impl Trial {
     /// A select or a scatter along dim 0, by a shuffle in which an index may be out of range.
     fn indexed(rng: &mut Rng, lens: &[usize], width: usize) -> Self {
         let mut trial = Self::new(rng, lens, width, Relation::Elementwise);
-        let input = random_side(rng, 1, lens, width);
+        let input = random_operand(rng, 1, lens, width);
         trial.add_input(rng, input);
-        let (side, len) = (rng.usize(..2), lens[0]);
+        let (operand, len) = (rng.usize(..2), lens[0]);
         let mut indices: Vec<usize> = (0..=len).collect();
         rng.shuffle(&mut indices);
         for (row, &index) in indices[..len].iter().enumerate().filter(|&(_, &index)| index < len) {
             let [to, from] = [0, 1].map(|slot| {
-                let row = if slot == side { index } else { row };
-                narrowed(trial.problem.sides[slot].clone(), 0, row..row + 1)
+                let row = if slot == operand { index } else { row };
+                narrowed(trial.problem.operands[slot].clone(), 0, row..row + 1)
             });
             trial.expect_copy(&to, &from);
         }
 
-        if side == 1 && rng.bool() {
+        if operand == 1 && rng.bool() {
             trial.formula.flags = HT_ZERO_STRAYS;
             for row in (0..len).filter(|&row| indices[row] == len) {
-                trial.expect_fill(&narrowed(trial.problem.sides[0].clone(), 0, row..row + 1), 0);
+                trial.expect_fill(&narrowed(trial.problem.operands[0].clone(), 0, row..row + 1), 0);
             }
         }
 
-        let sides = &mut trial.problem.sides;
-        let dim = std::mem::replace(&mut sides[side].dims[0], Dim::new(len, 0));
-        sides[side].alignment = 1 << (dim.stride | 16).trailing_zeros();
+        let operands = &mut trial.problem.operands;
+        let dim = std::mem::replace(&mut operands[operand].dims[0], Dim::new(len, 0));
+        operands[operand].alignment = 1 << (dim.stride | 16).trailing_zeros();
         let dims =
             lens.iter().enumerate().map(|(d, &len)| Dim::new(len, if d == 0 { 4 } else { 0 })).collect();
-        sides.push(Side { slot: 2, offset: 0, alignment: 4, dims, begins: Vec::new() });
+        operands.push(Operand { slot: 2, offset: 0, alignment: 4, dims, begins: Vec::new() });
         trial.buffers.push(indices[..len].iter().flat_map(|&index| (index as u32).to_ne_bytes()).collect());
-        trial.problem.relation = Relation::Indexed { side, reach: dim.reach(), alignment: 1 };
+        trial.problem.relation = Relation::Indexed { operand, reach: dim.reach(), alignment: 1 };
         trial.formula.constant = [len as u64, dim.stride as u64, dim.shift as u64];
-        trial.formula.operation = [HT_SCATTER, HT_SELECT][side];
+        trial.formula.operation = [HT_SCATTER, HT_SELECT][operand];
         trial
     }
 
-    fn run(&mut self, piece: Piece) {
+    fn run(&mut self, launch: Launch) {
         self.buffers[0].fill(UNTOUCHED);
         let mut flag = 0u32;
         let mut addresses =
-            [ptr::from_mut(&mut flag).expose_provenance() as u64; 1 + HT_JOIN_SOURCES as usize];
-        for (address, &(slot, offset)) in addresses.iter_mut().zip(&piece.operands) {
+            [ptr::from_mut(&mut flag).expose_provenance() as u64; 1 + HT_CONCAT_SOURCES as usize];
+        for (address, &(slot, offset)) in addresses.iter_mut().zip(&launch.bindings) {
             *address = self.buffers[slot].as_mut_ptr().wrapping_offset(offset).expose_provenance() as u64;
         }
         let (formula, address) = (self.formula, std::array::from_fn(|operand| addresses[operand]));
-        let arguments: Vec<u64> = match &piece.method {
+        let arguments: Vec<u64> = match &launch.method {
             Method::Tile(tile) => {
                 cast_slice(&[HtTile { operands: HtOperands { address }, formula, ..**tile }]).into()
             }
-            Method::Join(join) => cast_slice(&[HtJoin { operands: addresses, formula, ..**join }]).into(),
+            Method::Concat(concat) => {
+                cast_slice(&[HtConcat { operands: addresses, formula, ..**concat }]).into()
+            }
             _ => panic!("not a tiling"),
         };
-        let name = std::ffi::CString::new(piece.kernel().name()).unwrap();
+        let name = std::ffi::CString::new(launch.kernel().name()).unwrap();
         // SAFETY: the image is the crate's own, and the plan was made for these buffers.
         unsafe {
             let kernel = cpu_image().kernel(&name).unwrap();
-            (kernel.run)(arguments.as_ptr().cast(), 0, piece.blocks, 1, piece.shared_bytes);
+            (kernel.run)(arguments.as_ptr().cast(), 0, launch.blocks, 1, launch.shared_bytes);
         }
     }
 }
 
-/// Runs every tiling of a random box, and returns how many had each of `features`.
+/// Runs every tiling of a random tile, and returns how many had each of `features`.
 fn check_tilings<const N: usize>(
     draw: fn(&mut Rng, &[usize], usize) -> Trial,
     features: impl Fn(&Tiling) -> [bool; N],
@@ -238,8 +242,8 @@ fn check_tilings<const N: usize>(
         let mut lens: Vec<usize> = (0..rank).map(|_| rng.usize(2..=[400, 48, 13, 7][rank - 1])).collect();
         lens[0] = lens[0].next_multiple_of(if rng.bool() { 8 } else { 1 });
         let mut trial = draw(&mut rng, &lens, width);
-        for (side, buffer) in trial.problem.sides.iter_mut().zip(&trial.buffers) {
-            side.alignment = 1 << (buffer.as_ptr().addr() | side.alignment as usize).trailing_zeros();
+        for (operand, buffer) in trial.problem.operands.iter_mut().zip(&trial.buffers) {
+            operand.alignment = 1 << (buffer.as_ptr().addr() | operand.alignment as usize).trailing_zeros();
         }
         let problem = trial.problem.clone().normalised().unwrap();
         let mut steps = [1; MAX_RANK];
@@ -247,11 +251,11 @@ fn check_tilings<const N: usize>(
             let len = problem.len(axis);
             *step = [len, rng.usize(1..=len), 1 << rng.u32(..=len.ilog2())][rng.usize(..3)];
         }
-        let by_elements = if problem.is_join() { rng.choice([0, u64::MAX]).unwrap() } else { rng.u64(..) };
+        let by_elements = if problem.is_concat() { rng.choice([0, u64::MAX]).unwrap() } else { rng.u64(..) };
         let tuning = Tuning::ALL[seed as usize % Tuning::ALL.len()];
         for tiling in search::tilings(&problem, tuning, steps, by_elements) {
             iter::zip(&mut counts, features(&tiling)).for_each(|(count, has)| *count += usize::from(has));
-            trial.run(tiling.piece(1, 0.0));
+            trial.run(tiling.launch(1, 0.0));
             let Tiling { top, halo, .. } = tiling;
             assert!(
                 trial.buffers[0] == trial.wanted,
@@ -273,7 +277,7 @@ fn any_tiling_copies_each_element_and_no_more() {
     let counts = check_tilings(Trial::copy, |tiling| {
         let has_seam = tiling.cuts(tiling.top).on_seam > 0;
         let swaps = tiling.swizzle(&tiling.inputs[0], 0, 1).swap_bit > 0;
-        let is_packed = matches!(&tiling.inputs[0].method, Fetch::Sheaves(sheaves) if sheaves.is_packed);
+        let is_packed = matches!(&tiling.inputs[0].method, Fetch::Stripes(stripes) if stripes.is_packed);
         [
             tiling.halo > 0,
             has_seam,
@@ -286,7 +290,7 @@ fn any_tiling_copies_each_element_and_no_more() {
     });
     assert!(
         counts.iter().all(|&count| count > 20),
-        "halos, seams, tables, swaps, packed sheaves, cycles and stepped runs: {counts:?}"
+        "halos, seams, tables, swaps, packed stripes, cycles and stepped runs: {counts:?}"
     );
 }
 
@@ -300,21 +304,21 @@ fn any_tiling_blends_inputs_that_are_staged_differently() {
 }
 
 #[test]
-fn any_tiling_joins_its_parts() {
-    let counts = check_tilings(Trial::join, |tiling| {
+fn any_tiling_concatenates_its_parts() {
+    let counts = check_tilings(Trial::concat, |tiling| {
         let shares_layout = tiling.inputs.iter().any(|input| input.sources > 1);
         [tiling.halo > 0, tiling.problem.has_borders(), shares_layout, !tiling.is_by_elements(1)]
     });
     assert!(
         counts.iter().all(|&count| count > 200),
-        "halos, pads, shared layouts and stacks by chunks: {counts:?}"
+        "halos, pads, shared layouts and stacks by vectors: {counts:?}"
     );
 }
 
 #[test]
 fn any_tiling_follows_indices() {
     let counts = check_tilings(Trial::indexed, |tiling| {
-        let selects = matches!(tiling.problem.relation, Relation::Indexed { side: 1, .. });
+        let selects = matches!(tiling.problem.relation, Relation::Indexed { operand: 1, .. });
         [tiling.halo > 0, !selects, selects && tiling.is_by_elements(1), selects && !tiling.is_by_elements(1)]
     });
     assert!(counts.iter().all(|&count| count > 200), "halos, scatters and both selects: {counts:?}");

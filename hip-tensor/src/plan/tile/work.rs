@@ -3,9 +3,9 @@
 use kernels_hip::*;
 
 use super::Tiling;
-use super::sheaves::SHEAF;
 use super::staging::{Fetch, Staging};
-use crate::plan::cost::{Boxes, Work};
+use super::stripes::STRIPE_ITEMS;
+use crate::plan::cost::{Tiles, Work};
 use crate::plan::runs::{Runs, SECTOR, WAVE};
 
 /// The threads that `count` visits keep busy.
@@ -17,9 +17,9 @@ impl Tiling<'_> {
     /// Its work, but for what depends on the size of a block, and for bank conflicts.
     pub(super) fn work(&self) -> Work {
         let (problem, costs) = (self.problem, &self.tuning.costs);
-        let kernel = if problem.is_join() { Kernel::Join } else { Kernel::Tile(problem.compute) };
+        let kernel = if problem.is_concat() { Kernel::Concat } else { Kernel::Tile(problem.compute) };
         let mut work = Work {
-            blocks: self.boxes() as f32,
+            blocks: self.tiles() as f32,
             shared_bytes: self.shared_bytes(),
             registers: kernel.registers(),
             waiting: costs.latency + costs.tile_latency + problem.rank() as f32 * costs.axis_latency,
@@ -27,7 +27,7 @@ impl Tiling<'_> {
         };
         self.inputs.iter().for_each(|input| self.add_staging(&mut work, input));
         self.add_writing(&mut work);
-        work.add_arithmetic(problem, self.stores() as f32 * self.boxes() as f32, &costs.instructions);
+        work.add_arithmetic(problem, self.stores() as f32 * self.tiles() as f32, &costs.instructions);
         self.add_traffic(&mut work);
         work
     }
@@ -51,32 +51,32 @@ impl Tiling<'_> {
             work.traffic += turns(self.stores()) * problem.output_bytes() as f32 * costs.held_byte;
         }
         for input in
-            self.inputs.iter().filter(|input| problem.width(input.side) < self.tuning.asynchronous_bytes)
+            self.inputs.iter().filter(|input| problem.width(input.operand) < self.tuning.asynchronous_bytes)
         {
-            if let Fetch::Sheaves(sheaves) = &input.method {
-                work.waiting += turns(sheaves.count()) * costs.sheaf_latency;
+            if let Fetch::Stripes(stripes) = &input.method {
+                work.waiting += turns(stripes.count()) * costs.stripe_latency;
             }
         }
         Work { threads, ..work }
     }
 
     fn stores(&self) -> usize {
-        self.runs() * self.chunks_per_run()
+        self.runs() * self.vectors_per_run()
     }
 
     fn add_staging(&self, work: &mut Work, input: &Staging) {
         let (costs, rank) = (&self.tuning.costs, self.problem.rank() as f32);
         let counts = &costs.instructions;
         let (instructions, accesses) = match &input.method {
-            Fetch::Chunks(per_run) => {
-                let chunks = (input.entries() * per_run) as f32;
+            Fetch::Vectors(per_run) => {
+                let vectors = (input.entries() * per_run) as f32;
                 let listing = in_waves(input.entries()) * (counts.entry + counts.digit * rank);
-                (listing + chunks * counts.staged_chunk, chunks * costs.chunk)
+                (listing + vectors * counts.staged_vector, vectors * costs.vector)
             }
-            Fetch::Sheaves(sheaves) => {
-                let entries = in_waves(sheaves.rows) + in_waves(sheaves.columns);
+            Fetch::Stripes(stripes) => {
+                let entries = in_waves(stripes.rows) + in_waves(stripes.columns);
                 let listing = entries * (counts.entry + counts.digit * rank / 2.0);
-                (listing + sheaves.instructions(counts), sheaves.loading(costs))
+                (listing + stripes.instructions(counts), stripes.loading(costs))
             }
         };
         work.instructions += work.blocks * instructions;
@@ -85,43 +85,43 @@ impl Tiling<'_> {
 
     fn add_writing(&self, work: &mut Work) {
         let (problem, costs) = (self.problem, &self.tuning.costs);
-        let (counts, stores, lanes) = (&costs.instructions, self.stores() as f32, self.lanes as f32);
+        let (counts, stores, items) = (&costs.instructions, self.stores() as f32, self.items as f32);
         let locating = (WAVE * problem.rank()) as f32 * counts.digit;
         let listing = in_waves(self.runs()) * (counts.entry + counts.digit * self.row_axes().len() as f32);
-        let mut instructions = locating + listing + stores * counts.stored_chunk;
-        for input in self.tiles() {
+        let mut instructions = locating + listing + stores * counts.stored_vector;
+        for input in self.staged_tiles() {
             instructions += stores * counts.read;
             if input.access == HT_EACH {
                 let listing = (self.gather_words() * (1 + self.top)) as f32 * counts.digit;
-                instructions += listing + stores * lanes * counts.gathered;
+                instructions += listing + stores * items * counts.gathered;
             }
         }
 
-        // Threads that store less than a chunk at a time hold up their whole wave.
-        let is_ragged = self.halo == 0 && self.cut_alignment() < self.lanes * problem.width(0);
+        // Threads that store less than a vector at a time hold up their whole wave.
+        let is_ragged = self.halo == 0 && self.cut_alignment() < self.items * problem.width(0);
         let (held_up, sectors) = if self.is_spread() {
-            let neighbours = self.chunks_per_run().min(WAVE) as f32;
+            let neighbours = self.vectors_per_run().min(WAVE) as f32;
             (stores, stores * (problem.axis(0, 0).stride as f32 / SECTOR as f32 + 1.0 / neighbours).min(1.0))
         } else if is_ragged {
             (stores.min((WAVE * self.runs()) as f32), self.runs() as f32)
         } else {
             (0.0, 0.0)
         };
-        work.instructions += work.blocks * (instructions + held_up * lanes * counts.scattered);
-        work.accesses += work.blocks * (stores * costs.chunk + sectors * lanes * costs.scattered_sector);
+        work.instructions += work.blocks * (instructions + held_up * items * counts.scattered);
+        work.accesses += work.blocks * (stores * costs.vector + sectors * items * costs.scattered_sector);
     }
 
     fn add_traffic(&self, work: &mut Work) {
         let (problem, tuning, grid_axes) = (self.problem, self.tuning, self.grid_axes());
-        let boxes = |runs: &Runs, is_mended| Boxes {
+        let tiles = |runs: &Runs, is_mended| Tiles {
             steps: &self.steps,
             distance: runs.grows_along.map_or(0.0, |axis| self.distance(&grid_axes, axis)),
             is_mended,
         };
         let output = Runs::of(problem, 0, &self.steps);
-        work.add_runs(problem, tuning, 0, &output, boxes(&output, self.halo > 0));
+        work.add_runs(problem, tuning, 0, &output, tiles(&output, self.halo > 0));
         if self.cut_alignment() < SECTOR && !self.is_spread() {
-            // Runs that continue each other within a box still split the sector between them.
+            // Runs that continue each other within a tile still split the sector between them.
             work.traffic +=
                 work.blocks * self.runs().saturating_sub(output.count) as f32 * tuning.costs.inner_split;
         }
@@ -132,8 +132,8 @@ impl Tiling<'_> {
             work.traffic += ends as f32 * misaligned * tuning.costs.split_sector;
         }
         for input in &self.inputs {
-            for side in input.side..input.side + input.sources {
-                work.add_runs(problem, tuning, side, &input.runs, boxes(&input.runs, false));
+            for operand in input.operand..input.operand + input.sources {
+                work.add_runs(problem, tuning, operand, &input.runs, tiles(&input.runs, false));
             }
         }
     }
@@ -141,13 +141,13 @@ impl Tiling<'_> {
     /// What single accesses to shared memory add, given the passes that a wave's takes in each input.
     pub(super) fn banking(&self, passes: impl Fn(&Staging) -> f32) -> f32 {
         let each = |input: &Staging| match &input.method {
-            Fetch::Sheaves(sheaves) => (sheaves.count() * SHEAF) as f32 * passes(input),
-            Fetch::Chunks(_) if input.access == HT_EACH => {
-                (self.stores() * self.lanes) as f32 * passes(input)
+            Fetch::Stripes(stripes) => (stripes.count() * STRIPE_ITEMS) as f32 * passes(input),
+            Fetch::Vectors(_) if input.access == HT_EACH => {
+                (self.stores() * self.items) as f32 * passes(input)
             }
-            Fetch::Chunks(_) => 0.0,
+            Fetch::Vectors(_) => 0.0,
         };
-        self.inputs.iter().map(each).sum::<f32>() * self.boxes() as f32 / WAVE as f32
+        self.inputs.iter().map(each).sum::<f32>() * self.tiles() as f32 / WAVE as f32
             * self.tuning.costs.bank_pass
     }
 }

@@ -15,7 +15,7 @@ use std::collections::BTreeSet;
 
 use assembly::Assembly;
 use compute_unit::ComputeUnit;
-use kernels_hip::{CODE_OBJECTS, CodeObject, HT_CHUNK_BYTES, Kernel, is_nvidia};
+use kernels_hip::{CODE_OBJECTS, CodeObject, HT_VECTOR_BYTES, Kernel, is_nvidia};
 use metadata::{Argument, KernelMetadata, Metadata};
 use object::{Object, ObjectSymbol};
 use tuning::Tuning;
@@ -103,10 +103,10 @@ fn enough_blocks_of_the_largest_launch_fit_on_a_compute_unit() {
         let (unit, tuning) = (ComputeUnit::of(target), Tuning::for_architecture(target));
         let tile_threads = *tuning.tile_threads.iter().max().unwrap();
         let (threads, shared_bytes) = match kernel {
-            Kernel::Direct(_) | Kernel::Few | Kernel::General => (tuning.direct_threads, 0),
-            Kernel::Tile(_) | Kernel::Join => (tile_threads, tuning.shared_bytes),
-            Kernel::Pick => (tuning.direct_threads, tuning.shared_bytes),
-            Kernel::Many(_) => (tuning.direct_threads.max(tile_threads), tuning.shared_bytes),
+            Kernel::Direct(_) | Kernel::SmallBatched | Kernel::General => (tuning.direct_threads, 0),
+            Kernel::Tile(_) | Kernel::Concat => (tile_threads, tuning.shared_bytes),
+            Kernel::RowGather => (tuning.direct_threads, tuning.shared_bytes),
+            Kernel::Batched(_) => (tuning.direct_threads.max(tile_threads), tuning.shared_bytes),
         };
         assert_eq!(found.wave_size, unit.wave_size, "{target}");
         assert!(threads <= found.max_threads, "{target} {found:?}");
@@ -117,7 +117,7 @@ fn enough_blocks_of_the_largest_launch_fit_on_a_compute_unit() {
 
 #[test]
 #[ignore = "needs AMD targets and llvm-objdump-22"]
-fn chunks_move_whole_and_no_product_is_fused_into_a_conversion() {
+fn vectors_move_whole_and_no_product_is_fused_into_a_conversion() {
     for object @ CodeObject { target, .. } in amd_objects() {
         let kernels = Assembly::of(object);
         for kernel in Kernel::all() {
@@ -127,7 +127,7 @@ fn chunks_move_whole_and_no_product_is_fused_into_a_conversion() {
                 assembly.0.iter().find(|name| name.starts_with("v_fma_mix") || name.starts_with("v_mad_mix"));
             assert_eq!(fused, None, "{target} {kernel:?}");
 
-            let Some((load, store)) = chunk_bytes(kernel) else { continue };
+            let Some((load, store)) = vector_bytes(kernel) else { continue };
             let widest = (assembly.widest("load"), assembly.widest("store"));
             assert!(widest.0 >= load && widest.1 >= store, "{target} {kernel:?} moves {widest:?} bytes");
         }
@@ -135,14 +135,14 @@ fn chunks_move_whole_and_no_product_is_fused_into_a_conversion() {
 }
 
 /// The bytes that a thread loads and stores at a time: 16, except on the narrow side of a direct cast.
-fn chunk_bytes(kernel: Kernel) -> Option<(u32, u32)> {
+fn vector_bytes(kernel: Kernel) -> Option<(u32, u32)> {
     match kernel {
         Kernel::Direct(compute) => {
-            let bytes = |operand| (compute.lanes() * compute.element_bytes(operand)).min(HT_CHUNK_BYTES);
+            let bytes = |operand| (compute.items() * compute.element_bytes(operand)).min(HT_VECTOR_BYTES);
             Some((bytes(1), bytes(0)))
         }
-        Kernel::Tile(_) | Kernel::Many(_) | Kernel::Few | Kernel::Join | Kernel::Pick => {
-            Some((HT_CHUNK_BYTES, HT_CHUNK_BYTES))
+        Kernel::Tile(_) | Kernel::Batched(_) | Kernel::SmallBatched | Kernel::Concat | Kernel::RowGather => {
+            Some((HT_VECTOR_BYTES, HT_VECTOR_BYTES))
         }
         Kernel::General => None,
     }

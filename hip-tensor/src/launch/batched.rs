@@ -1,4 +1,4 @@
-//! Packs several pieces into one launch: the addresses of each member, and each distinct recipe once.
+//! Packs several launches into one: the addresses of each member, and each distinct recipe once.
 
 use std::ptr;
 
@@ -17,15 +17,16 @@ const RECIPE_WORDS: usize = size_of::<HtRecipe>() / size_of::<u64>();
 const MAX_BLOCKS: u32 = 1 << 23;
 
 /// # Safety
-/// As for [`Member::launch`].
-pub(super) unsafe fn launch(members: &mut [Member], device: Device, stream: hipStream_t) -> Result<()> {
-    // This order also puts each echo after what it copies.
-    let group = |Member { piece, .. }: &Member| (piece.is_echo, piece.compute, piece.shared.is_some());
+/// As for [`Member::enqueue`].
+pub(super) unsafe fn enqueue(members: &mut [Member], device: Device, stream: hipStream_t) -> Result<()> {
+    // This order also puts each replicating copy after what it copies.
+    let group = |Member { launch, .. }: &Member| (launch.replicates, launch.compute, launch.shared.is_some());
     if !members.is_sorted_by_key(group) {
         members.sort_by_key(group);
     }
     for mut waiting in members.chunk_by(|a, b| group(a) == group(b)) {
-        let operands = waiting.iter().flat_map(|member| &member.piece.shared).map(|plan| plan.operands).max();
+        let operands =
+            waiting.iter().flat_map(|member| &member.launch.shared).map(|plan| plan.operands).max();
         let member_words = MEMBER_WORDS - HT_OPERANDS as usize + operands.unwrap_or(0);
         while let [first, ..] = waiting {
             let mut packer = Packer::new(member_words);
@@ -33,8 +34,8 @@ pub(super) unsafe fn launch(members: &mut [Member], device: Device, stream: hipS
             // SAFETY: passed on to the caller; the packer only rearranges the members' arguments.
             unsafe {
                 match count {
-                    0 | 1 => first.launch(device, stream)?,
-                    _ => packer.launch(&waiting[..count], device, stream)?,
+                    0 | 1 => first.enqueue(device, stream)?,
+                    _ => packer.enqueue(&waiting[..count], device, stream)?,
                 }
             }
             waiting = &waiting[count.max(1)..];
@@ -55,7 +56,7 @@ struct Packer<'a> {
     member_words: usize,
     recipes: SmallVec<[Recipe<'a>; 16]>,
     recipe_words: usize,
-    /// Each member's place in `recipes`.
+    /// Each member's index in `recipes`.
     choices: SmallVec<[u8; 256]>,
     blocks: u32,
     shared_bytes: u32,
@@ -74,13 +75,13 @@ impl<'a> Packer<'a> {
     /// Returns whether the member fits.
     #[inline]
     fn add(&mut self, member: &Member<'a>) -> bool {
-        let Some(plan) = member.piece.shared.as_deref() else { return false };
+        let Some(plan) = member.launch.shared.as_deref() else { return false };
         let formula = member.formula();
         let is_same = |recipe: &Recipe| ptr::eq(recipe.plan, plan) && recipe.formula == formula;
         let is_equal = |recipe: &Recipe| recipe.plan == plan && recipe.formula == formula;
         let known = self.recipes.iter().position(is_same).or_else(|| self.recipes.iter().position(is_equal));
         let new_words = if known.is_some() { 0 } else { RECIPE_WORDS + plan.words.len() };
-        if self.words() + self.member_words + new_words > HT_MANY_WORDS as usize
+        if self.words() + self.member_words + new_words > HT_BATCHED_WORDS as usize
             || self.blocks + plan.blocks > MAX_BLOCKS
         {
             return false;
@@ -91,12 +92,12 @@ impl<'a> Packer<'a> {
         }
         self.recipe_words += new_words;
         self.blocks += plan.blocks;
-        self.shared_bytes = self.shared_bytes.max(member.piece.shared_bytes);
+        self.shared_bytes = self.shared_bytes.max(member.launch.shared_bytes);
         true
     }
 
     /// Deals the blocks of the members that were added into rounds.
-    fn pack(&self, members: &[Member], tuning: &Tuning, HtMany { rounds, words }: &mut HtMany) {
+    fn pack(&self, members: &[Member], tuning: &Tuning, HtBatched { rounds, words }: &mut HtBatched) {
         let (threads, sharing) = (tuning.direct_threads, &tuning.sharing);
         let resident = (tuning.units.count * tuning.units.threads) as u32 / threads;
         let turns = (self.blocks / (sharing.least_fillings * resident)).clamp(1, sharing.most_turns);
@@ -129,26 +130,30 @@ impl<'a> Packer<'a> {
             slots: divisor(slots as usize),
             threads,
             turns,
-            element_bytes: members[0].piece.compute.element_bytes(1),
+            element_bytes: members[0].launch.compute.element_bytes(1),
         };
     }
 
     /// # Safety
-    /// As for [`Member::launch`], of each of the members that were added.
-    unsafe fn launch(&self, members: &[Member], device: Device, stream: hipStream_t) -> Result<()> {
-        let (mut many, kernels) = (HtMany::zeroed(), device.kernels());
-        self.pack(members, device.tuning(), &mut many);
-        let grid =
-            [many.rounds.slots.value << many.rounds.round_shift, many.rounds.threads, self.shared_bytes];
-        let are_few =
-            self.words() <= HT_FEW_WORDS as usize && self.recipes.iter().all(|recipe| recipe.plan.is_slight);
+    /// As for [`Member::enqueue`], of each of the members that were added.
+    unsafe fn enqueue(&self, members: &[Member], device: Device, stream: hipStream_t) -> Result<()> {
+        let (mut batched, kernels) = (HtBatched::zeroed(), device.kernels());
+        self.pack(members, device.tuning(), &mut batched);
+        let grid = [
+            batched.rounds.slots.value << batched.rounds.round_shift,
+            batched.rounds.threads,
+            self.shared_bytes,
+        ];
+        let is_small = self.words() <= HT_SMALL_BATCHED_WORDS as usize
+            && self.recipes.iter().all(|recipe| recipe.plan.is_slight);
         // SAFETY: passed on to the caller.
         unsafe {
-            if are_few {
-                let few: &HtFew = from_bytes(&bytes_of(&many)[..size_of::<HtFew>()]);
-                kernels.launch(Kernel::Few, grid, few, stream)
+            if is_small {
+                let small_batched: &HtSmallBatched =
+                    from_bytes(&bytes_of(&batched)[..size_of::<HtSmallBatched>()]);
+                kernels.launch(Kernel::SmallBatched, grid, small_batched, stream)
             } else {
-                kernels.launch(Kernel::Many(members[0].piece.compute), grid, &many, stream)
+                kernels.launch(Kernel::Batched(members[0].launch.compute), grid, &batched, stream)
             }
         }
     }

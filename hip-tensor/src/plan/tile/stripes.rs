@@ -1,22 +1,22 @@
 //! Staging by elements: which of them each thread copies.
 
-use kernels_hip::{HT_NARROW_WIDTH, HT_SHEAF};
+use kernels_hip::{HT_NARROW_WIDTH, HT_STRIPE_ITEMS};
 
 use super::Tiling;
 use crate::MAX_RANK;
-use crate::plan::problem::Side;
+use crate::plan::problem::Operand;
 use crate::plan::runs::{Axes, Extents, LINE, SECTOR, WAVE, units_touched};
 use crate::plan::tuning::{Costs, Instructions};
 
-pub(super) const SHEAF: usize = HT_SHEAF as usize;
+pub(super) const STRIPE_ITEMS: usize = HT_STRIPE_ITEMS as usize;
 
-/// Sheaves are numbered in the input's order, as columns within rows.
-pub(super) struct Sheaves {
-    /// The axis along which the elements of a sheaf lie.
+/// Stripes are numbered in the input's order, as columns within rows.
+pub(super) struct Stripes {
+    /// The axis along which the elements of a stripe lie.
     pub axis: usize,
     /// Whether they are neighbours, and are loaded as one vector. Otherwise they are `interleaved` apart.
     pub is_packed: bool,
-    /// The sheaves that share one stretch of `axis`: the slowest digit of a column.
+    /// The stripes that share one stretch of `axis`: the slowest digit of a column.
     pub interleaved: usize,
     /// How many such stretches there are: the slowest digit of a row, but for its source.
     pub stretches: usize,
@@ -24,64 +24,64 @@ pub(super) struct Sheaves {
     pub row_axes: Axes,
     pub columns: usize,
     pub rows: usize,
-    /// The box, as far as the input has it.
+    /// The tile, as far as the input has it.
     pub extents: Extents,
     /// The cache lines and the sectors that one load of a wave touches.
     touched: [f32; 2],
 }
 
-impl Sheaves {
+impl Stripes {
     /// `None` if no axis is linear: each is rolled or indexed.
     pub fn cheapest(
         tiling: &Tiling,
-        side: usize,
+        operand: usize,
         sources: usize,
         extents: &Extents,
         pitches: &[isize; MAX_RANK],
     ) -> Option<Self> {
         let problem = tiling.problem;
-        let stride = |axis| problem.axis(side, axis).stride.unsigned_abs();
-        let matters = |&axis: &usize| stride(axis) != 0 || pitches[axis] != 0 || problem.is_join();
+        let stride = |axis| problem.axis(operand, axis).stride.unsigned_abs();
+        let matters = |&axis: &usize| stride(axis) != 0 || pitches[axis] != 0 || problem.is_concat();
         let mut axes: Axes = (0..problem.rank()).filter(matters).collect();
         axes.sort_by_key(|&axis| (stride(axis) == 0, stride(axis)));
-        // A sheaf ends at the box's edge, so along an axis that is staged only in part it would run on.
+        // A stripe ends at the tile's edge, so along an axis that is staged only in part it would run on.
         let is_cut_short = |axis: usize| extents[axis] < tiling.extents[axis];
-        let extents = problem.clamped(side, extents);
+        let extents = problem.clamped(operand, extents);
 
         let is_linear = |&axis: &usize| {
             !is_cut_short(axis)
-                && !problem.jumps_along(side, axis)
-                && (problem.axis(side, axis).shift == 0 || extents[axis] == 1)
+                && !problem.jumps_along(operand, axis)
+                && (problem.axis(operand, axis).shift == 0 || extents[axis] == 1)
         };
         let can_pack = |&axis: &usize| {
-            let (bytes, width) = (SHEAF * problem.width(side), problem.width(side));
+            let (bytes, width) = (STRIPE_ITEMS * problem.width(operand), problem.width(operand));
             let others = (0..problem.rank())
                 .filter(|&other| other != axis)
-                .map(|other| problem.axis(side, other).stride);
+                .map(|other| problem.axis(operand, other).stride);
             let cuts = tiling.cuts(axis);
-            let starts = if cuts.boxes > 1 {
-                tiling.steps[axis] | tiling.extents[axis] | problem.begin(side, axis)
+            let starts = if cuts.tiles > 1 {
+                tiling.steps[axis] | tiling.extents[axis] | problem.begin(operand, axis)
             } else {
                 0
             };
             let starts = starts | if cuts.seam < problem.len(axis) { cuts.seam } else { 0 };
-            let is_aligned = |source: &Side| {
+            let is_aligned = |source: &Operand| {
                 source.alignment_with(others.clone().chain([(starts * width) as isize])) >= bytes
             };
             width <= HT_NARROW_WIDTH as usize
-                && problem.axis(side, axis).stride == width as isize
-                && problem.sides[side..side + sources].iter().all(is_aligned)
+                && problem.axis(operand, axis).stride == width as isize
+                && problem.operands[operand..operand + sources].iter().all(is_aligned)
         };
         let costs = &tiling.tuning.costs;
-        let cost = |sheaves: &Self| {
-            let entries = (sheaves.rows + sheaves.columns) as f32 * costs.instructions.entry;
-            (sheaves.instructions(&costs.instructions) + entries) * costs.instruction + sheaves.loading(costs)
+        let cost = |stripes: &Self| {
+            let entries = (stripes.rows + stripes.columns) as f32 * costs.instructions.entry;
+            (stripes.instructions(&costs.instructions) + entries) * costs.instruction + stripes.loading(costs)
         };
         let linear = axes.iter().copied().filter(is_linear);
         let ways =
             linear.clone().map(|axis| (axis, false)).chain(linear.filter(can_pack).map(|axis| (axis, true)));
         ways.map(|way| Self::along(way, &axes, extents, sources, stride))
-            .filter(|sheaves| stride(sheaves.axis) * sheaves.spread() <= i32::MAX as usize)
+            .filter(|stripes| stride(stripes.axis) * stripes.spread() <= i32::MAX as usize)
             .min_by(|a, b| cost(a).total_cmp(&cost(b)))
     }
 
@@ -94,13 +94,13 @@ impl Sheaves {
     ) -> Self {
         let elements: usize = axes.iter().map(|&axis| extents[axis]).product();
         // The tables are shortest when they are equally long.
-        let wanted = (elements * sources / SHEAF).isqrt().max(WAVE);
+        let wanted = (elements * sources / STRIPE_ITEMS).isqrt().max(WAVE);
         let (mut column_axes, mut row_axes) = (Axes::new(), Axes::new());
         let (mut columns, mut interleaved, mut is_full) = (1, 1, false);
         for &next in axes {
             if next == axis && !is_full {
-                let stretches = extents[axis].div_ceil(SHEAF * wanted.div_ceil(columns));
-                interleaved = extents[axis].div_ceil(SHEAF * stretches);
+                let stretches = extents[axis].div_ceil(STRIPE_ITEMS * wanted.div_ceil(columns));
+                interleaved = extents[axis].div_ceil(STRIPE_ITEMS * stretches);
                 columns *= interleaved;
                 is_full = interleaved > 1;
             } else if next != axis {
@@ -113,9 +113,9 @@ impl Sheaves {
                 }
             }
         }
-        let stretches = extents[axis].div_ceil(SHEAF * interleaved);
+        let stretches = extents[axis].div_ceil(STRIPE_ITEMS * interleaved);
         let rows = row_axes.iter().map(|&axis| extents[axis]).product::<usize>() * stretches * sources;
-        let mut sheaves = Self {
+        let mut stripes = Self {
             axis,
             is_packed,
             interleaved,
@@ -127,32 +127,32 @@ impl Sheaves {
             extents,
             touched: [0.0; 2],
         };
-        let strides = || sheaves.digits().map(|(axis, count, step)| (stride(axis) * step, count));
-        sheaves.touched = [LINE, SECTOR].map(|unit| units_touched(unit, strides()));
-        sheaves
+        let strides = || stripes.digits().map(|(axis, count, step)| (stride(axis) * step, count));
+        stripes.touched = [LINE, SECTOR].map(|unit| units_touched(unit, strides()));
+        stripes
     }
 
     pub fn count(&self) -> usize {
         self.rows * self.columns
     }
 
-    /// The distance along `axis` between the elements of a sheaf.
+    /// The distance along `axis` between the elements of a stripe.
     pub fn spread(&self) -> usize {
         if self.is_packed { 1 } else { self.interleaved }
     }
 
     pub fn column_step(&self) -> usize {
-        if self.is_packed { SHEAF } else { 1 }
+        if self.is_packed { STRIPE_ITEMS } else { 1 }
     }
 
     pub fn row_step(&self) -> usize {
-        SHEAF * self.interleaved
+        STRIPE_ITEMS * self.interleaved
     }
 
-    /// As `row_bytes` in [`kernels_hip::HtTileInput`]. A row is prefetched if threads wait for its sheaves, and
-    /// it is one stretch with few gaps, of the same shape in every box.
-    pub fn prefetched_bytes(&self, tiling: &Tiling, side: usize) -> usize {
-        let (width, dim) = (tiling.problem.width(side), |axis| tiling.problem.axis(side, axis));
+    /// As `row_bytes` in [`kernels_hip::HtTileInput`]. A row is prefetched if threads wait for its stripes, and
+    /// it is one stretch with few gaps, of the same shape in every tile.
+    pub fn prefetched_bytes(&self, tiling: &Tiling, operand: usize) -> usize {
+        let (width, dim) = (tiling.problem.width(operand), |axis| tiling.problem.axis(operand, axis));
         let is_plain = |&axis: &usize| tiling.is_whole(axis) && dim(axis).stride >= 0 && dim(axis).shift == 0;
         if width >= tiling.tuning.asynchronous_bytes || !self.column_axes.iter().all(is_plain) {
             return 0;
@@ -164,22 +164,23 @@ impl Sheaves {
 
     /// Of all the threads of a block, once the tables are made.
     pub fn instructions(&self, counts: &Instructions) -> f32 {
-        let each = match (self.is_packed, self.extents[self.axis].is_multiple_of(SHEAF)) {
-            (true, true) => counts.packed_sheaf,
-            // Most waves then have a short sheaf too.
-            (true, false) => counts.packed_sheaf + counts.sheaf,
-            (false, _) => counts.sheaf,
+        let each = match (self.is_packed, self.extents[self.axis].is_multiple_of(STRIPE_ITEMS)) {
+            (true, true) => counts.packed_stripe,
+            // Most waves then have a short stripe too.
+            (true, false) => counts.packed_stripe + counts.stripe,
+            (false, _) => counts.stripe,
         };
         self.count().next_multiple_of(WAVE) as f32 * each
     }
 
     /// What all the loads of a block cost the units that make them.
     pub fn loading(&self, costs: &Costs) -> f32 {
-        let (loads, [lines, sectors]) = (self.count() * if self.is_packed { 1 } else { SHEAF }, self.touched);
-        loads as f32 / WAVE as f32 * (lines * costs.sheaf_line + sectors * costs.sheaf_sector)
+        let (loads, [lines, sectors]) =
+            (self.count() * if self.is_packed { 1 } else { STRIPE_ITEMS }, self.touched);
+        loads as f32 / WAVE as f32 * (lines * costs.stripe_line + sectors * costs.stripe_sector)
     }
 
-    /// The digits of a sheaf's number, fastest first: the axis, the values, and the indices between them.
+    /// The digits of a stripe's number, fastest first: the axis, the values, and the indices between them.
     pub fn digits(&self) -> impl Iterator<Item = (usize, usize, usize)> {
         let whole = |&axis: &usize| (axis, self.extents[axis], 1);
         let columns =

@@ -1,6 +1,6 @@
-// One block's box of index space, and where its elements lie in the operands.
-#ifndef HIP_TENSOR_BOX_H
-#define HIP_TENSOR_BOX_H
+// One block's tile of index space, and where its elements lie in the operands.
+#ifndef HIP_TENSOR_TILE_H
+#define HIP_TENSOR_TILE_H
 
 #include "indices.h"
 
@@ -11,18 +11,18 @@ HT_INLINE void for_axes(HtAxisList list, Visit visit) {
     HT_NO_UNROLL for (; list; list >>= 4) visit(list % 16 - 1);
 }
 
-// Spreads the rows of a tile over the banks. Works on two 16-bit places at once, too.
-HT_INLINE u32 swizzle(u32 places, u32 shift) { return places ^ (places >> shift & HT_SWIZZLE_MASK * 0x10001); }
+// Spreads the rows of a tile over the banks. Works on two 16-bit offsets at once, too.
+HT_INLINE u32 swizzle(u32 offsets, u32 shift) { return offsets ^ (offsets >> shift & HT_SWIZZLE_MASK * 0x10001); }
 
 // An element of an input, found one axis at a time.
 struct Cursor {
     u64 address;
-    u32 place;
+    u32 offset;
     bool exists;
 };
 
-// What the phases of the tile kernel share. Only the inputs of a join may cover less than the output.
-template <bool MAY_INDEX, bool IS_JOIN>
+// What the phases of the tile kernel share. Only the inputs of a concat may cover less than the output.
+template <bool MAY_INDEX, bool IS_CONCAT>
 struct Tile {
     const Block& block;
     const u64* operands;
@@ -30,21 +30,21 @@ struct Tile {
     const HtTilePlan& plan;
     const HtTileInput* inputs;
 
-    HT_INLINE HtBox& box() const { return block.shared<HtBox>(0); }
+    HT_INLINE HtBounds& bounds() const { return block.shared<HtBounds>(0); }
 
     HT_INLINE HtStretch along(u32 a) const { return bit_cast<HtStretch>(block.shared<u64>(a * sizeof(HtStretch))); }
 
-    // Moves `at` into the `source`th of the input's sources, of which only a join has several. Returns its address.
+    // Moves `at` into the `source`th of the input's sources, of which only a concat has several. Returns its address.
     HT_INLINE u64 enter_source(Cursor& at, const HtTileInput& input, u32 source) const {
-        const u64 base = operands[input.operand + (IS_JOIN ? source : 0)];
+        const u64 base = operands[input.operand + (IS_CONCAT ? source : 0)];
         at.address += base;
-        if (IS_JOIN) at.place += source * input.source_pitch;
+        if (IS_CONCAT) at.offset += source * input.source_pitch;
         return base;
     }
 
     HT_INLINE bool has_indices() const { return MAY_INDEX && formula.operation >= HT_SELECT; }
 
-    // For the box's index `index` of the indexed axis.
+    // For the tile's index `index` of the indexed axis.
     HT_INLINE Jump jump(u32 index) const {
         const u32 a = plan.indexed_axis;
         await_earlier_kernels();
@@ -52,18 +52,18 @@ struct Tile {
         return follow_index(operands, formula, operands[2] + stored * plan.index_stride);
     }
 
-    // Moves `at` to the `index`th element of axis `a` that both the box and the input have. Returns how many
+    // Moves `at` to the `index`th element of axis `a` that both the tile and the input have. Returns how many
     // there are from that one on.
     HT_INLINE i32 advance(Cursor& at, const HtTileInput& input, u32 a, u32 index) const {
         const HtInputAxis& axis = input.axis[a];
         const HtStretch stretch = along(a);
-        const u32 begin = IS_JOIN ? axis.begin : 0;
-        if (IS_JOIN) index += greatest(begin, stretch.start) - stretch.start;
+        const u32 begin = IS_CONCAT ? axis.begin : 0;
+        if (IS_CONCAT) index += greatest(begin, stretch.start) - stretch.start;
         const u32 own_index = stretch.start + index - begin;
-        const i32 in_box = i32(stretch.extent - index);
-        const i32 left = IS_JOIN ? least(in_box, i32(axis.length - own_index)) : in_box;
+        const i32 in_tile = i32(stretch.extent - index);
+        const i32 left = IS_CONCAT ? least(in_tile, i32(axis.length - own_index)) : in_tile;
         at.address += wrap(own_index, axis.shift, axis.length) * axis.stride;
-        at.place += index * axis.pitch;
+        at.offset += index * axis.pitch;
         at.exists &= left > 0;
         return left;
     }
@@ -86,23 +86,23 @@ struct Tile {
     HT_INLINE void locate_along(u32 a) const {
         const HtTileAxis& axis = plan.axis[a];
         u32 number = divide(block.index, axis.grid_stride);
-        const u32 position = take_digit(number, axis.boxes);
-        const bool past_seam = position >= axis.boxes_before_seam;
-        const i32 own_start = i32((position - (past_seam ? axis.boxes_on_seam : 0)) * axis.step);
+        const u32 position = take_digit(number, axis.tiles);
+        const bool past_seam = position >= axis.tiles_before_seam;
+        const i32 own_start = i32((position - (past_seam ? axis.tiles_on_seam : 0)) * axis.step);
         const i32 halo = i32(axis.extent.value - axis.step);
         const u32 start = u32(greatest(own_start - halo, past_seam ? i32(axis.seam) : 0));
         const u32 end = least(own_start + axis.step, past_seam ? axis.length : axis.seam);
-        box().along[a] = {start, end - start};
+        bounds().along[a] = {start, end - start};
         if (a != plan.top_axis) return;
-        box().own_start = own_start - i32(start);
-        HT_EACH_OF(input, HT_INPUTS) box().misalignment[input] = 0;
+        bounds().own_start = own_start - i32(start);
+        HT_EACH_OF(input, HT_INPUTS) bounds().misalignment[input] = 0;
     }
 
     // Once every axis has been located.
     HT_INLINE void locate_output() const {
         u64 output = operands[0];
         HT_NO_UNROLL for (u32 a = 0; a < plan.rank; ++a) output += along(a).start * plan.axis[a].stride;
-        box().output = output;
+        bounds().output = output;
     }
 };
 

@@ -5,20 +5,21 @@ use kernels_hip::Compute;
 use super::lower::narrowed;
 use super::problem::Problem;
 use super::runs::SECTOR;
-use super::{Piece, Tuning};
+use super::{Launch, Tuning};
 use crate::layout::Dim;
 
-/// `None` unless `problems` is one such operation. `plan` makes the pieces of problems.
+/// `None` unless `problems` is one such operation. `plan` makes the launches of problems.
 pub(super) fn plan(
     problems: &[Problem],
     tuning: &Tuning,
-    plan: impl Fn(Vec<Problem>) -> Option<Vec<Piece>>,
-) -> Option<Vec<Piece>> {
+    plan: impl Fn(Vec<Problem>) -> Option<Vec<Launch>>,
+) -> Option<Vec<Launch>> {
     let [problem] = problems else { return None };
     let (slice, copy) = split(problem)?;
     // The copy is a launch of its own, which has to wait for the first.
-    let echo = |piece: Piece| Piece { is_echo: true, cost: piece.cost + tuning.costs.latency, ..piece };
-    Some(plan(slice)?.into_iter().chain(plan(vec![copy])?.into_iter().map(echo)).collect())
+    let replicate =
+        |launch: Launch| Launch { replicates: true, cost: launch.cost + tuning.costs.latency, ..launch };
+    Some(plan(slice)?.into_iter().chain(plan(vec![copy])?.into_iter().map(replicate)).collect())
 }
 
 /// The problems that compute the slice, and the copy that must follow them.
@@ -27,7 +28,7 @@ fn split(problem: &Problem) -> Option<(Vec<Problem>, Problem)> {
         return None;
     }
     let problem = problem.clone().normalised()?;
-    let (output, inputs) = problem.sides.split_first()?;
+    let (output, inputs) = problem.operands.split_first()?;
     // Thinner slices would share every sector.
     let repeats = |&d: &usize| {
         output.dims[d].stride >= SECTOR as isize && inputs.iter().all(|input| input.dims[d].stride == 0)
@@ -38,6 +39,6 @@ fn split(problem: &Problem) -> Option<(Vec<Problem>, Problem)> {
     let mut slice = output.clone();
     slice.dims[d] = Dim::new(rest.dims[d].len, 0);
     let compute = Compute::Move(problem.width(0) as u8);
-    let copy = Problem { compute, is_laborious: false, sides: vec![rest, slice], ..problem };
+    let copy = Problem { compute, is_laborious: false, operands: vec![rest, slice], ..problem };
     Some((problem.restricted(d, 0..1), copy))
 }

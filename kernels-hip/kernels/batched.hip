@@ -40,12 +40,12 @@ HT_INLINE void run_member(Block block, const HtRounds& rounds, const u64* words)
 
 // To keep the code object small, only moves have the tile kernel here, and they follow no indices in it.
 template <template <int> class Formula, int NARROWEST, int WIDEST>
-HT_INLINE void many_kernel(const Block& block, const HtMany& many) {
-    run_member<Formula, NARROWEST, WIDEST, Formula<WIDEST>::IS_MOVE>(block, many.rounds, many.words);
+HT_INLINE void batched_kernel(const Block& block, const HtBatched& batched) {
+    run_member<Formula, NARROWEST, WIDEST, Formula<WIDEST>::IS_MOVE>(block, batched.rounds, batched.words);
 }
 
-HT_INLINE void few_kernel(const Block& block, const HtFew& few) {
-    run_member<Move, 1, HT_CHUNK_BYTES, false>(block, few.rounds, few.words);
+HT_INLINE void small_batched_kernel(const Block& block, const HtSmallBatched& small_batched) {
+    run_member<Move, 1, HT_VECTOR_BYTES, false>(block, small_batched.rounds, small_batched.words);
 }
 
 }  // namespace ht

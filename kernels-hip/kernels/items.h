@@ -1,6 +1,6 @@
 // The few elements that a thread handles at a time, packed in registers as they are in memory.
-#ifndef HIP_TENSOR_LANES_H
-#define HIP_TENSOR_LANES_H
+#ifndef HIP_TENSOR_ITEMS_H
+#define HIP_TENSOR_ITEMS_H
 
 #include "block.h"
 
@@ -8,9 +8,9 @@ namespace ht {
 
 // COUNT elements of WIDTH bytes.
 template <int WIDTH, int COUNT>
-struct Lanes {
+struct Items {
     static constexpr int BYTES = WIDTH * COUNT;
-    static constexpr int ACCESS = LEAST<BYTES, HT_CHUNK_BYTES>;
+    static constexpr int ACCESS = LEAST<BYTES, HT_VECTOR_BYTES>;
     static constexpr int WORDS = (BYTES + 3) / 4;
 
     u32 word[WORDS] = {};
@@ -49,42 +49,42 @@ struct Lanes {
 
     // Element `k` is the WIDTH bytes of `element(k)` from its byte FIRST on.
     template <int FIRST = 0, class Element>
-    HT_INLINE static Lanes from(Element element) {
-        Lanes lanes;
+    HT_INLINE static Items from(Element element) {
+        Items items;
         if constexpr (WIDTH < 4 && BYTES >= 4) {
             const auto pair = [&](int k) { return pair_up<WIDTH, FIRST>(element(2 * k), element(2 * k + 1)); };
-            HT_EACH_OF(k, WORDS) lanes.word[k] = WIDTH == 2 ? pair(k) : pair_up<2>(pair(2 * k), pair(2 * k + 1));
+            HT_EACH_OF(k, WORDS) items.word[k] = WIDTH == 2 ? pair(k) : pair_up<2>(pair(2 * k), pair(2 * k + 1));
         } else if constexpr (FIRST > 0) {
-            HT_EACH_OF(k, COUNT) lanes.put(k, Stored<WIDTH>(element(k) >> 8 * FIRST));
+            HT_EACH_OF(k, COUNT) items.put(k, Stored<WIDTH>(element(k) >> 8 * FIRST));
         } else {
-            HT_EACH_OF(k, COUNT) lanes.put(k, Stored<WIDTH>(element(k)));
+            HT_EACH_OF(k, COUNT) items.put(k, Stored<WIDTH>(element(k)));
         }
-        return lanes;
+        return items;
     }
 
-    HT_INLINE static Lanes splat(Stored<WIDTH> element) {
-        Lanes lanes;
+    HT_INLINE static Items splat(Stored<WIDTH> element) {
+        Items items;
         if constexpr (WIDTH < 4 && BYTES >= 4) {
-            HT_EACH_OF(k, WORDS) lanes.word[k] = element * (WIDTH == 1 ? EACH_BYTE : 0x00010001u);
+            HT_EACH_OF(k, WORDS) items.word[k] = element * (WIDTH == 1 ? EACH_BYTE : 0x00010001u);
         } else {
-            HT_EACH_OF(k, COUNT) lanes.put(k, element);
+            HT_EACH_OF(k, COUNT) items.put(k, element);
         }
-        return lanes;
+        return items;
     }
 
     // Loads from a multiple of ACCESS, through `fetch`, which gives the ACCESS bytes at such an address.
     template <class Address, class Fetch>
-    HT_INLINE static Lanes load(Address address, Fetch fetch) {
-        Lanes lanes;
-        HT_EACH_OF(k, BYTES / ACCESS) lanes.template put<ACCESS>(k, fetch(address + k * ACCESS));
-        return lanes;
+    HT_INLINE static Items load(Address address, Fetch fetch) {
+        Items items;
+        HT_EACH_OF(k, BYTES / ACCESS) items.template put<ACCESS>(k, fetch(address + k * ACCESS));
+        return items;
     }
 
     struct FromDevice {
         HT_INLINE Stored<ACCESS> operator()(u64 address) const { return global<Stored<ACCESS>>(address); }
     };
 
-    HT_INLINE static Lanes load(u64 address) { return load(address, FromDevice()); }
+    HT_INLINE static Items load(u64 address) { return load(address, FromDevice()); }
 
     template <int DROPPED>
     HT_INLINE void drop_words_if(bool wanted) {
@@ -131,86 +131,86 @@ struct Lanes {
 
     // Loads from any multiple of WIDTH. It reads up to ACCESS bytes on either side.
     template <class Address, class Fetch>
-    HT_INLINE static Lanes load_shifted(Address address, Fetch fetch) {
+    HT_INLINE static Items load_shifted(Address address, Fetch fetch) {
         const u32 excess = u32(address) & (ACCESS - WIDTH);
-        Lanes<4, (BYTES + ACCESS) / 4> wide;
+        Items<4, (BYTES + ACCESS) / 4> wide;
         HT_EACH_OF(k, BYTES / ACCESS + 1) wide.template put<ACCESS>(k, fetch(address - excess + k * ACCESS));
         if constexpr (ACCESS > 8) wide.template drop_words_if<2>(excess & 8);
         if constexpr (ACCESS > 4) wide.template drop_words_if<1>(excess & 4);
-        Lanes lanes;
-        HT_EACH_OF(k, WORDS) lanes.word[k] = u32((u64(wide.word[k + 1]) << 32 | wide.word[k]) >> excess % 4 * 8);
-        return lanes;
+        Items items;
+        HT_EACH_OF(k, WORDS) items.word[k] = u32((u64(wide.word[k + 1]) << 32 | wide.word[k]) >> excess % 4 * 8);
+        return items;
     }
 
-    HT_INLINE Lanes reversed() const {
-        Lanes lanes;
+    HT_INLINE Items reversed() const {
+        Items items;
         HT_EACH_OF(k, WORDS) {
             const u32 last = word[WORDS - 1 - k], halves = last << 16 | last >> 16;
-            lanes.word[k] = WIDTH == 2 ? halves : (halves & 0x00ff00ff) << 8 | (halves >> 8 & 0x00ff00ff);
+            items.word[k] = WIDTH == 2 ? halves : (halves & 0x00ff00ff) << 8 | (halves >> 8 & 0x00ff00ff);
         }
-        return lanes;
+        return items;
     }
 
     // Loads the first `count` elements, each from its own address. The rest repeat the last, which
     // saves a branch for each.
     template <class Address>
-    HT_INLINE static Lanes load_each(int count, Address address) {
+    HT_INLINE static Items load_each(int count, Address address) {
         return from([&](int k) { return global<Stored<WIDTH>>(address(least<u32>(k, count - 1))); });
     }
 };
 
-// Where one chunk of the output lies.
-struct OutputChunk {
+// Where one vector of the output lies.
+struct OutputVector {
     u64 address;
     i64 stride;
     int count;
-    // Whether the chunk is whole, packed and aligned.
-    bool is_vector;
+    // Whether the vector is whole, packed and aligned.
+    bool is_whole;
 
     template <int WIDTH, int COUNT>
-    HT_INLINE Lanes<WIDTH, COUNT> load() const {
-        if (is_vector) return Lanes<WIDTH, COUNT>::load(address);
-        return Lanes<WIDTH, COUNT>::load_each(count, [&](u32 k) { return address + k * stride; });
+    HT_INLINE Items<WIDTH, COUNT> load() const {
+        if (is_whole) return Items<WIDTH, COUNT>::load(address);
+        return Items<WIDTH, COUNT>::load_each(count, [&](u32 k) { return address + k * stride; });
     }
 
     // For an output with gaps.
-    HT_INLINE void prefetch_each(int lanes) const {
-        HT_NO_UNROLL for (int k = 0; k < least(count, lanes); ++k) prefetch(address + k * stride);
+    HT_INLINE void prefetch_each(int items) const {
+        HT_NO_UNROLL for (int k = 0; k < least(count, items); ++k) prefetch(address + k * stride);
     }
 
     template <int WIDTH, int COUNT>
-    HT_INLINE void store(const Lanes<WIDTH, COUNT>& lanes) const {
-        if (is_vector) {
-            global<Stored<WIDTH * COUNT>>(address) = lanes.template get<WIDTH * COUNT>(0);
+    HT_INLINE void store(const Items<WIDTH, COUNT>& items) const {
+        if (is_whole) {
+            global<Stored<WIDTH * COUNT>>(address) = items.template get<WIDTH * COUNT>(0);
             return;
         }
         u64 next = address;
         HT_EACH_OF(k, COUNT) {
-            if (k < count) global<Stored<WIDTH>>(next) = Stored<WIDTH>(lanes.get(k));
+            if (k < count) global<Stored<WIDTH>>(next) = Stored<WIDTH>(items.get(k));
             next += stride;
         }
     }
 
-    // The same for a chunk that is not a vector, in a fifth of the code.
+    // The same for a vector that is not a vector, in a fifth of the code.
     template <int WIDTH, int COUNT>
-    HT_INLINE void store_in_turn(Lanes<WIDTH, COUNT> lanes) const {
-        HT_NO_UNROLL for (int k = 0; k < count; ++k, lanes.template drop_bytes<WIDTH>()) {
-            global<Stored<WIDTH>>(address + k * stride) = Stored<WIDTH>(lanes.get(0));
+    HT_INLINE void store_in_turn(Items<WIDTH, COUNT> items) const {
+        HT_NO_UNROLL for (int k = 0; k < count; ++k, items.template drop_bytes<WIDTH>()) {
+            global<Stored<WIDTH>>(address + k * stride) = Stored<WIDTH>(items.get(0));
         }
     }
 
-    // For a packed chunk that is short, but lies within an aligned one.
+    // For a packed vector that is short, but lies within an aligned one.
     template <int WIDTH, int COUNT>
-    HT_INLINE void store_packed_part(Lanes<WIDTH, COUNT> lanes) const {
+    HT_INLINE void store_packed_part(Items<WIDTH, COUNT> items) const {
         u64 next = address;
         u32 bytes = count * WIDTH;
-        lanes.store_part(next, bytes);
+        items.store_part(next, bytes);
     }
 };
 
-// The elements in a chunk: one store's worth, unless that would make the reads too long.
+// The elements in a vector: one store's worth, unless that would make the reads too long.
 template <class Formula>
-constexpr int LANES = LEAST<HT_CHUNK_BYTES / Formula::OUT, HT_READ_BYTES / Formula::IN>;
+constexpr int ITEMS = LEAST<HT_VECTOR_BYTES / Formula::OUT, HT_READ_BYTES / Formula::IN>;
 
 }  // namespace ht
 

@@ -1,0 +1,49 @@
+//! A cat, stack or pad as one problem, each input of which has only a part of the output's indices.
+
+use kernels_hip::{HT_CONCAT_INPUTS, HT_CONCAT_SOURCES};
+
+use super::lower::{narrowed, parts};
+use super::problem::{Operand, Problem, Relation};
+use super::runs::LINE;
+use super::{OpKind, OperandInfo, Request};
+
+/// In rows longer than this, only narrow parts share enough sectors to matter.
+const SHORT_PERIOD: usize = 16 << 10;
+
+/// `None` unless the operation's parts take short turns in the output.
+pub(super) fn lower(request: &Request, infos: &[OperandInfo]) -> Option<Vec<Problem>> {
+    let whole = |slot: usize| Operand::new(infos, slot, infos[slot].layout.dims());
+    let output = whole(0);
+    let concat = |output, parts: &[Operand]| {
+        let operands = [&[output], parts].concat();
+        Problem { relation: Relation::Concat, ..Problem::new(request, operands) }
+    };
+    let bytes = infos[0].layout.len() * infos[0].element_bytes as usize;
+    let alternates = |part: &Operand| {
+        output.dims.iter().zip(&part.dims).filter(|(whole, own)| own.len < whole.len).any(|(whole, own)| {
+            let [period, stretch] = [whole.len, own.len].map(|len| len * whole.stride.unsigned_abs());
+            period <= SHORT_PERIOD || stretch < 2 * LINE && period < bytes
+        })
+    };
+    let is_empty = |part: &Operand| part.dims.iter().any(|dim| dim.len == 0);
+    match request.kind {
+        OpKind::Pad(before) => {
+            let input = Operand { begins: before[..output.dims.len()].into(), ..whole(1) };
+            (!is_empty(&input) && alternates(&input)).then(|| vec![concat(output.clone(), &[input])])
+        }
+        OpKind::Cat(d) | OpKind::Stack(d) => {
+            let parts: Vec<Operand> = parts(request, infos, d).filter(|part| !is_empty(part)).collect();
+            let layouts = parts.chunk_by(|a, b| a.dims == b.dims).count();
+            let most = if layouts > HT_CONCAT_INPUTS as usize { HT_CONCAT_INPUTS } else { HT_CONCAT_SOURCES };
+            let group = |parts: &[Operand]| {
+                let start = parts[0].window(d).start;
+                let mut problem =
+                    concat(narrowed(output.clone(), d, start..parts[parts.len() - 1].window(d).end), parts);
+                problem.operands[1..].iter_mut().for_each(|part| part.begins[d] -= start);
+                problem
+            };
+            parts.iter().any(alternates).then(|| parts.chunks(most as usize).map(group).collect())
+        }
+        _ => None,
+    }
+}
