@@ -44,14 +44,13 @@ pub use interop::Loan;
 pub use interop::dlpack;
 pub use launch::{Input, Output, Prepared};
 pub use layout::{Descriptor, Layout, MAX_RANK, flatten};
-pub use ops::{BinaryOp, Factors, Indexing, Op};
+pub use ops::{BinaryOp, Factors, Indexing, Op, Transfer};
 pub use runtime::{
     Access, Argument, Device, DeviceInfo, Event, Function, Graph, KernelOrigin, LaunchConfig, MemoryStats,
     Module, Pinned, Platform, Runtime, Stream, embedded_targets,
 };
 pub use tensor::{
-    Borrowed, BorrowedMut, Owned, Shared, SharedView, Storage, StorageMut, Tensor, TensorBase, Transfer,
-    View, ViewMut,
+    Borrowed, BorrowedMut, Owned, Shared, SharedView, Storage, StorageMut, Tensor, TensorBase, View, ViewMut,
 };
 pub use types::{Cast, DType, Dyn, Element, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, Kind, Scalar};
 

@@ -46,7 +46,7 @@ impl<'a> Op<'a> {
 }
 
 #[inline]
-pub(crate) fn require_copyable(name: &'static str, source: Operand, destination: Operand) -> Result<()> {
+pub(super) fn require_copyable(name: &'static str, source: Operand, destination: Operand) -> Result<()> {
     let (from, to) = (source.layout.shape(), destination.layout.shape());
     require!(from.iter().eq(to), ShapeMismatch, name, "source has shape {from:?}, destination {to:?}");
     require_same_dtype(name, "source", source, destination)

@@ -5,16 +5,19 @@ mod arithmetic;
 mod cast;
 mod compose;
 mod copy;
+mod create;
+mod display;
 mod index;
+mod transfer;
 
 use std::fmt;
 
 pub use arithmetic::{BinaryOp, Factors};
 use bytemuck::Zeroable;
 pub use compose::Indexing;
-pub(crate) use copy::require_copyable;
 use kernels_hip::{Compute, HT_CAST_DOUBLE, HT_E4M3FNUZ, HT_READS_OUTPUT, HtFormula};
 use smallvec::SmallVec;
+pub use transfer::Transfer;
 
 use crate::Result;
 use crate::error::require;

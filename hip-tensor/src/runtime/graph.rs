@@ -124,9 +124,11 @@ impl Recording {
 
     /// The recorded writes of a new tensor have not run when safe code first gets it.
     pub fn clear(&self, buffer: &Arc<Buffer>) -> Result<()> {
-        let layout = crate::Layout::packed([buffer.bytes])?;
-        let mut bytes = crate::SharedView::<u8>::over(buffer.clone(), crate::DType::U8, layout);
-        self.clearing.set(0, &mut bytes)
+        let (api, start) =
+            (buffer.device.api(), std::ptr::with_exposed_provenance_mut(buffer.address as usize));
+        // SAFETY: the buffer has that many bytes.
+        let clear = |stream| unsafe { hip!(api, hipMemsetAsync(start, 0, buffer.bytes, stream)) };
+        self.clearing.submit(&mut [(buffer, Access::Write)], clear)
     }
 }
 

@@ -1,15 +1,11 @@
 //! Tensors and views: a buffer, an element type and a layout.
 
-mod create;
-mod display;
-mod transfer;
+mod allocate;
 mod views;
 
 use std::ffi::c_void;
 use std::marker::PhantomData;
 use std::sync::Arc;
-
-pub use transfer::Transfer;
 
 use crate::error::{error, require};
 use crate::layout::Footprint;

@@ -1,9 +1,7 @@
 //! New tensors.
 
-use std::marker::PhantomData;
-
-use super::{BorrowedMut, Operand, Owned, Tensor, ViewMut, byte_count};
-use crate::{Access, DType, Dyn, Element, Kind, Layout, Op, Result, Scalar, Stream};
+use crate::tensor::Operand;
+use crate::{Access, DType, Dyn, Element, Kind, Op, Result, Scalar, Stream, Tensor, ViewMut};
 
 impl Stream {
     /// A tensor of zeros.
@@ -65,7 +63,7 @@ impl Stream {
         describe: impl for<'op> FnOnce(&'op mut ViewMut<'a, T>) -> Result<Op<'op>>,
     ) -> Result<Tensor<T>> {
         let mut placeholder = self.placeholder(operation, dtype, shape)?;
-        let layout = placeholder.layout;
+        let layout = *placeholder.layout();
         let mut op = describe(&mut placeholder).map_err(|error| error.within(operation))?;
         self.require_operands_here(&op).map_err(|error| error.within(operation))?;
         let tensor = self.allocated(operation, dtype, layout)?;
@@ -74,37 +72,9 @@ impl Stream {
         Ok(tensor)
     }
 
-    /// A packed view with no memory, to check an operation with. That operation must not be run.
-    #[inline]
-    pub(crate) fn placeholder<'a, T: Kind>(
-        &self,
-        operation: &'static str,
-        dtype: DType,
-        shape: &[usize],
-    ) -> Result<ViewMut<'a, T>> {
-        let layout = Layout::packed(shape).map_err(|error| error.within(operation))?;
-        Ok(ViewMut { storage: BorrowedMut(self.device().no_memory()), dtype, layout, kind: PhantomData })
-    }
-
     #[inline]
     pub(crate) fn require_operands_here(&self, op: &Op) -> Result<()> {
         let is_here = |view: &Operand| self.require_device(op.request.name, &[(view.buffer, Access::Read)]);
         op.operands.iter().try_for_each(is_here)
-    }
-
-    /// A new tensor, of which the caller must write every element. `dtype` must agree with `T`.
-    pub(crate) fn unwritten<T: Kind>(
-        &self,
-        operation: &'static str,
-        dtype: DType,
-        shape: &[usize],
-    ) -> Result<Tensor<T>> {
-        self.allocated(operation, dtype, Layout::packed(shape).map_err(|error| error.within(operation))?)
-    }
-
-    #[inline]
-    fn allocated<T: Kind>(&self, operation: &'static str, dtype: DType, layout: Layout) -> Result<Tensor<T>> {
-        let buffer = self.allocate(byte_count(operation, layout.len(), dtype)?)?;
-        Ok(Tensor { storage: Owned(buffer), dtype, layout, kind: PhantomData })
     }
 }

@@ -7,12 +7,15 @@ use std::{fmt, mem};
 
 use hip_sys::{hipMemcpyDeviceToDevice, hipMemcpyDeviceToHost, hipMemcpyHostToDevice};
 
-use super::{Operand, Storage, StorageMut, Tensor, TensorBase, byte_count, with_capacity};
+use super::copy::require_copyable;
 use crate::error::require;
-use crate::ops::require_copyable;
 use crate::runtime::{Completion, hip};
+use crate::tensor::{Operand, byte_count, with_capacity};
 use crate::types::{bytes_of, make_valid};
-use crate::{Access, DType, Dyn, Element, Kind, Layout, Op, Pinned, Result, Stream};
+use crate::{
+    Access, DType, Dyn, Element, Kind, Layout, Op, Pinned, Result, Storage, StorageMut, Stream, Tensor,
+    TensorBase,
+};
 
 impl Stream {
     /// A new tensor with the row-major `elements`. The slice is done with when this returns.

@@ -3,9 +3,8 @@
 use std::fmt::{self, Formatter};
 use std::slice::Chunks;
 
-use super::{Storage, TensorBase, View};
 use crate::types::conversion::convert;
-use crate::{DType, Dyn, Kind, Result};
+use crate::{DType, Dyn, Kind, Result, Storage, TensorBase, View};
 
 /// A tensor with fewer elements is shown whole, as is any with the `#` flag.
 const MANY_ELEMENTS: usize = 500;
