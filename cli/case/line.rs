@@ -149,7 +149,10 @@ impl Line {
     }
 
     fn take_cast(&mut self) -> Cast {
-        Cast::scaled(self.take_alpha())
+        // In a case file, a factor of 1 is the same as none: a plain cast, which wraps.
+        let is_plain = self.alpha.first().is_none_or(|alpha| alpha.as_f64() == Some(1.0));
+        let alpha = self.take_alpha();
+        (if is_plain { Cast::default() } else { Cast::scaled(alpha) })
             .saturate(mem::take(&mut self.saturate))
             .nearest(mem::take(&mut self.nearest))
     }

@@ -28,7 +28,15 @@ fn check_cast(stream: &Stream, from: DType, to: DType, values: &[u64], alphas: &
     let x = upload(stream, from, values);
     for &alpha in alphas {
         for (saturate, nearest) in [(false, false), (true, true)] {
-            let y = stream.to_dtype(Cast::scaled(alpha).saturate(saturate).nearest(nearest), &x, to).unwrap();
+            let y = stream
+                .to_dtype(
+                    (if alpha == 1.0 { Cast::default() } else { Cast::scaled(alpha) })
+                        .saturate(saturate)
+                        .nearest(nearest),
+                    &x,
+                    to,
+                )
+                .unwrap();
             for (&bits, got) in values.iter().zip(download(stream, &y)) {
                 let wanted = encode(to, cast_product(alpha, decode(from, bits), from, to), saturate, nearest);
                 assert!(
@@ -157,4 +165,17 @@ fn the_host_types_convert_as_the_device_does() {
     assert_eq!(F8E4M3::from_bits(0x01).to_f32(), 2f32.powi(-9));
     assert_eq!(F8E5M2Fnuz::from_f32(-0.0).to_bits(), 0);
     assert!(F8E5M2Fnuz::from_bits(0x80).to_f32().is_nan());
+}
+
+#[test]
+fn a_scaled_cast_clamps_at_every_factor_and_is_exact_at_one() -> hip_tensor::Result<()> {
+    let stream = Device::best()?.stream()?;
+    let x = stream.upload(&[300, -200], [2])?;
+    for alpha in [0.999999, 1.0, 1.000001] {
+        assert_eq!(stream.download(&stream.scaled_to::<i8>(&x, alpha)?)?, [127, -128], "{alpha}");
+    }
+    assert_eq!(stream.download(&stream.to::<i8>(&x)?)?, [44, 56]);
+    let wide = stream.upload(&[i64::MAX - 1, -1], [2])?;
+    assert_eq!(stream.download(&stream.scaled_to::<u64>(&wide, 1)?)?, [i64::MAX as u64 - 1, 0]);
+    Ok(())
 }

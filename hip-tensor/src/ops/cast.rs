@@ -112,10 +112,10 @@ impl Stream {
     /// # Ok::<(), hip_tensor::Error>(())
     /// ```
     pub fn to<U: Element>(&self, x: &TensorBase<impl Storage, impl Kind>) -> Result<Tensor<U>> {
-        self.scaled_to(x, Scalar::ONE)
+        self.to_dtype(Cast::default(), x, U::DTYPE)?.into_typed()
     }
 
-    /// `convert(alpha * x)`, as a new tensor.
+    /// `convert(alpha * x)`, as a new tensor. An integer result clamps.
     ///
     /// ```
     /// # let stream = hip_tensor::Device::best()?.stream()?;

@@ -14,6 +14,8 @@ use super::{DType, Scalar};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Cast {
     alpha: Scalar,
+    /// Whether a factor was given. One of 1 needs no product, but must clamp as any other factor does.
+    is_scaled: bool,
     saturate: bool,
     nearest: bool,
 }
@@ -21,14 +23,15 @@ pub struct Cast {
 impl Default for Cast {
     /// No product, and the rules of Rust's `as`.
     fn default() -> Self {
-        Self::scaled(Scalar::ONE)
+        Self { is_scaled: false, ..Self::scaled(Scalar::ONE) }
     }
 }
 
 impl Cast {
     /// Multiplies by `alpha` first: in f64 if either type is f64 or an integer of 32 or 64 bits, else in f32.
+    /// A factor of 1 is exact. An integer result clamps, whatever the factor.
     pub fn scaled(alpha: impl Into<Scalar>) -> Self {
-        Self { alpha: alpha.into(), saturate: false, nearest: false }
+        Self { alpha: alpha.into(), is_scaled: true, saturate: false, nearest: false }
     }
 
     /// Whether integers clamp rather than wrap, and floats stop at their largest finite value.
@@ -59,7 +62,7 @@ impl Cast {
             formula.flags |= HT_ROUNDS_ONCE;
             return formula;
         };
-        let limits = if self.saturate || to == DType::Bool { &target } else { &source };
+        let limits = if self.saturate || self.is_scaled || to == DType::Bool { &target } else { &source };
         let (low, high) = (*source.start().max(limits.start()), *source.end().min(limits.end()));
         HtFormula {
             constant: [low as u64, high as u64, 0],

@@ -33,9 +33,9 @@ impl Scalar {
     #[inline]
     pub(crate) fn is(self, whole: u8) -> bool {
         match self.0 {
-            Value::Signed(value) => value == whole.into(),
-            Value::Unsigned(value) => value == whole.into(),
-            Value::Float(value) => value == whole.into(),
+            Value::Signed(value) => value == i64::from(whole),
+            Value::Unsigned(value) => value == u64::from(whole),
+            Value::Float(value) => value == f64::from(whole),
         }
     }
 

@@ -74,11 +74,13 @@ fn cast_operands(case: &mut Case) -> (Operand, Operand, [bool; 2]) {
 pub fn cast(case: &mut Case) {
     let (x, mut y, [saturate, nearest]) = cast_operands(case);
     let (from, to) = (x.view.dtype(), y.view.dtype());
-    let alpha = if case.rng.bool() { 1.0 } else { factor(case, DType::F64).1.double() };
-    let what =
-        case.run(Op::cast(Cast::scaled(alpha).saturate(saturate).nearest(nearest), &x.view, &mut y.view));
+    let is_scaled = case.rng.bool();
+    let alpha = if is_scaled { factor(case, DType::F64).1.double() } else { 1.0 };
+    let options = if is_scaled { Cast::scaled(alpha) } else { Cast::default() };
+    let what = case.run(Op::cast(options.saturate(saturate).nearest(nearest), &x.view, &mut y.view));
+    let clamps = saturate || is_scaled && to.is_integer();
     expect_computed(case, &mut y, &what, |_, i| {
-        encode(to, cast_product(alpha, value(&x, i), from, to), saturate, nearest)
+        encode(to, cast_product(alpha, value(&x, i), from, to), clamps, nearest)
     });
 }
 
