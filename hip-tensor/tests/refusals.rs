@@ -2,7 +2,7 @@
 
 use hip_tensor::ErrorKind::*;
 use hip_tensor::{
-    Cast, DType, Device, ErrorKind, Indexing, Input, Layout, Op, Output, Result, SharedView, Stream,
+    Cast, DType, Device, ErrorKind, Indexing, Input, Layout, Loan, Op, Output, Result, SharedView, Stream,
 };
 
 fn stream() -> Stream {
@@ -166,5 +166,71 @@ fn huge_arguments_are_refused_at_once() -> Result<()> {
 fn a_flat_roll_that_is_flattened_to_one_dim_is_a_plain_roll() -> Result<()> {
     let flattened = hip_tensor::flatten(&[Layout::packed([2, 2])?.roll_flat(1)?])?;
     assert_eq!(flattened, [Layout::packed([4])?.roll([1], [0])?]);
+    Ok(())
+}
+
+#[test]
+fn a_mutable_view_reaches_only_what_it_borrowed() -> Result<()> {
+    let stream = stream();
+    let (one, cell) = (stream.upload(&[9u32], [1])?, Layout::packed([1])?);
+    // Position 0 is before the second half. Along dim 1, position 4 is in a gap between its rows.
+    for (dim, foreign, own) in [(0, 0, 5), (1, 0, 3), (1, 4, 7)] {
+        let mut x = stream.zeros::<u32>([2, 4])?;
+        let write = stream.prepare(&Op::copy(&one, &mut stream.zeros([1])?)?)?;
+        let (_, mut half) = x.view_mut().split_at(dim, 1 << dim)?;
+        let (outside, inside) = (cell.with_offset(foreign)?, cell.with_offset(own)?);
+        let leaves = |result: Result<()>| refused(result, OutOfBounds, "leaves the mutable view");
+        leaves(stream.run_prepared(&write, &[Input::new(&one)], &[Output::at(&mut half, foreign)]));
+        leaves(stream.copy_within(&mut half, &inside, &outside));
+        leaves(half.view_mut().strided([1], [1], foreign).map(drop));
+        leaves(half.view_mut().with_layout(outside).map(drop));
+        leaves(half.view_mut().reinterpret::<u8>()?.strided([1], [1], 4 * foreign + 3).map(drop));
+        leaves(half.view_mut().slice(0, ..0)?.with_layout(inside).map(drop));
+        // Nor may it read what the other half is free to write.
+        leaves(stream.copy_within(&mut half, &outside, &inside));
+        leaves(half.view().flip([1])?.with_layout(outside).map(drop));
+        leaves(stream.run_prepared(
+            &write,
+            &[Input::at(&half, foreign)],
+            &[Output::new(&mut stream.zeros::<u32>([1])?)],
+        ));
+
+        half.view().slice(0, ..0)?.with_layout(inside)?;
+        stream.run_prepared(&write, &[Input::new(&one)], &[Output::at(&mut half, own)])?;
+        assert_eq!(stream.download(&x)?, (0..8).map(|at| if at == own { 9 } else { 0 }).collect::<Vec<_>>());
+        refused(x.view_mut().broadcast([2, 2, 4])?.split_at(0, 1), OutputOverlaps, "twice");
+        refused(x.view_mut().strided([2, 3], [1, 1], 0)?.split(0, 1), OutputOverlaps, "twice");
+    }
+    Ok(())
+}
+
+#[test]
+fn long_views_that_interleave_are_accepted() -> Result<()> {
+    let stream = stream();
+    let x = stream.zeros::<u8>([1, 100_001, 3])?.into_shared();
+    let mut even = x.slice_step(2, .., 2)?;
+    let mut odd = x.slice_step(1, .., 2)?.slice_step(2, 1.., 2)?;
+    stream.run_batch(&[Op::set(1, &mut even)?, Op::set(2, &mut odd)?])?;
+    assert_eq!(stream.download(&x)?[..9], [1, 2, 1, 1, 0, 1, 1, 2, 1]);
+
+    let y = stream.zeros::<u8>([1_000_003, 5])?.into_shared();
+    let rows = |step, first| y.slice_step(0, .., step)?.slice_step(1, first.., 2);
+    stream.run_batch(&[Op::set(1, &mut rows(2, 0)?)?, Op::set(2, &mut rows(3, 1)?)?])?;
+    refused(
+        stream.run_batch(&[Op::set(1, &mut rows(2, 0)?)?, Op::set(2, &mut rows(3, 2)?)?]),
+        Aliased,
+        "batch",
+    );
+    Ok(())
+}
+
+#[test]
+fn a_rolled_view_cannot_be_lent() -> Result<()> {
+    let stream = stream();
+    let x = stream.zeros::<u8>([2, 3])?;
+    for rolled in [x.roll([1], [1])?, x.roll_flat(1)?] {
+        // SAFETY: the closure does nothing with the pointer.
+        refused(unsafe { stream.lend([Loan::read(&rolled)], |_, _| ()) }, NeedsContiguous, "lend: a pointer");
+    }
     Ok(())
 }

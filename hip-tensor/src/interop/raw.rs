@@ -73,7 +73,7 @@ impl Stream {
     ///
     /// `enqueue` gets the raw stream and the address of each view's offset, with the device current. What it
     /// enqueues on that stream is ordered against other uses of the views, and keeps their memory from being
-    /// reused, as an operation of this crate would.
+    /// reused, as an operation of this crate would. A rolled view, which no pointer can describe, is refused.
     ///
     /// ```
     /// # use hip_tensor::Loan;
@@ -95,6 +95,7 @@ impl Stream {
         loans: [Loan; N],
         enqueue: impl FnOnce(hipStream_t, [*mut c_void; N]) -> R,
     ) -> Result<R> {
+        loans.iter().try_for_each(|loan| loan.view.require_no_roll("lend"))?;
         let mut touched: [Touch; N] = loans.each_ref().map(|loan| (loan.view.buffer, loan.access));
         self.require_device("lend", &touched)?;
         let pointers = loans.each_ref().map(|loan| loan.view.pointer());

@@ -1,7 +1,7 @@
 //! No output may share an element with another operand, of its own operation or of another in the batch.
 
 use crate::error::error;
-use crate::layout::Footprint;
+use crate::layout::{Touched, find_conflict};
 use crate::runtime::Touch;
 use crate::{Access, Op, Result};
 
@@ -22,50 +22,27 @@ pub(super) fn check(ops: &[Op], touched: &[Touch]) -> Result<()> {
     Ok(())
 }
 
-struct Use<'a> {
-    footprint: Footprint<'a>,
-    member: usize,
-    slot: usize,
-}
-
 fn check_views(ops: &[Op]) -> Result<()> {
-    let mut uses = smallvec::SmallVec::<[Use; 4]>::new();
-    for (member, op) in ops.iter().enumerate() {
-        uses.extend(op.operands.iter().enumerate().map(|(slot, operand)| Use {
-            footprint: operand.footprint(),
-            member,
-            slot,
-        }));
-    }
-    uses.sort_unstable_by_key(|used| used.footprint.addresses.start);
-
-    let is_written = |used: &Use| ops[used.member].access(used.slot) == Access::Write;
-    for (number, first) in uses.iter().enumerate() {
-        let mut near = uses[number + 1..]
-            .iter()
-            .take_while(|later| later.footprint.addresses.start < first.footprint.addresses.end);
-        if let Some(second) = near.find(|later| {
-            (is_written(first) || is_written(later)) && first.footprint.may_overlap(&later.footprint)
-        }) {
-            let name = if let [op] = ops { op.request.name } else { "batch" };
-            return Err(error!(
-                Aliased,
-                name,
-                "{} may share an element with {}",
-                describe(ops, first),
-                describe(ops, second)
-            ));
-        }
-    }
-    Ok(())
+    let slots = || {
+        ops.iter().enumerate().flat_map(|(member, op)| (0..op.operands.len()).map(move |slot| (member, slot)))
+    };
+    let touched = |(member, slot): (usize, usize)| Touched {
+        footprint: ops[member].operands[slot].footprint(),
+        is_written: ops[member].access(slot) == Access::Write,
+    };
+    let views: smallvec::SmallVec<[Touched; 4]> = slots().map(touched).collect();
+    let Some(pair) = find_conflict(&views) else { return Ok(()) };
+    let [first, second] = pair.map(|view| describe(ops, slots().nth(view).expect("each view is an operand")));
+    let name = if let [op] = ops { op.request.name } else { "batch" };
+    Err(error!(Aliased, name, "{first} may share an element with {second}"))
 }
 
-fn describe(ops: &[Op], used: &Use) -> String {
-    let op = &ops[used.member];
-    let operand = match used.slot.checked_sub(op.request.outputs) {
-        None => format!("output {}", used.slot),
+fn describe(ops: &[Op], (member, slot): (usize, usize)) -> String {
+    let op = &ops[member];
+    let operand = match slot.checked_sub(op.request.outputs) {
+        None => format!("output {slot}"),
         Some(input) => format!("input {input}"),
     };
-    let member = if ops.len() > 1 { format!(" of member {}", used.member) } else { String::new() };
-    format!("{operand}{member} ({:?})", op.operands[used.slot].layout)
+    let member = if ops.len() > 1 { format!(" of member {member}") } else { String::new() };
+    format!("{operand}{member} ({:?})", op.operands[slot].layout)
 }

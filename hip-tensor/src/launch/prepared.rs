@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use crate::error::require;
 use crate::ops::Operands;
 use crate::plan::{Plan, Request};
-use crate::tensor::Operand;
+use crate::tensor::{Bounds, Operand};
 use crate::{DType, Device, Kind, Layout, Op, Result, Storage, StorageMut, Stream, TensorBase};
 
 /// An operation that is planned once, to be run many times on any buffers. It holds no memory.
@@ -44,6 +44,7 @@ struct Planned {
 struct Binding<'a> {
     view: Operand<'a>,
     offset: Option<usize>,
+    bounds: Bounds<'a>,
 }
 
 /// What a [`Prepared`] operation reads. Inputs go in the order of the [`Op`]'s arguments.
@@ -56,12 +57,13 @@ pub struct Output<'a>(Binding<'a>);
 impl<'a> Input<'a> {
     /// A view with the type, shape and strides that were prepared for, at any offset.
     pub fn new(view: &'a TensorBase<impl Storage, impl Kind>) -> Self {
-        Self(Binding { view: view.operand(), offset: None })
+        Self(Binding { view: view.operand(), offset: None, bounds: None })
     }
 
-    /// The prepared layout, `offset` elements from the start of the buffer of `tensor`.
+    /// The prepared layout, `offset` elements from the start of the buffer of `tensor`. Given a
+    /// [`ViewMut`](crate::ViewMut), it must stay among that view's elements.
     pub fn at(tensor: &'a TensorBase<impl Storage, impl Kind>, offset: usize) -> Self {
-        Self(Binding { view: tensor.operand(), offset: Some(offset) })
+        Self(Binding { view: tensor.operand(), offset: Some(offset), bounds: tensor.bounds() })
     }
 }
 
@@ -122,7 +124,7 @@ impl Stream {
             )
         };
         let mut moved = SmallVec::<[Layout; 2]>::new();
-        for (Binding { view, offset }, Planned { layout, dtype, .. }) in bindings() {
+        for (Binding { view, offset, .. }, Planned { layout, dtype, .. }) in bindings() {
             require!(
                 view.dtype == *dtype,
                 DTypeMismatch,
@@ -144,8 +146,8 @@ impl Stream {
 
         let mut moved = moved.iter();
         let mut views =
-            bindings().map(|(Binding { view, offset }, _)| match offset.and_then(|_| moved.next()) {
-                Some(layout) => Operand { layout, ..view }.check(name).map(|()| Operand { layout, ..view }),
+            bindings().map(|(Binding { view, offset, bounds }, _)| match offset.and_then(|_| moved.next()) {
+                Some(layout) => view.with_layout(name, layout, bounds),
                 None => Ok(view),
             });
         let mut operands = Operands::new(views.next().expect("every operation has an output")?);

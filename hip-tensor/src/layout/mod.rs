@@ -1,5 +1,6 @@
 //! Layouts: where each element of a view lies in its buffer. Nothing here knows of devices.
 
+mod conflict;
 mod descriptor;
 mod flatten;
 mod overlap;
@@ -9,6 +10,7 @@ mod views;
 use std::fmt;
 use std::ops::Range;
 
+pub(crate) use conflict::{Touched, find_conflict};
 pub use descriptor::Descriptor;
 pub use flatten::flatten;
 pub(crate) use flatten::flatten_dims;

@@ -1,15 +1,16 @@
 //! Whether views share memory.
 //!
-//! Both questions here come down to this: can `sum(step * x)` hit a target, with each `x` from 0 to a bound?
-//! That is hard in general but easy for what slicing makes, so the search gives up after a while and says
-//! yes.
+//! An address in a view is its lowest address plus `sum(step * x)`, with a [`Term`] for each dim and each `x`
+//! from 0 to that term's bound. So every question here comes down to whether such a sum can hit a target. That
+//! is hard in general but easy for what slicing makes, so the search gives up after a while and says yes.
 
-use std::cmp::Reverse;
 use std::ops::Range;
+
+use smallvec::SmallVec;
 
 use super::{Dim, Layout};
 
-/// About a millisecond.
+/// The counts that a search tries before it gives up: a few milliseconds of work.
 const SEARCH_STEPS: u32 = 100_000;
 
 /// The bytes that a view touches.
@@ -35,7 +36,31 @@ impl<'a> Footprint<'a> {
         may_reach(self.terms().chain(other.terms()), (theirs.end - 1 - own.start).into())
     }
 
-    fn terms(&self) -> impl Iterator<Item = Term> {
+    /// Whether every byte of `other` is one of ours. If our own dims interleave, as only hand-written strides
+    /// make them, the answer is yes only for our own layout.
+    pub fn contains(&self, other: &Self) -> bool {
+        let (own, theirs) = (&self.addresses, &other.addresses);
+        if theirs.is_empty() || own == theirs && self.terms().eq(other.terms()) {
+            return true;
+        }
+        if theirs.start < own.start || own.end < theirs.end {
+            return false;
+        }
+        // Each dim leaves a gap after every index but its last. Those gaps form a view, which `other` must miss.
+        let terms = simplified(self.terms());
+        terms.iter().enumerate().all(|(d, term)| {
+            let (outer, inner_bytes) = (&terms[..d], reach(&terms[d + 1..]) + 1);
+            let Some(gap_bytes) = term.step.checked_sub(inner_bytes) else { return false };
+            let target = u128::from(theirs.end - 1 - own.start).checked_sub(inner_bytes);
+            target.filter(|_| gap_bytes > 0).is_none_or(|target| {
+                let gaps = [Term { bound: term.bound - 1, ..*term }, Term { step: 1, bound: gap_bytes - 1 }];
+                !may_reach(outer.iter().copied().chain(gaps).chain(other.terms()), target)
+            })
+        })
+    }
+
+    /// In bytes. The last term runs over the bytes of one element.
+    pub(super) fn terms(&self) -> impl Iterator<Item = Term> {
         let bytes = self.element_bytes as u128;
         let dims = self.layout.dims().map(Term::of).map(move |term| Term { step: term.step * bytes, ..term });
         dims.chain([Term { step: 1, bound: bytes - 1 }])
@@ -52,20 +77,20 @@ impl Layout {
         !self.is_empty()
             && terms.iter().enumerate().any(|(smaller, largest)| {
                 let smaller = &terms[..smaller];
-                let reach: u128 = smaller.iter().map(|term| term.step * term.bound).sum();
                 let either_way = smaller.iter().map(|term| Term { bound: 2 * term.bound, ..*term });
                 let beyond_one = Term { bound: largest.bound - 1, ..*largest };
-                reach
+                reach(smaller)
                     .checked_sub(largest.step)
                     .is_some_and(|target| may_reach(either_way.chain([beyond_one]), target))
             })
     }
 }
 
-#[derive(Clone, Copy)]
-struct Term {
-    step: u128,
-    bound: u128,
+/// Any multiple of `step`, up to `bound` times it.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Term {
+    pub step: u128,
+    pub bound: u128,
 }
 
 impl Term {
@@ -75,19 +100,32 @@ impl Term {
 }
 
 fn may_reach(terms: impl Iterator<Item = Term>, target: u128) -> bool {
-    let mut terms: Vec<Term> = terms.filter(|term| term.step > 0 && term.bound > 0).collect();
-    terms.sort_by_key(|term| Reverse(term.step));
-    terms.dedup_by(|next, kept| {
-        let is_same = next.step == kept.step;
-        kept.bound += if is_same { next.bound } else { 0 };
-        is_same
+    search(&simplified(terms), target, &mut { SEARCH_STEPS })
+}
+
+/// Fewer terms with the same sums, largest step first.
+fn simplified(terms: impl Iterator<Item = Term>) -> SmallVec<[Term; 8]> {
+    let mut terms: SmallVec<[Term; 8]> = terms.filter(|term| term.step > 0 && term.bound > 0).collect();
+    terms.sort_unstable_by_key(|term| term.step);
+    // A step that the smaller one fills without a gap only lengthens that one.
+    terms.dedup_by(|larger, kept| {
+        let merges = larger.step <= kept.step * (kept.bound + 1) && larger.step % kept.step == 0;
+        if merges {
+            kept.bound += larger.step / kept.step * larger.bound;
+        }
+        merges
     });
-    search(&terms, target, &mut { SEARCH_STEPS })
+    terms.reverse();
+    terms
+}
+
+/// The largest sum.
+fn reach(terms: &[Term]) -> u128 {
+    terms.iter().map(|term| term.step * term.bound).sum()
 }
 
 fn search(terms: &[Term], target: u128, steps_left: &mut u32) -> bool {
     let Some((largest, rest)) = terms.split_first() else { return target == 0 };
-    let reach = |terms: &[Term]| terms.iter().map(|term| term.step * term.bound).sum::<u128>();
 
     // The larger terms add only multiples of their common divisor; the smaller must supply the remainder.
     let (mut divisor, mut smaller_reach) = (0, reach(terms));
@@ -98,13 +136,25 @@ fn search(terms: &[Term], target: u128, steps_left: &mut u32) -> bool {
             return false;
         }
     }
-    let fewest = target.saturating_sub(reach(rest)).div_ceil(largest.step);
+    // Five steps of 3 can be traded for three of 5. So if the target can be hit, it can be hit with no trade
+    // left: either each smaller term has too few steps to offer, or the largest has no room for them. That
+    // leaves a few counts to try, however long the dims are.
+    let (mut untraded_reach, mut most_gained) = (0, 0);
+    for term in rest {
+        let common = gcd(largest.step, term.step);
+        let (given, gained) = (largest.step / common, term.step / common);
+        untraded_reach += term.step * term.bound.min(given - 1);
+        most_gained = most_gained.max(if term.bound >= given { gained } else { 0 });
+    }
+    let needed = |reach: u128| target.saturating_sub(reach).div_ceil(largest.step);
+    let fewest =
+        needed(untraded_reach).min((largest.bound + 1).saturating_sub(most_gained)).max(needed(reach(rest)));
     (fewest..=largest.bound.min(target / largest.step)).any(|count| {
         *steps_left = steps_left.saturating_sub(1);
         *steps_left == 0 || search(rest, target - count * largest.step, steps_left)
     })
 }
 
-fn gcd(a: u128, b: u128) -> u128 {
+pub(super) fn gcd(a: u128, b: u128) -> u128 {
     if b == 0 { a } else { gcd(b, a % b) }
 }

@@ -31,11 +31,9 @@ impl<'a> Op<'a> {
         source: &'a Layout,
         destination: &'a Layout,
     ) -> Result<Self> {
-        let [source, destination] =
-            [source, destination].map(|layout| Operand { layout, ..tensor.operand() });
-        source.check("copy_within")?;
-        destination.check("copy_within")?;
-        Self::copy_between("copy_within", source, destination)
+        let tensor = &*tensor;
+        let view = |layout| tensor.operand().with_layout("copy_within", layout, tensor.bounds());
+        Self::copy_between("copy_within", view(source)?, view(destination)?)
     }
 
     #[inline(always)]
@@ -132,7 +130,8 @@ impl Stream {
         self.produce("reshaped", source.dtype(), shape.as_ref(), |output| Op::copy_reshaped(source, output))
     }
 
-    /// Copies between two layouts of one tensor's buffer. They may interleave, but not share an element.
+    /// Copies between two layouts of one tensor's buffer. They may interleave, but not share an element. Given a
+    /// [`ViewMut`](crate::ViewMut), both must stay among its elements.
     ///
     /// ```
     /// # let stream = hip_tensor::Device::best()?.stream()?;

@@ -145,6 +145,8 @@ pub struct Argument<'a> {
     value: SmallVec<[u128; 1]>,
     bytes: usize,
     touched: Option<Touch<'a>>,
+    /// The view that it is a bare pointer to, for the launch to check.
+    pointee: Option<Operand<'a>>,
 }
 
 impl<'a> Argument<'a> {
@@ -153,7 +155,7 @@ impl<'a> Argument<'a> {
         let bytes = bytemuck::bytes_of(&value);
         let mut value = SmallVec::from_elem(0, bytes.len().div_ceil(size_of::<u128>()));
         bytemuck::cast_slice_mut(&mut value)[..bytes.len()].copy_from_slice(bytes);
-        Self { value, bytes: bytes.len(), touched: None }
+        Self { value, bytes: bytes.len(), touched: None, pointee: None }
     }
 
     /// An `HtDescriptor` of a view that the kernel reads.
@@ -166,14 +168,14 @@ impl<'a> Argument<'a> {
         Self::of::<Descriptor>(view.operand(), Access::Write, Operand::descriptor)
     }
 
-    /// A `const T*` to the offset of a view that the kernel reads.
+    /// A `const T*` to the offset of a view that the kernel reads. The launch refuses a rolled view.
     pub fn pointer(view: &'a TensorBase<impl Storage, impl Kind>) -> Self {
-        Self::of(view.operand(), Access::Read, Operand::address)
+        Self { pointee: Some(view.operand()), ..Self::of(view.operand(), Access::Read, Operand::address) }
     }
 
-    /// A `T*` to the offset of a view that the kernel writes.
+    /// A `T*` to the offset of a view that the kernel writes. The launch refuses a rolled view.
     pub fn pointer_mut(view: &'a mut TensorBase<impl StorageMut, impl Kind>) -> Self {
-        Self::of(view.operand(), Access::Write, Operand::address)
+        Self { pointee: Some(view.operand()), ..Self::of(view.operand(), Access::Write, Operand::address) }
     }
 
     fn of<V: bytemuck::NoUninit>(
@@ -220,6 +222,10 @@ impl Stream {
             "launch",
             "the arguments have {bytes} bytes; the limit is {MOST_ARGUMENT_BYTES}"
         );
+        arguments
+            .iter()
+            .flat_map(|argument| argument.pointee)
+            .try_for_each(|view| view.require_no_roll("launch"))?;
         let mut touched: SmallVec<[Touch; 8]> =
             arguments.iter().filter_map(|argument| argument.touched).collect();
         touched.push((&function.module.guard, Access::Read));

@@ -16,7 +16,7 @@ use crate::{DType, Descriptor, Device, Dyn, Element, Kind, Layout, Result};
 pub type Tensor<T> = TensorBase<Owned, T>;
 /// A view for reading.
 pub type View<'a, T> = TensorBase<Borrowed<'a>, T>;
-/// A view for writing.
+/// A view for writing. It borrows only its own elements: no view made from it reaches any other.
 pub type ViewMut<'a, T> = TensorBase<BorrowedMut<'a>, T>;
 /// A view with no lifetime, which keeps its buffer alive and can be cloned, read and written.
 ///
@@ -61,16 +61,20 @@ pub struct TensorBase<S, T> {
 pub struct Owned(Arc<Buffer>);
 /// The [`Storage`] of a [`View`].
 #[derive(Clone, Copy)]
-pub struct Borrowed<'a>(&'a Arc<Buffer>);
+pub struct Borrowed<'a>(&'a Arc<Buffer>, Bounds<'a>);
 /// The [`Storage`] of a [`ViewMut`].
 pub struct BorrowedMut<'a>(&'a Arc<Buffer>);
 /// The [`Storage`] of a [`SharedView`].
 #[derive(Clone)]
 pub struct Shared(Arc<Buffer>);
 
+/// The layout and type of the [`ViewMut`] whose elements a view must stay among. `None` allows the whole buffer.
+pub(crate) type Bounds<'a> = Option<(&'a Layout, DType)>;
+
 mod sealed {
     pub trait Sealed {
-        fn borrowed(&self) -> super::Borrowed<'_>;
+        /// What a view with this storage, layout and type may reach.
+        fn borrowed<'a>(&'a self, layout: &'a crate::Layout, dtype: crate::DType) -> super::Borrowed<'a>;
     }
 }
 
@@ -80,18 +84,23 @@ pub trait Storage: sealed::Sealed {}
 pub trait StorageMut: Storage {}
 
 macro_rules! storages {
-    ($($storage:ty),*) => {$(
+    ($($storage:ty => $bounds:expr,)*) => {$(
         impl Storage for $storage {}
         impl sealed::Sealed for $storage {
             #[inline]
-            fn borrowed(&self) -> Borrowed<'_> {
-                Borrowed(&self.0)
+            fn borrowed<'a>(&'a self, layout: &'a Layout, dtype: DType) -> Borrowed<'a> {
+                Borrowed(&self.0, $bounds(self, (layout, dtype)))
             }
         }
     )*};
 }
 
-storages!(Owned, Borrowed<'_>, BorrowedMut<'_>, Shared);
+storages! {
+    Owned => |_, _| None,
+    Shared => |_, _| None,
+    Borrowed<'_> => |storage: &Self, _| storage.1,
+    BorrowedMut<'_> => |_, own| Some(own),
+}
 impl StorageMut for Owned {}
 impl StorageMut for BorrowedMut<'_> {}
 impl StorageMut for Shared {}
@@ -137,7 +146,7 @@ impl<S: Storage, T: Kind> TensorBase<S, T> {
 
     /// All of it, for reading.
     pub fn view(&self) -> View<'_, T> {
-        self.with_storage(self.storage.borrowed())
+        self.with_storage(self.storage.borrowed(&self.layout, self.dtype))
     }
 
     /// The same, with the element type as a run-time value.
@@ -168,7 +177,12 @@ impl<S: Storage, T: Kind> TensorBase<S, T> {
 
     #[inline]
     fn buffer(&self) -> &Arc<Buffer> {
-        self.storage.borrowed().0
+        self.storage.borrowed(&self.layout, self.dtype).0
+    }
+
+    #[inline]
+    pub(crate) fn bounds(&self) -> Bounds<'_> {
+        self.storage.borrowed(&self.layout, self.dtype).1
     }
 
     #[inline]
@@ -231,6 +245,32 @@ impl<'a> Operand<'a> {
 
     pub fn footprint(&self) -> Footprint<'a> {
         Footprint::new(self.buffer.address, self.layout, self.dtype.size())
+    }
+
+    /// The same buffer and type under a layout of the caller's, which must stay within the buffer and `bounds`.
+    pub fn with_layout(self, operation: &'static str, layout: &'a Layout, bounds: Bounds) -> Result<Self> {
+        let moved = Self { layout, ..self };
+        moved.check(operation)?;
+        if let Some((borrowed, dtype)) = bounds {
+            require!(
+                Operand { layout: borrowed, dtype, ..self }.footprint().contains(&moved.footprint()),
+                OutOfBounds,
+                operation,
+                "{layout:?} leaves the mutable view of {borrowed:?}; offsets count from the start of the buffer"
+            );
+        }
+        Ok(moved)
+    }
+
+    /// Refuses a view that a pointer and strides cannot describe.
+    pub fn require_no_roll(&self, operation: &'static str) -> Result<()> {
+        require!(
+            !self.layout.is_rolled(),
+            NeedsContiguous,
+            operation,
+            "a pointer and strides cannot express a roll; make the view contiguous first"
+        );
+        Ok(())
     }
 
     /// Checks a layout that did not come from the buffer's own.

@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 use std::ops::RangeBounds;
 
 use super::{Borrowed, BorrowedMut, SharedView, Storage, Tensor, TensorBase, View, ViewMut, with_capacity};
+use crate::error::require;
 use crate::{DType, Dyn, Element, Kind, Layout, Result};
 
 impl<S: Storage, T: Kind> TensorBase<S, T> {
@@ -11,13 +12,15 @@ impl<S: Storage, T: Kind> TensorBase<S, T> {
         Ok(Self { layout: layout(&self.layout)?, ..self })
     }
 
-    fn checked(self, operation: &'static str) -> Result<Self> {
-        self.operand().check(operation).map(|()| self)
+    fn checked(self, operation: &'static str, layout: Layout) -> Result<Self> {
+        self.operand().with_layout(operation, &layout, self.bounds())?;
+        Ok(Self { layout, ..self })
     }
 
     fn reinterpreted<U: Kind>(self, dtype: DType) -> Result<TensorBase<S, U>> {
         let layout = self.layout.resize_elements(self.dtype.size(), dtype.size())?;
-        TensorBase { storage: self.storage, dtype, layout, kind: PhantomData }.checked("reinterpret")
+        let view = TensorBase { storage: self.storage, dtype, layout, kind: PhantomData };
+        view.operand().check("reinterpret").map(|()| view)
     }
 }
 
@@ -119,17 +122,17 @@ macro_rules! view_methods {
             $whole.laid_out(|layout| layout.reshape(shape))
         }
 
-        /// Your own lengths and strides, and an offset from the start of the buffer, checked against the
-        /// buffer.
+        /// Your own lengths and strides, and an offset from the start of the buffer. They must stay within
+        /// the buffer, and within the [`ViewMut`] that this comes from, if any.
         #[doc = example!("strided([2, 2], [3, -1], 1)", "[2, 2]", "[2, 1, 5, 4]")]
         pub fn strided($($receiver)+, shape: impl AsRef<[usize]>, strides: impl AsRef<[isize]>, offset: usize) -> Result<$view<$($life,)? T>> {
-            $whole.laid_out(|_| Layout::strided(shape, strides, offset))?.checked("strided")
+            $whole.checked("strided", Layout::strided(shape, strides, offset)?)
         }
 
-        /// Any layout of the same buffer, checked against it.
+        /// Any layout of the same buffer, checked as by [`strided`](Self::strided).
         #[doc = example!("with_layout(hip_tensor::Layout::packed([2, 2])?.with_offset(1)?)", "[2, 2]", "[2, 3, 4, 5]")]
         pub fn with_layout($($receiver)+, layout: Layout) -> Result<$view<$($life,)? T>> {
-            $whole.laid_out(|_| Ok(layout))?.checked("with_layout")
+            $whole.checked("with_layout", layout)
         }
 
         /// The same bytes as another type. For another width, the last dim must be packed and must divide.
@@ -174,6 +177,7 @@ impl<'a, T: Kind> ViewMut<'a, T> {
     /// # Ok::<(), hip_tensor::Error>(())
     /// ```
     pub fn split_at(self, dim: isize, index: usize) -> Result<(Self, Self)> {
+        self.require_distinct_elements()?;
         Ok((self.part(dim, 0..index)?, self.part(dim, index..)?))
     }
 
@@ -189,6 +193,7 @@ impl<'a, T: Kind> ViewMut<'a, T> {
     /// # Ok::<(), hip_tensor::Error>(())
     /// ```
     pub fn split(self, dim: isize, len: usize) -> Result<Vec<Self>> {
+        self.require_distinct_elements()?;
         let starts = self.layout.slice_step(dim, .., len).map_err(|error| error.within("split"))?;
         let d = crate::layout::resolve_dim("split", dim, self.rank())?;
         let mut parts = with_capacity("split", starts.shape()[d])?;
@@ -196,6 +201,18 @@ impl<'a, T: Kind> ViewMut<'a, T> {
             parts.push(self.part(dim, start..start.saturating_add(len).min(self.shape()[d]))?);
         }
         Ok(parts)
+    }
+
+    /// The parts of a broadcast, say, would each be able to write the others' elements.
+    fn require_distinct_elements(&self) -> Result<()> {
+        let layout = &self.layout;
+        require!(
+            !layout.may_repeat_positions(),
+            OutputOverlaps,
+            "split",
+            "{layout:?} may hold an element twice"
+        );
+        Ok(())
     }
 
     fn part(&self, dim: isize, range: impl RangeBounds<usize>) -> Result<Self> {

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use fastrand::Rng;
-use hip_tensor::{Device, ErrorKind, Layout, Platform, flatten};
+use hip_tensor::{Device, ErrorKind, Layout, Op, Platform, flatten};
 
 use crate::moves::regrouped;
 use crate::{for_each_seed, views};
@@ -53,6 +53,40 @@ fn overlap_is_refused_exactly_where_there_is_some() {
             stream.copy_within(&mut buffer, &source, &destination).map_err(|error| error.kind()),
             wanted
         );
+    });
+}
+
+/// A slice, with a step, of each dim of a packed layout.
+fn sliced(rng: &mut Rng, shape: &[usize]) -> Layout {
+    (0..shape.len()).fold(Layout::packed(shape).unwrap(), |layout, d| {
+        let (start, end) = (rng.usize(..=shape[d] / 3), rng.usize(shape[d] / 2..=shape[d]));
+        layout.slice_step(d as isize, start..end, rng.usize(1..=3)).unwrap()
+    })
+}
+
+#[test]
+fn slices_are_known_to_meet_or_to_contain_exactly_where_they_do() {
+    let stream = Device::open(Platform::Cpu, 0).unwrap().stream().unwrap();
+    let mut buffer = stream.zeros::<u16>([720]).unwrap().into_shared();
+    for_each_seed(20_000, |mut rng| {
+        let shapes: [&[usize]; 4] = [&[144, 5], &[4, 60, 3], &[8, 9, 10], &[720]];
+        let [first, second] = [(); 2].map(|()| {
+            let shape = rng.choice(shapes).unwrap();
+            sliced(&mut rng, shape)
+        });
+        let owned: HashSet<usize> = first.positions().collect();
+        let [mut a, mut b] = [first, second].map(|layout| buffer.with_layout(layout).unwrap());
+        let batch = stream.run_batch(&[Op::set(1, &mut a).unwrap(), Op::set(2, &mut b).unwrap()]);
+        assert_eq!(batch.is_err(), second.positions().any(|position| owned.contains(&position)));
+
+        let strides = [(); 2].map(|()| {
+            rng.choice(first.strides()).unwrap() * rng.isize(-1..=2)
+                + rng.isize(..).signum() * rng.isize(0..2)
+        });
+        let offset = first.positions().nth(rng.usize(..first.len().max(1))).unwrap_or(0);
+        let Ok(inner) = Layout::strided([rng.usize(1..4), rng.usize(1..4)], strides, offset) else { return };
+        let reached = buffer.view_mut().with_layout(first).unwrap().with_layout(inner);
+        assert_eq!(reached.is_ok(), inner.positions().all(|position| owned.contains(&position)));
     });
 }
 

@@ -102,6 +102,10 @@ fn a_module_outlives_its_launches() {
             stream.launch(&kernel, LaunchConfig::for_elements(0), &[])?;
             let too_many = stream.launch(&kernel, LaunchConfig::for_elements(1 << 32), &[]);
             assert_eq!((too_many.unwrap_err().kind(), hip_stand_in::queued()), (ErrorKind::Overflow, 0));
+            let x = stream.uninitialized(hip_tensor::DType::U8, [2])?;
+            let rolled =
+                stream.launch(&kernel, LaunchConfig::for_elements(1), &[Argument::pointer(&x.roll_flat(1)?)]);
+            assert_eq!(rolled.unwrap_err().kind(), ErrorKind::NeedsContiguous);
             stream.launch(&kernel, LaunchConfig::for_elements(1), &[Argument::value(1u32)])?;
         }
         assert_eq!((hip_stand_in::queued(), hip_stand_in::calls("hipModuleUnload")), (0, 1));
