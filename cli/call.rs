@@ -1,6 +1,10 @@
 //! A task bound to views of its buffers, so that calling it costs only what the library does.
 
-use hip_tensor::{Dyn, Element, Kind, Layout, Op, Result, Stream, Tensor, View, ViewMut};
+use std::slice;
+
+use hip_tensor::{
+    Dyn, Element, Kind, Layout, Op, Result, StorageMut, Stream, Tensor, TensorBase, View, ViewMut,
+};
 
 use crate::buffers::Buffers;
 use crate::case::{Action, Operand, Task};
@@ -12,8 +16,6 @@ pub struct Call<'a, T: Kind = Dyn> {
     /// The inputs after those, of any type: indices, and what a cast reads.
     pub others: Vec<View<'a, Dyn>>,
     pub outputs: Vec<ViewMut<'a, T>>,
-    /// Whether the first input and the first output differ in shape.
-    pub reshapes: bool,
 }
 
 impl<'a> Call<'a> {
@@ -37,16 +39,15 @@ impl<'a> Call<'a> {
             Action::IndexSelect(_) | Action::IndexCopy(_) => 1,
             _ => sources.len(),
         });
-        let reshapes = sources.first().map(View::shape) != outputs.first().map(ViewMut::shape);
-        Ok(Self { action: &task.action, sources, others, outputs, reshapes })
+        Ok(Self { action: &task.action, sources, others, outputs })
     }
 
     /// The same call, with the outputs' type known to the compiler.
     pub fn into_typed<T: Element>(self) -> Result<Call<'a, T>> {
-        let Self { action, sources, others, outputs, reshapes } = self;
+        let Self { action, sources, others, outputs } = self;
         let sources = sources.into_iter().map(View::into_typed).collect::<Result<_>>()?;
         let outputs = outputs.into_iter().map(ViewMut::into_typed).collect::<Result<_>>()?;
-        Ok(Call { action, sources, others, outputs, reshapes })
+        Ok(Call { action, sources, others, outputs })
     }
 }
 
@@ -58,37 +59,45 @@ fn checked_layout(operand: &Operand, tensor: &Tensor<Dyn>) -> Result<Layout> {
 }
 
 impl<T: Kind> Call<'_, T> {
-    /// Calls the stream's method for the operation.
+    /// What the stream's method for the operation does.
+    #[inline]
     pub fn run(&mut self, stream: &Stream) -> Result<()> {
-        let Self { action, sources: x, others, outputs: y, reshapes } = self;
-        match **action {
-            Action::Copy if *reshapes => stream.copy_reshaped(&x[0], &mut y[0]),
-            Action::Copy => stream.copy(&x[0], &mut y[0]),
-            Action::Meshgrid(indexing) => stream.meshgrid_into(x, indexing, y),
-            Action::Cat(dim) => stream.cat_into(x, dim, &mut y[0]),
-            Action::Stack(dim) => stream.stack_into(x, dim, &mut y[0]),
-            Action::Pad(ref widths, value) => stream.pad_into(&x[0], widths, value, &mut y[0]),
-            Action::Repeat(ref counts) => stream.repeat_into(&x[0], counts, &mut y[0]),
-            Action::IndexSelect(dim) => stream.index_select_into(&x[0], dim, &others[0], &mut y[0]),
-            Action::IndexCopy(dim) => stream.index_copy(&x[0], dim, &others[0], &mut y[0]),
-            Action::Set(value) => stream.set(value, &mut y[0]),
-            Action::Scale(alpha) => stream.scale(alpha, &mut y[0]),
-            Action::Transform { alpha, beta, .. } => stream.transform(alpha, &x[0], beta, &mut y[0]),
-            Action::Binary { op, factors, .. } => stream.op_tensor(op, factors, &x[0], &x[1], &mut y[0]),
-            Action::BinaryInPlace(op, factors) => stream.op_tensor_in_place(op, factors, &x[0], &mut y[0]),
-            Action::Cast(cast) => stream.cast_with(cast, &others[0], &mut y[0]),
-            Action::Affine(cast) => {
-                stream.affine_cast(cast, &others[0], &others[1], others.get(2), &mut y[0])
-            }
-        }
+        stream.run(&self.op()?)
     }
 
-    /// The same operation as a value, to prepare or to put in a batch.
+    /// The operation as a value, to prepare or to put in a batch.
+    #[inline]
     pub fn op(&mut self) -> Result<Op<'_>> {
-        let Self { action, sources: x, others, outputs: y, reshapes } = self;
-        match **action {
-            Action::Copy if *reshapes => Op::copy_reshaped(&x[0], &mut y[0]),
-            Action::Copy => Op::copy(&x[0], &mut y[0]),
+        self.action.op(&self.sources, &self.others, &mut self.outputs)
+    }
+}
+
+impl Call<'_> {
+    /// Runs it into new tensors like its outputs, and drops them.
+    pub fn run_new(&self, stream: &Stream) -> Result<()> {
+        let Self { action, sources, others, outputs } = self;
+        if let Action::Meshgrid(indexing) = action {
+            return stream.meshgrid(sources, *indexing).map(drop);
+        }
+        let (dtype, shape) = (outputs[0].dtype(), outputs[0].shape());
+        stream
+            .run_new(|y| action.op(sources, others, slice::from_mut(y.with_dtype(dtype).with_shape(shape)?)))
+            .map(drop)
+    }
+}
+
+impl Action {
+    /// The command's one list of the library's operations.
+    #[inline]
+    fn op<'a, T: Kind>(
+        &self,
+        x: &'a [View<T>],
+        others: &'a [View<Dyn>],
+        y: &'a mut [TensorBase<impl StorageMut, T>],
+    ) -> Result<Op<'a>> {
+        match *self {
+            Action::Copy if x[0].shape() == y[0].shape() => Op::copy(&x[0], &mut y[0]),
+            Action::Copy => Op::copy_reshaped(&x[0], &mut y[0]),
             Action::Meshgrid(indexing) => Op::meshgrid(x, indexing, y),
             Action::Cat(dim) => Op::cat(x, dim, &mut y[0]),
             Action::Stack(dim) => Op::stack(x, dim, &mut y[0]),

@@ -1,9 +1,7 @@
 //! The forms of the API through which a case can be timed.
 
 use anyhow::{Result, bail};
-use hip_tensor::{
-    Cast, DType, Element, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, Input, Output, Stream, View, bf16, f16,
-};
+use hip_tensor::{DType, Element, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, Input, Output, Stream, bf16, f16};
 
 use super::timing::{calls_per_round, microseconds, microseconds_in_graph};
 use crate::call::{Call, run_batch, run_case};
@@ -21,7 +19,7 @@ pub enum Door {
     Batch,
     /// One of many copies of the call in a replayed graph
     Graph,
-    /// The method that returns a new tensor
+    /// A call that returns a new tensor
     Allocating,
 }
 
@@ -78,18 +76,12 @@ impl Door {
                 microseconds_in_graph(stream, count, |recorder| run_case(recorder, &mut calls, is_batch))
             }
             Self::Prepared => prepared(stream, count, &mut calls[0]),
-            Self::Typed | Self::Allocating => {
+            Self::Allocating => microseconds(stream, count, || calls[0].run_new(stream)),
+            Self::Typed => {
                 // After this, the operands are known to be what the operation takes.
                 let mut call = calls.remove(0);
                 call.run(stream)?;
-                let dtype = call.outputs[0].dtype();
-                match (self, call.action) {
-                    (Self::Typed, _) => with_element!(dtype, typed(stream, count, call)),
-                    (_, Action::Affine(cast)) => {
-                        with_element!(dtype, allocating_affine(stream, count, *cast, &call))
-                    }
-                    _ => allocating(stream, count, &call),
-                }
+                with_element!(call.outputs[0].dtype(), typed(stream, count, call))
             }
         }
     }
@@ -111,46 +103,12 @@ fn obstacle_to_allocating(task: &Task) -> Option<&'static str> {
     match task.action {
         Action::IndexCopy(_)
         | Action::Scale(_)
-        | Action::Transform { .. }
-        | Action::Binary { .. }
-        | Action::BinaryInPlace(..) => Some("the operation has no allocating form"),
+        | Action::Transform { reads_output: true, .. }
+        | Action::Binary { reads_output: true, .. }
+        | Action::BinaryInPlace(..) => Some("the operation needs what its output already holds"),
         _ if task.outputs.iter().any(|output| !output.view.is_empty()) => {
             Some("the case writes a view, and a new tensor is packed")
         }
         _ => None,
     }
-}
-
-/// Each result is dropped at once, so its memory comes from the allocator's cache, as in a steady loop.
-fn allocating(stream: &Stream, count: usize, call: &Call) -> Result<f64> {
-    let Call { action, sources: x, others, outputs, reshapes } = call;
-    let (dtype, shape) = (outputs[0].dtype(), outputs[0].shape());
-    macro_rules! time {
-        ($call:expr) => {
-            microseconds(stream, count, || $call.map(drop))
-        };
-    }
-    match **action {
-        Action::Copy if *reshapes => time!(stream.reshaped(&x[0], shape)),
-        Action::Copy => time!(stream.contiguous(&x[0])),
-        Action::Meshgrid(indexing) => time!(stream.meshgrid(x, indexing)),
-        Action::Cat(dim) => time!(stream.cat(x, dim)),
-        Action::Stack(dim) => time!(stream.stack(x, dim)),
-        Action::Pad(ref widths, value) => time!(stream.pad(&x[0], widths, value)),
-        Action::Repeat(ref counts) => time!(stream.repeat(&x[0], counts)),
-        Action::IndexSelect(dim) => time!(stream.index_select(&x[0], dim, &others[0])),
-        Action::Set(value) => time!(stream.full_dyn(dtype, shape, value)),
-        Action::Cast(cast) => {
-            let x = others[0].broadcast(shape)?;
-            time!(stream.to_dtype(cast, &x, dtype))
-        }
-        _ => bail!("the operation has no allocating form"),
-    }
-}
-
-fn allocating_affine<T: Element>(stream: &Stream, count: usize, cast: Cast, call: &Call) -> Result<f64> {
-    let x = call.others[0].broadcast(call.outputs[0].shape())?;
-    let factors = call.others[1..].iter().map(|factor| factor.into_typed());
-    let factors: Vec<View<f32>> = factors.collect::<Result<_, _>>()?;
-    microseconds(stream, count, || stream.affine_to::<T>(cast, &x, &factors[0], factors.get(1)).map(drop))
 }

@@ -50,7 +50,8 @@ pub use runtime::{
     Module, Pinned, Platform, Runtime, Stream, embedded_targets,
 };
 pub use tensor::{
-    Borrowed, BorrowedMut, Owned, Shared, SharedView, Storage, StorageMut, Tensor, TensorBase, View, ViewMut,
+    Borrowed, BorrowedMut, Owned, Pending, Placeholder, Shared, SharedView, Storage, StorageMut, Tensor,
+    TensorBase, View, ViewMut,
 };
 pub use types::{Cast, DType, Dyn, Element, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, Kind, Scalar};
 

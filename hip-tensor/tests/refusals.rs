@@ -225,6 +225,24 @@ fn long_views_that_interleave_are_accepted() -> Result<()> {
 }
 
 #[test]
+fn a_placeholder_is_only_for_a_whole_new_result() -> Result<()> {
+    let stream = stream();
+    let (x, mut other) = (stream.upload(&[1, 0], [2])?, stream.zeros::<f32>([2])?);
+    refused(stream.run_new(|y| Op::transform(1, &x, 1, y)), InvalidArgument, "whole placeholder");
+    refused(stream.run_new::<bool>(|_| Op::set(1, &mut other)), InvalidArgument, "whole placeholder");
+    refused(stream.run_new(|y| Op::copy(&x, y.with_shape([3])?)), ShapeMismatch, "destination [3]");
+    let copy = stream.run_new(|y| {
+        assert_eq!(stream.download(y)?, []);
+        let op = Op::copy(&x, y)?;
+        refused(stream.run(&op), InvalidArgument, "only `run_new`");
+        assert_eq!((op.shape(), op.dtype()), (&[2][..], DType::I32));
+        Ok(op)
+    })?;
+    assert_eq!(stream.download(&copy)?, [1, 0]);
+    Ok(())
+}
+
+#[test]
 fn a_rolled_view_cannot_be_lent() -> Result<()> {
     let stream = stream();
     let x = stream.zeros::<u8>([2, 3])?;

@@ -62,6 +62,13 @@ impl Stream {
         let mut touched = SmallVec::<[Touch; 4]>::with_capacity(ops.iter().map(|op| op.operands.len()).sum());
         let mut members = SmallVec::<[Member; 2]>::with_capacity(ops.len());
         for (index, op) in ops.iter().enumerate() {
+            let has_memory = op.operands[0].buffer.bytes > 0 || op.operands[0].layout.is_empty();
+            crate::error::require!(
+                has_memory,
+                InvalidArgument,
+                name,
+                "only `run_new` can write a placeholder"
+            );
             for (slot, operand) in op.operands.iter().enumerate() {
                 touched.push((operand.buffer, op.access(slot)));
             }

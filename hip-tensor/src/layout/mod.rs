@@ -88,6 +88,17 @@ pub struct Layout {
 }
 
 impl Layout {
+    /// Shape `[0]`.
+    pub(crate) const EMPTY: Self = Self {
+        rank: 1,
+        offset: 0,
+        flat_shift: 0,
+        is_rolled: false,
+        lens: [0; MAX_RANK],
+        strides: [0; MAX_RANK],
+        shifts: [0; MAX_RANK],
+    };
+
     /// The row-major layout of `shape`, with no gaps.
     pub fn packed(shape: impl AsRef<[usize]>) -> Result<Self> {
         let shape = shape.as_ref();
@@ -153,15 +164,14 @@ impl Layout {
 
     /// For dims that are known to be valid, because their elements are those of a valid layout.
     fn from_dims(dims: impl IntoIterator<Item = Dim>, offset: usize) -> Self {
-        let (lens, strides, shifts) = Default::default();
-        let mut layout = Self { rank: 0, offset, flat_shift: 0, is_rolled: false, lens, strides, shifts };
+        let mut layout = Self { rank: 0, offset, ..Self::EMPTY };
         for (d, dim) in dims.into_iter().enumerate() {
             (layout.lens[d], layout.strides[d], layout.shifts[d]) = (dim.len, dim.stride, dim.shift);
             layout.is_rolled |= dim.shift != 0;
             layout.rank = d + 1;
         }
         if layout.is_empty() {
-            return Self { offset: 0, is_rolled: false, strides, shifts, ..layout };
+            return Self { rank: layout.rank, lens: layout.lens, ..Self::EMPTY };
         }
         layout
     }

@@ -9,6 +9,8 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::{Dim, Layout};
+use crate::Result;
+use crate::error::require;
 
 /// The counts that a search tries before it gives up: a few milliseconds of work.
 const SEARCH_STEPS: u32 = 100_000;
@@ -68,9 +70,26 @@ impl<'a> Footprint<'a> {
 }
 
 impl Layout {
+    /// Refuses a layout that cannot be an output.
+    pub(crate) fn require_writable(&self, name: &'static str) -> Result<()> {
+        require!(
+            !self.is_rolled(),
+            NeedsContiguous,
+            name,
+            "a rolled view cannot be written; roll the source the other way, or make the view contiguous first"
+        );
+        require!(
+            !self.may_repeat_positions(),
+            OutputOverlaps,
+            name,
+            "the output, of {self:?}, may write an element twice"
+        );
+        Ok(())
+    }
+
     /// Whether two indices may name one position.
     pub(crate) fn may_repeat_positions(&self) -> bool {
-        let mut terms: Vec<Term> = self.dims().filter(|dim| dim.len > 1).map(Term::of).collect();
+        let mut terms: SmallVec<[Term; 8]> = self.dims().filter(|dim| dim.len > 1).map(Term::of).collect();
         terms.sort_by_key(|term| term.step);
         // Take the dim of largest stride in which the two differ. There they differ by at least 1, and in
         // each smaller dim by any amount in either direction.

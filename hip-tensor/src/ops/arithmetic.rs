@@ -3,7 +3,7 @@
 use bytemuck::Zeroable;
 use kernels_hip::*;
 
-use super::{Op, require_same_dtype};
+use super::{Op, broadcast_shape, require_same_dtype};
 use crate::error::{error, require};
 use crate::tensor::Operand;
 use crate::{DType, Kind, Result, Scalar, Storage, StorageMut, Stream, TensorBase};
@@ -57,7 +57,8 @@ impl<'a> Op<'a> {
     /// See [`Stream::set`].
     pub fn set(value: impl Into<Scalar>, y: &'a mut TensorBase<impl StorageMut, impl Kind>) -> Result<Self> {
         let formula = fill_formula("set", value.into(), y.dtype())?;
-        Self::elementwise("set", Compute::Move(y.dtype().size() as u8), formula, y.operand(), &[])
+        let y = y.as_output(y.dtype(), || [])?;
+        Self::elementwise("set", Compute::Move(y.dtype.size() as u8), formula, y, &[])
     }
 
     /// See [`Stream::scale`].
@@ -65,7 +66,7 @@ impl<'a> Op<'a> {
         alpha: impl Into<Scalar>,
         y: &'a mut TensorBase<impl StorageMut, impl Kind>,
     ) -> Result<Self> {
-        Self::blend(("scale", HT_SCALE), Factors::new(alpha, 0, 0), y.operand(), &[])
+        Self::blend(("scale", HT_SCALE), Factors::new(alpha, 0, 0), y, &[])
     }
 
     /// See [`Stream::transform`].
@@ -75,7 +76,7 @@ impl<'a> Op<'a> {
         beta: impl Into<Scalar>,
         y: &'a mut TensorBase<impl StorageMut, T>,
     ) -> Result<Self> {
-        Self::blend(("transform", HT_SCALE), Factors::new(alpha, 0, beta), y.operand(), &[("x", x.operand())])
+        Self::blend(("transform", HT_SCALE), Factors::new(alpha, 0, beta), y, &[("x", x.operand())])
     }
 
     /// See [`Stream::op_tensor`].
@@ -86,7 +87,7 @@ impl<'a> Op<'a> {
         b: &'a TensorBase<impl Storage, T>,
         c: &'a mut TensorBase<impl StorageMut, T>,
     ) -> Result<Self> {
-        Self::blend(op.describe(), factors, c.operand(), &[("a", a.operand()), ("b", b.operand())])
+        Self::blend(op.describe(), factors, c, &[("a", a.operand()), ("b", b.operand())])
     }
 
     /// See [`Stream::op_tensor_in_place`].
@@ -98,16 +99,17 @@ impl<'a> Op<'a> {
     ) -> Result<Self> {
         // The kernel takes the output as its second term; every operator commutes.
         let swapped = Factors { alpha0: factors.alpha1, alpha1: factors.alpha0, ..factors };
-        Self::blend(op.describe(), swapped, c.operand(), &[("b", b.operand())])
+        Self::blend(op.describe(), swapped, c, &[("b", b.operand())])
     }
 
     fn blend(
         (name, operation): (&'static str, HtOperation),
         factors: Factors,
-        output: Operand<'a>,
+        output: &'a TensorBase<impl StorageMut, impl Kind>,
         inputs: &[(&str, Operand<'a>)],
     ) -> Result<Self> {
-        let dtype = output.dtype;
+        let dtype = inputs.first().map_or(output.dtype(), |(_, input)| input.dtype);
+        let output = output.as_output(dtype, || broadcast_shape(inputs))?;
         require!(
             dtype.is_integer() || dtype.is_float(),
             DTypeMismatch,

@@ -3,7 +3,7 @@
 use bytemuck::Zeroable;
 use kernels_hip::{Compute, HtFormula};
 
-use super::Op;
+use super::{Op, broadcast_shape};
 use crate::error::require;
 use crate::tensor::Operand;
 use crate::{
@@ -18,7 +18,7 @@ impl<'a> Op<'a> {
         x: &'a TensorBase<impl Storage, impl Kind>,
         y: &'a mut TensorBase<impl StorageMut, impl Kind>,
     ) -> Result<Self> {
-        let (x, y) = (x.operand(), y.operand());
+        let (x, y) = (x.operand(), y.as_output(y.dtype(), || x.shape())?);
         let compute = cast_kernel("cast", x.dtype, y.dtype)?;
         let (compute, formula) = match x.dtype == y.dtype && options.keeps_bits(x.dtype) {
             true => (Compute::Move(x.dtype.size() as u8), HtFormula::zeroed()),
@@ -48,7 +48,8 @@ impl<'a> Op<'a> {
                 factor.dtype
             );
         }
-        Self::elementwise(NAME, compute, options.product(x.dtype(), y.dtype(), false), y.operand(), &inputs)
+        let y = y.as_output(y.dtype(), || broadcast_shape(&inputs))?;
+        Self::elementwise(NAME, compute, options.product(x.dtype(), y.dtype, false), y, &inputs)
     }
 }
 
@@ -112,7 +113,7 @@ impl Stream {
     /// # Ok::<(), hip_tensor::Error>(())
     /// ```
     pub fn to<U: Element>(&self, x: &TensorBase<impl Storage, impl Kind>) -> Result<Tensor<U>> {
-        self.to_dtype(Cast::default(), x, U::DTYPE)?.into_typed()
+        self.run_new(|y| Op::cast(Cast::default(), x, y))
     }
 
     /// `convert(alpha * x)`, as a new tensor. An integer result clamps.
@@ -128,7 +129,7 @@ impl Stream {
         x: &TensorBase<impl Storage, impl Kind>,
         alpha: impl Into<Scalar>,
     ) -> Result<Tensor<U>> {
-        self.to_dtype(Cast::scaled(alpha), x, U::DTYPE)?.into_typed()
+        self.run_new(|y| Op::cast(Cast::scaled(alpha), x, y))
     }
 
     /// [`Stream::cast_with`], into a new tensor of a run-time type.
@@ -147,7 +148,7 @@ impl Stream {
         x: &TensorBase<impl Storage, impl Kind>,
         dtype: DType,
     ) -> Result<Tensor<Dyn>> {
-        self.produce("cast", dtype, x.shape(), |output| Op::cast(options, x, output))
+        self.run_new(|y| Op::cast(options, x, y.with_dtype(dtype)))
     }
 
     /// `y = convert(x * scale + bias)` in f32, where `scale` and `bias` are f32 tensors: normalising an
@@ -174,7 +175,7 @@ impl Stream {
         self.run(&Op::affine_cast(options, x, scale, bias, y)?)
     }
 
-    /// [`Stream::affine_cast`], into a new tensor with the shape of `x`.
+    /// [`Stream::affine_cast`], into a new tensor with the shape that the inputs broadcast to.
     pub fn affine_to<U: Element>(
         &self,
         options: Cast,
@@ -182,8 +183,6 @@ impl Stream {
         scale: &TensorBase<impl Storage, f32>,
         bias: Option<&View<f32>>,
     ) -> Result<Tensor<U>> {
-        self.produce("affine_cast", U::DTYPE, x.shape(), |output| {
-            Op::affine_cast(options, x, scale, bias, output)
-        })
+        self.run_new_as("affine_to", |y| Op::affine_cast(options, x, scale, bias, y))
     }
 }

@@ -2,11 +2,14 @@
 
 use std::iter;
 
+use smallvec::SmallVec;
+
 use super::arithmetic::fill_formula;
-use super::{Lens, Op, require_shape};
+use super::{Lens, Op, result};
 use crate::error::{error, require};
 use crate::layout::resolve_dim;
 use crate::plan::OpKind;
+use crate::tensor::Operand;
 use crate::{Kind, MAX_RANK, Result, Scalar, Storage, StorageMut, Stream, Tensor, TensorBase, View};
 
 /// The order of a meshgrid's first two dims.
@@ -25,19 +28,20 @@ impl<'a> Op<'a> {
         indexing: Indexing,
         outputs: &'a mut [TensorBase<impl StorageMut, T>],
     ) -> Result<Self> {
-        let (shape, is_swapped) = meshgrid_shape(inputs, indexing)?;
-        require!(
-            outputs.len() == inputs.len(),
-            InvalidArgument,
-            "meshgrid",
-            "{} inputs have {} outputs",
-            inputs.len(),
-            outputs.len()
-        );
-        outputs.iter().try_for_each(|output| require_shape("meshgrid", output.operand(), &shape))?;
-        let others = outputs[1..].iter().map(TensorBase::operand).chain(inputs.iter().map(View::operand));
-        let mut op = Self::moving("meshgrid", OpKind::Meshgrid(is_swapped), outputs[0].operand(), others)?;
-        op.request.outputs = outputs.len();
+        const NAME: &str = "meshgrid";
+        let (dtype, count, given) = (first(NAME, inputs)?.dtype, inputs.len(), outputs.len());
+        require!(count <= MAX_RANK, RankTooHigh, NAME, "there are {count} inputs; the limit is {MAX_RANK}");
+        require!(given == count, InvalidArgument, NAME, "{count} inputs have {given} outputs");
+        let mut shape: Lens = operands(inputs).map(|input| input.layout.len()).collect();
+        let is_swapped = indexing == Indexing::Xy && count > 1;
+        if is_swapped {
+            shape.swap(0, 1);
+        }
+        let grids = outputs.iter().map(|output| result(NAME, output, dtype, &shape));
+        let grids = grids.collect::<Result<SmallVec<[_; MAX_RANK]>>>()?;
+        let others = grids[1..].iter().copied().chain(operands(inputs));
+        let mut op = Self::moving(NAME, OpKind::Meshgrid(is_swapped), grids[0], others)?;
+        op.request.outputs = count;
         Ok(op)
     }
 
@@ -47,9 +51,21 @@ impl<'a> Op<'a> {
         dim: isize,
         output: &'a mut TensorBase<impl StorageMut, T>,
     ) -> Result<Self> {
-        let (shape, d) = cat_shape(inputs, dim)?;
-        require_shape("cat", output.operand(), &shape)?;
-        Self::moving("cat", OpKind::Cat(d), output.operand(), inputs.iter().map(View::operand))
+        let Operand { layout, dtype, .. } = first("cat", inputs)?;
+        let (first, d) = (layout.shape(), resolve_dim("cat", dim, layout.rank())?);
+        let mut shape = Lens::from_slice(first);
+        for (number, other) in operands(inputs).map(|input| input.layout.shape()).enumerate().skip(1) {
+            require!(
+                other.len() == first.len() && other[..d] == first[..d] && other[d + 1..] == first[d + 1..],
+                ShapeMismatch,
+                "cat",
+                "input 0 has shape {first:?}, input {number} {other:?}; only dim {d} may differ"
+            );
+            shape[d] = shape[d]
+                .checked_add(other[d])
+                .ok_or_else(|| error!(Overflow, "cat", "dim {d} is too long"))?;
+        }
+        Self::moving("cat", OpKind::Cat(d), result("cat", output, dtype, &shape)?, operands(inputs))
     }
 
     /// See [`Stream::stack_into`].
@@ -58,9 +74,19 @@ impl<'a> Op<'a> {
         dim: isize,
         output: &'a mut TensorBase<impl StorageMut, T>,
     ) -> Result<Self> {
-        let (shape, d) = stack_shape(inputs, dim)?;
-        require_shape("stack", output.operand(), &shape)?;
-        Self::moving("stack", OpKind::Stack(d), output.operand(), inputs.iter().map(View::operand))
+        let Operand { layout, dtype, .. } = first("stack", inputs)?;
+        let (first, d) = (layout.shape(), resolve_dim("stack", dim, layout.rank() + 1)?);
+        for (n, other) in operands(inputs).map(|input| input.layout.shape()).enumerate() {
+            require!(
+                other == first,
+                ShapeMismatch,
+                "stack",
+                "input 0 has shape {first:?}, input {n} {other:?}"
+            );
+        }
+        let mut shape = Lens::from_slice(first);
+        shape.insert(d, inputs.len());
+        Self::moving("stack", OpKind::Stack(d), result("stack", output, dtype, &shape)?, operands(inputs))
     }
 
     /// See [`Stream::pad_into`].
@@ -70,10 +96,23 @@ impl<'a> Op<'a> {
         value: impl Into<Scalar>,
         output: &'a mut TensorBase<impl StorageMut, T>,
     ) -> Result<Self> {
-        let (shape, before) = pad_shape(input.shape(), widths.as_ref())?;
-        require_shape("pad", output.operand(), &shape)?;
-        let formula = fill_formula("pad", value.into(), output.dtype())?;
-        Ok(Self { formula, ..Self::moving("pad", OpKind::Pad(before), output.operand(), [input.operand()])? })
+        let (widths, mut shape, mut starts) =
+            (widths.as_ref(), Lens::from_slice(input.shape()), [0; MAX_RANK]);
+        require!(
+            widths.len() <= shape.len(),
+            InvalidDim,
+            "pad",
+            "widths {widths:?} name more dims than shape {shape:?} has"
+        );
+        for (d, &(before, after)) in iter::zip(shape.len() - widths.len().., widths) {
+            let len = shape[d].checked_add(before).and_then(|len| len.checked_add(after));
+            shape[d] =
+                len.ok_or_else(|| error!(Overflow, "pad", "widths {widths:?} make dim {d} too long"))?;
+            starts[d] = before;
+        }
+        let output = result("pad", output, input.dtype(), &shape)?;
+        let formula = fill_formula("pad", value.into(), output.dtype)?;
+        Ok(Self { formula, ..Self::moving("pad", OpKind::Pad(starts), output, [input.operand()])? })
     }
 
     /// See [`Stream::repeat_into`].
@@ -82,90 +121,28 @@ impl<'a> Op<'a> {
         counts: impl AsRef<[usize]>,
         output: &'a mut TensorBase<impl StorageMut, T>,
     ) -> Result<Self> {
-        require_shape("repeat", output.operand(), &repeat_shape(input.shape(), counts.as_ref())?)?;
-        Self::moving("repeat", OpKind::Repeat, output.operand(), [input.operand()])
-    }
-}
-
-fn meshgrid_shape<T: Kind>(inputs: &[View<T>], indexing: Indexing) -> Result<(Lens, bool)> {
-    first_shape("meshgrid", inputs)?;
-    require!(
-        inputs.len() <= MAX_RANK,
-        RankTooHigh,
-        "meshgrid",
-        "there are {} inputs; the limit is {MAX_RANK}",
-        inputs.len()
-    );
-    let mut shape: Lens = inputs.iter().map(View::len).collect();
-    let is_swapped = indexing == Indexing::Xy && inputs.len() > 1;
-    if is_swapped {
-        shape.swap(0, 1);
-    }
-    Ok((shape, is_swapped))
-}
-
-fn cat_shape<T: Kind>(inputs: &[View<T>], dim: isize) -> Result<(Lens, usize)> {
-    let first = first_shape("cat", inputs)?;
-    let d = resolve_dim("cat", dim, first.len())?;
-    let mut shape = Lens::from_slice(first);
-    for (number, input) in inputs.iter().enumerate().skip(1) {
-        let other = input.shape();
-        let agrees =
-            other.len() == first.len() && other[..d] == first[..d] && other[d + 1..] == first[d + 1..];
+        const NAME: &str = "repeat";
+        let (counts, old) = (counts.as_ref(), input.shape());
         require!(
-            agrees,
-            ShapeMismatch,
-            "cat",
-            "input 0 has shape {first:?}, input {number} {other:?}; only dim {d} may differ"
+            counts.len() >= old.len(),
+            InvalidDim,
+            NAME,
+            "counts {counts:?} do not name every dim of shape {old:?}"
         );
-        shape[d] =
-            shape[d].checked_add(other[d]).ok_or_else(|| error!(Overflow, "cat", "dim {d} is too long"))?;
+        let lens = iter::repeat_n(&1, counts.len() - old.len()).chain(old);
+        let shape: Option<Lens> = lens.zip(counts).map(|(len, &count)| len.checked_mul(count)).collect();
+        let shape =
+            shape.ok_or_else(|| error!(Overflow, NAME, "counts {counts:?} make shape {old:?} too large"))?;
+        Self::moving(NAME, OpKind::Repeat, result(NAME, output, input.dtype(), &shape)?, [input.operand()])
     }
-    Ok((shape, d))
 }
 
-fn stack_shape<T: Kind>(inputs: &[View<T>], dim: isize) -> Result<(Lens, usize)> {
-    let first = first_shape("stack", inputs)?;
-    let d = resolve_dim("stack", dim, first.len() + 1)?;
-    for (number, other) in inputs.iter().map(View::shape).enumerate() {
-        require!(
-            other == first,
-            ShapeMismatch,
-            "stack",
-            "input 0 has shape {first:?}, input {number} {other:?}"
-        );
-    }
-    let mut shape = Lens::from_slice(first);
-    shape.insert(d, inputs.len());
-    Ok((shape, d))
+fn operands<'a, T: Kind>(inputs: &'a [View<T>]) -> impl Iterator<Item = Operand<'a>> {
+    inputs.iter().map(View::operand)
 }
 
-fn first_shape<'a, T: Kind>(name: &'static str, inputs: &'a [View<T>]) -> Result<&'a [usize]> {
-    inputs.first().map(View::shape).ok_or_else(|| error!(InvalidArgument, name, "there are no inputs"))
-}
-
-fn pad_shape(input: &[usize], widths: &[(usize, usize)]) -> Result<(Lens, [usize; MAX_RANK])> {
-    let first = input.len().checked_sub(widths.len());
-    let first = first.ok_or_else(|| {
-        error!(InvalidDim, "pad", "widths {widths:?} name more dims than shape {input:?} has")
-    })?;
-    let (mut shape, mut starts) = (Lens::from_slice(input), [0; MAX_RANK]);
-    for (d, &(before, after)) in iter::zip(first.., widths) {
-        let len = input[d].checked_add(before).and_then(|len| len.checked_add(after));
-        shape[d] = len.ok_or_else(|| error!(Overflow, "pad", "widths {widths:?} make dim {d} too long"))?;
-        starts[d] = before;
-    }
-    Ok((shape, starts))
-}
-
-fn repeat_shape(input: &[usize], counts: &[usize]) -> Result<Lens> {
-    let added = counts.len().checked_sub(input.len());
-    let added = added.ok_or_else(|| {
-        error!(InvalidDim, "repeat", "counts {counts:?} do not name every dim of shape {input:?}")
-    })?;
-    let lens = iter::repeat_n(&1, added).chain(input).zip(counts).map(|(len, &count)| len.checked_mul(count));
-    lens.collect::<Option<_>>()
-        .ok_or_else(|| error!(Overflow, "repeat", "counts {counts:?} make shape {input:?} too large"))
+fn first<'a, T: Kind>(name: &'static str, inputs: &'a [View<T>]) -> Result<Operand<'a>> {
+    operands(inputs).next().ok_or_else(|| error!(InvalidArgument, name, "there are no inputs"))
 }
 
 impl Stream {
@@ -181,13 +158,9 @@ impl Stream {
     /// # Ok::<(), hip_tensor::Error>(())
     /// ```
     pub fn meshgrid<T: Kind>(&self, inputs: &[View<T>], indexing: Indexing) -> Result<Vec<Tensor<T>>> {
-        let (shape, _) = meshgrid_shape(inputs, indexing)?;
-        let placeholders = inputs.iter().map(|_| self.placeholder("meshgrid", inputs[0].dtype(), &shape));
-        let mut placeholders = placeholders.collect::<Result<Vec<_>>>()?;
+        let mut placeholders: Vec<_> = inputs.iter().map(|_| self.placeholder()).collect();
         let mut op = Op::meshgrid(inputs, indexing, &mut placeholders)?;
-        self.require_operands_here(&op)?;
-        let outputs = inputs.iter().map(|input| self.unwritten("meshgrid", input.dtype(), &shape));
-        let outputs = outputs.collect::<Result<Vec<_>>>()?;
+        let outputs = inputs.iter().map(|_| self.new_output(&op)).collect::<Result<Vec<_>>>()?;
         op.operands.iter_mut().zip(&outputs).for_each(|(operand, output)| *operand = output.operand());
         self.run(&op)?;
         Ok(outputs)
@@ -212,8 +185,7 @@ impl Stream {
     /// # Ok::<(), hip_tensor::Error>(())
     /// ```
     pub fn cat<T: Kind>(&self, inputs: &[View<T>], dim: isize) -> Result<Tensor<T>> {
-        let (shape, _) = cat_shape(inputs, dim)?;
-        self.produce("cat", inputs[0].dtype(), &shape, |output| Op::cat(inputs, dim, output))
+        self.run_new(|output| Op::cat(inputs, dim, output))
     }
 
     /// [`Stream::cat`], into a view.
@@ -235,8 +207,7 @@ impl Stream {
     /// # Ok::<(), hip_tensor::Error>(())
     /// ```
     pub fn stack<T: Kind>(&self, inputs: &[View<T>], dim: isize) -> Result<Tensor<T>> {
-        let (shape, _) = stack_shape(inputs, dim)?;
-        self.produce("stack", inputs[0].dtype(), &shape, |output| Op::stack(inputs, dim, output))
+        self.run_new(|output| Op::stack(inputs, dim, output))
     }
 
     /// [`Stream::stack`], into a view.
@@ -264,8 +235,7 @@ impl Stream {
         widths: impl AsRef<[(usize, usize)]>,
         value: impl Into<Scalar>,
     ) -> Result<Tensor<T>> {
-        let (shape, _) = pad_shape(input.shape(), widths.as_ref())?;
-        self.produce("pad", input.dtype(), &shape, |output| Op::pad(input, widths, value, output))
+        self.run_new(|output| Op::pad(input, widths, value, output))
     }
 
     /// [`Stream::pad`], into a view.
@@ -292,8 +262,7 @@ impl Stream {
         input: &TensorBase<impl Storage, T>,
         counts: impl AsRef<[usize]>,
     ) -> Result<Tensor<T>> {
-        let shape = repeat_shape(input.shape(), counts.as_ref())?;
-        self.produce("repeat", input.dtype(), &shape, |output| Op::repeat(input, counts, output))
+        self.run_new(|output| Op::repeat(input, counts, output))
     }
 
     /// [`Stream::repeat`], into a view.

@@ -13,7 +13,11 @@ impl<'a> Op<'a> {
         source: &'a TensorBase<impl Storage, T>,
         destination: &'a mut TensorBase<impl StorageMut, T>,
     ) -> Result<Self> {
-        Self::copy_between("copy", source.operand(), destination.operand())
+        Self::copy_between(
+            "copy",
+            source.operand(),
+            destination.as_output(source.dtype(), || source.shape())?,
+        )
     }
 
     /// See [`Stream::copy_reshaped`].
@@ -21,8 +25,17 @@ impl<'a> Op<'a> {
         source: &'a TensorBase<impl Storage, T>,
         destination: &'a mut TensorBase<impl StorageMut, T>,
     ) -> Result<Self> {
-        require_count(source.layout(), destination.layout())?;
-        Self::moving("copy_reshaped", OpKind::Sequence, destination.operand(), [source.operand()])
+        let output = destination.as_output(source.dtype(), || source.shape())?;
+        let (from, to, counts) = (source.shape(), output.layout.shape(), [source.len(), output.layout.len()]);
+        require!(
+            counts[0] == counts[1],
+            ShapeMismatch,
+            "copy_reshaped",
+            "source has shape {from:?}, with {} elements, destination {to:?}, with {}",
+            counts[0],
+            counts[1]
+        );
+        Self::moving("copy_reshaped", OpKind::Sequence, output, [source.operand()])
     }
 
     /// See [`Stream::copy_within`].
@@ -48,19 +61,6 @@ pub(super) fn require_copyable(name: &'static str, source: Operand, destination:
     let (from, to) = (source.layout.shape(), destination.layout.shape());
     require!(from.iter().eq(to), ShapeMismatch, name, "source has shape {from:?}, destination {to:?}");
     require_same_dtype(name, "source", source, destination)
-}
-
-fn require_count(source: &Layout, destination: &Layout) -> Result<()> {
-    let (from, to) = (source.shape(), destination.shape());
-    require!(
-        source.len() == destination.len(),
-        ShapeMismatch,
-        "copy_reshaped",
-        "source has shape {from:?}, with {} elements, destination {to:?}, with {}",
-        source.len(),
-        destination.len()
-    );
-    Ok(())
 }
 
 impl Stream {
@@ -93,7 +93,7 @@ impl Stream {
     /// # Ok::<(), hip_tensor::Error>(())
     /// ```
     pub fn contiguous<T: Kind>(&self, source: &TensorBase<impl Storage, T>) -> Result<Tensor<T>> {
-        self.produce("contiguous", source.dtype(), source.shape(), |output| Op::copy(source, output))
+        self.run_new_as("contiguous", |output| Op::copy(source, output))
     }
 
     /// Copies element `i` to place `i`, each side counted in its own row-major order.
@@ -127,7 +127,7 @@ impl Stream {
         source: &TensorBase<impl Storage, T>,
         shape: impl AsRef<[usize]>,
     ) -> Result<Tensor<T>> {
-        self.produce("reshaped", source.dtype(), shape.as_ref(), |output| Op::copy_reshaped(source, output))
+        self.run_new_as("reshaped", |output| Op::copy_reshaped(source, output.with_shape(shape)?))
     }
 
     /// Copies between two layouts of one tensor's buffer. They may interleave, but not share an element. Given a

@@ -1,7 +1,9 @@
 //! New tensors.
 
+use crate::error::require;
+use crate::plan::OpKind;
 use crate::tensor::Operand;
-use crate::{Access, DType, Dyn, Element, Kind, Op, Result, Scalar, Stream, Tensor, ViewMut};
+use crate::{Access, DType, Dyn, Element, Kind, Op, Placeholder, Result, Scalar, Stream, Tensor};
 
 impl Stream {
     /// A tensor of zeros.
@@ -27,7 +29,7 @@ impl Stream {
         shape: impl AsRef<[usize]>,
         value: impl Into<Scalar>,
     ) -> Result<Tensor<T>> {
-        self.produce("full", T::DTYPE, shape.as_ref(), |output| Op::set(value, output))
+        self.run_new_as("full", |y| Op::set(value, y.with_shape(shape)?))
     }
 
     /// [`Stream::zeros`], with a run-time element type.
@@ -42,7 +44,7 @@ impl Stream {
         shape: impl AsRef<[usize]>,
         value: impl Into<Scalar>,
     ) -> Result<Tensor<Dyn>> {
-        self.produce("full", dtype, shape.as_ref(), |output| Op::set(value, output))
+        self.run_new_as("full", |y| Op::set(value, y.with_dtype(dtype).with_shape(shape)?))
     }
 
     /// A tensor whose memory is not cleared.
@@ -53,28 +55,61 @@ impl Stream {
         self.unwritten("uninitialized", dtype, shape.as_ref())
     }
 
-    /// The output of an operation that writes every element. Nothing is allocated if `describe` refuses.
+    /// Runs any operation that writes all of its output and does not read it, into a new tensor. `describe` gets
+    /// a [`Placeholder`] to use as that output. Nothing is allocated if it fails.
+    ///
+    /// ```
+    /// # use hip_tensor::{BinaryOp, Factors, Op};
+    /// # let stream = hip_tensor::Device::best()?.stream()?;
+    /// let (a, b) = (stream.upload(&[10, 20], [2, 1])?, stream.upload(&[1, 2], [2])?);
+    /// let sum = stream.run_new(|c| Op::op_tensor(BinaryOp::Add, Factors::default(), &a, &b, c))?;
+    /// assert_eq!((sum.shape(), stream.download(&sum)?), (&[2, 2][..], vec![11, 12, 21, 22]));
+    /// # Ok::<(), hip_tensor::Error>(())
+    /// ```
     #[inline]
-    pub(crate) fn produce<'a, T: Kind>(
+    pub fn run_new<'a, T: Kind>(
         &self,
-        operation: &'static str,
-        dtype: DType,
-        shape: &[usize],
-        describe: impl for<'op> FnOnce(&'op mut ViewMut<'a, T>) -> Result<Op<'op>>,
+        describe: impl for<'op> FnOnce(&'op mut Placeholder<'a, T>) -> Result<Op<'op>>,
     ) -> Result<Tensor<T>> {
-        let mut placeholder = self.placeholder(operation, dtype, shape)?;
-        let layout = *placeholder.layout();
-        let mut op = describe(&mut placeholder).map_err(|error| error.within(operation))?;
-        self.require_operands_here(&op).map_err(|error| error.within(operation))?;
-        let tensor = self.allocated(operation, dtype, layout)?;
+        let mut placeholder = self.placeholder();
+        let mut op = describe(&mut placeholder)?;
+        let is_own = op.operands[0].buffer.bytes == 0 && T::FIXED.is_none_or(|dtype| dtype == op.dtype());
+        let is_whole = !op.request.reads_output && !matches!(op.request.kind, OpKind::IndexCopy(_));
+        require!(
+            is_own && is_whole && op.request.outputs == 1,
+            InvalidArgument,
+            op.request.name,
+            "it does not write the whole placeholder anew"
+        );
+        let tensor = self.new_output(&op)?;
         op.operands[0] = tensor.operand();
+        if matches!(op.request.kind, OpKind::IndexSelect(_)) {
+            // An index out of range must not leave new memory unwritten.
+            op.formula.flags |= kernels_hip::HT_ZERO_STRAYS;
+        }
         self.run(&op)?;
         Ok(tensor)
     }
 
+    /// [`Stream::run_new`], for a method whose name differs from its operation's.
     #[inline]
-    pub(crate) fn require_operands_here(&self, op: &Op) -> Result<()> {
+    pub(super) fn run_new_as<'a, T: Kind>(
+        &self,
+        name: &'static str,
+        describe: impl for<'op> FnOnce(&'op mut Placeholder<'a, T>) -> Result<Op<'op>>,
+    ) -> Result<Tensor<T>> {
+        self.run_new(|y| {
+            let mut op = describe(y).map_err(|error| error.within(name))?;
+            op.request.name = name;
+            Ok(op)
+        })
+    }
+
+    /// A tensor for the result of `op`, once its operands are known to be on this device.
+    #[inline]
+    pub(super) fn new_output<T: Kind>(&self, op: &Op) -> Result<Tensor<T>> {
         let is_here = |view: &Operand| self.require_device(op.request.name, &[(view.buffer, Access::Read)]);
-        op.operands.iter().try_for_each(is_here)
+        op.operands.iter().try_for_each(is_here)?;
+        self.unwritten(op.request.name, op.dtype(), op.shape())
     }
 }

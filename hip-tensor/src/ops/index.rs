@@ -2,7 +2,7 @@
 
 use kernels_hip::*;
 
-use super::{Lens, Op, require_shape};
+use super::{Lens, Op, result};
 use crate::error::require;
 use crate::layout::resolve_dim;
 use crate::plan::OpKind;
@@ -23,8 +23,8 @@ impl<'a> Op<'a> {
     ) -> Result<Self> {
         const NAME: &str = "index_select";
         let (shape, d) = rows_shape(NAME, source.operand(), dim, indices.operand())?;
-        require_shape(NAME, output.operand(), &shape)?;
-        let op = Self::moving(NAME, OpKind::IndexSelect(d), output.operand(), [source.operand()])?;
+        let output = result(NAME, output, source.dtype(), &shape)?;
+        let op = Self::moving(NAME, OpKind::IndexSelect(d), output, [source.operand()])?;
         Ok(op.following(HT_SELECT, source.operand(), d, indices.operand()))
     }
 
@@ -116,12 +116,7 @@ impl Stream {
         dim: isize,
         indices: &TensorBase<impl Storage, impl Kind>,
     ) -> Result<Tensor<T>> {
-        let (shape, _) = rows_shape("index_select", source.operand(), dim, indices.operand())?;
-        self.produce("index_select", source.dtype(), &shape, |output| {
-            let mut op = Op::index_select(source, dim, indices, output)?;
-            op.formula.flags |= HT_ZERO_STRAYS;
-            Ok(op)
-        })
+        self.run_new(|output| Op::index_select(source, dim, indices, output))
     }
 
     /// [`Stream::index_select`], into a view. An index out of range leaves its part of the view as it was.

@@ -19,15 +19,15 @@ use kernels_hip::{Compute, HT_CAST_DOUBLE, HT_E4M3FNUZ, HT_READS_OUTPUT, HtFormu
 use smallvec::SmallVec;
 pub use transfer::Transfer;
 
-use crate::Result;
 use crate::error::require;
 use crate::plan::{OpKind, Request};
 use crate::tensor::Operand;
+use crate::{DType, Kind, Result, StorageMut, TensorBase};
 
 /// An operation with its operands, not yet run.
 ///
 /// Each constructor mirrors a method of [`Stream`](crate::Stream), which documents it. Give one to
-/// [`Stream::prepare`](crate::Stream::prepare), or many to [`Stream::run_batch`](crate::Stream::run_batch).
+/// [`Stream::prepare`](crate::Stream::prepare) or [`Stream::run_new`](crate::Stream::run_new), or many to [`Stream::run_batch`](crate::Stream::run_batch).
 #[must_use = "an operation does nothing until a stream runs it"]
 pub struct Op<'a> {
     pub(crate) request: Request,
@@ -85,6 +85,16 @@ impl std::ops::DerefMut for Operands<'_> {
 
 // An `Op` is large. Inlined, these build it in place, in half the time.
 impl<'a> Op<'a> {
+    /// The shape of its result.
+    pub fn shape(&self) -> &[usize] {
+        self.operands[0].layout.shape()
+    }
+
+    /// The element type of its result.
+    pub fn dtype(&self) -> DType {
+        self.operands[0].dtype
+    }
+
     /// A copy of bits from `inputs`, which must all have the output's type.
     #[inline(always)]
     fn moving(
@@ -165,11 +175,25 @@ fn require_same_dtype(name: &'static str, role: &str, input: Operand, output: Op
     Ok(())
 }
 
+/// The output of an operation whose inputs give the type and shape of its result.
 #[inline]
-fn require_shape(name: &'static str, output: Operand, wanted: &[usize]) -> Result<()> {
+fn result<'a>(
+    name: &'static str,
+    output: &'a TensorBase<impl StorageMut, impl Kind>,
+    dtype: DType,
+    wanted: &[usize],
+) -> Result<Operand<'a>> {
+    let output = output.as_output(dtype, || wanted).map_err(|error| error.within(name))?;
     let shape = output.layout.shape();
     require!(shape == wanted, ShapeMismatch, name, "the result has shape {wanted:?}, destination {shape:?}");
-    Ok(())
+    Ok(output)
+}
+
+/// The shape that the inputs broadcast to. Where they disagree, [`Op::elementwise`] will say which.
+fn broadcast_shape(inputs: &[(&str, Operand)]) -> Lens {
+    let shapes = || inputs.iter().map(|(_, input)| input.layout.shape());
+    let len = |from_end| shapes().filter_map(|shape| shape.iter().nth_back(from_end)).find(|&&len| len != 1);
+    (0..shapes().map(<[_]>::len).max().unwrap_or(0)).rev().map(|d| *len(d).unwrap_or(&1)).collect()
 }
 
 /// A shape, worked out from others.

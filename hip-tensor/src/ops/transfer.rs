@@ -13,7 +13,7 @@ use crate::runtime::{Completion, hip};
 use crate::tensor::{Operand, byte_count, with_capacity};
 use crate::types::{bytes_of, make_valid};
 use crate::{
-    Access, DType, Dyn, Element, Kind, Layout, Op, Pinned, Result, Storage, StorageMut, Stream, Tensor,
+    Access, DType, Dyn, Element, Kind, Layout, Pinned, Result, Storage, StorageMut, Stream, Tensor,
     TensorBase,
 };
 
@@ -229,11 +229,7 @@ impl Stream {
         destination: &mut TensorBase<impl StorageMut, T>,
     ) -> Result<()> {
         self.check_transfer(operation, bytes, destination.operand())?;
-        if !destination.layout().is_contiguous() {
-            let packed = self.placeholder(operation, destination.dtype(), destination.shape())?;
-            self.prepare(&Op::copy(&packed, destination)?).map_err(|error| error.within(operation))?;
-        }
-        Ok(())
+        destination.layout().require_writable(operation)
     }
 
     /// `U` is the element type, or `u8`.

@@ -26,7 +26,6 @@ use problem::Problem;
 pub(crate) use sharing::SharedPlan;
 pub(crate) use tuning::Tuning;
 
-use crate::error::require;
 use crate::{Layout, MAX_RANK, Result};
 
 /// Addresses are told apart by their alignment up to this.
@@ -112,20 +111,7 @@ pub(crate) enum Method {
 
 impl Plan {
     pub fn new(request: &Request, infos: &[OperandInfo], tuning: &Tuning) -> Result<Self> {
-        for OperandInfo { layout, .. } in &infos[..request.outputs] {
-            require!(
-                !layout.is_rolled(),
-                NeedsContiguous,
-                request.name,
-                "a rolled view cannot be written; roll the source the other way, or make the view contiguous first"
-            );
-            require!(
-                !layout.may_repeat_positions(),
-                OutputOverlaps,
-                request.name,
-                "the output, of {layout:?}, may write an element twice"
-            );
-        }
+        infos[..request.outputs].iter().try_for_each(|info| info.layout.require_writable(request.name))?;
         let Some(problems) = lower::lower(request, infos) else {
             return Ok(Self { launches: vec![direct::general(request.compute, infos, tuning)] });
         };

@@ -7,6 +7,8 @@ use std::ffi::c_void;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+pub use allocate::{Pending, Placeholder};
+
 use crate::error::{error, require};
 use crate::layout::Footprint;
 use crate::runtime::Buffer;
@@ -75,6 +77,11 @@ mod sealed {
     pub trait Sealed {
         /// What a view with this storage, layout and type may reach.
         fn borrowed<'a>(&'a self, layout: &'a crate::Layout, dtype: crate::DType) -> super::Borrowed<'a>;
+
+        /// Where a placeholder keeps the layout of its result.
+        fn result(&self) -> Option<&std::cell::OnceCell<crate::Layout>> {
+            None
+        }
     }
 }
 

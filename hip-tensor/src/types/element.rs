@@ -3,7 +3,10 @@ use half::{bf16, f16};
 use super::{DType, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz};
 
 mod sealed {
-    pub trait Sealed {}
+    pub trait Sealed {
+        /// The element type, if the Rust type fixes it.
+        const FIXED: Option<super::DType> = None;
+    }
 }
 
 /// What a tensor's type says of its elements: an [`Element`] type, or [`Dyn`].
@@ -25,7 +28,9 @@ pub trait Element: Kind + Copy {
 // Each has no padding, and takes any bits once `make_valid` has seen them.
 macro_rules! elements {
     ($($type:ty => $dtype:ident),*) => {$(
-        impl sealed::Sealed for $type {}
+        impl sealed::Sealed for $type {
+            const FIXED: Option<DType> = Some(DType::$dtype);
+        }
         impl Kind for $type {}
         impl Element for $type {
             const DTYPE: DType = DType::$dtype;

@@ -105,7 +105,7 @@ fn a_refusal_makes_no_call() {
             stream.contiguous(&stranger),
             stream.reshaped(&x, [5]),
             stream.to_dtype(cast, &x, DType::C64),
-            stream.affine_to::<u8>(cast, &indices, &x, None),
+            stream.affine_to::<u8>(cast, &indices, &rolled, None),
             stream.cat(&mixed, 0),
             stream.stack(&mixed, 0),
             stream.meshgrid(&mixed, Indexing::Ij),
