@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Checks hip-tensor inside PyTorch, on a GPU.
+"""Checks hip-tensor inside PyTorch, on a GPU. Before PyTorch 2.9, only the unversioned struct can be checked.
 
 cargo build --release -p hip-tensor-torch-client
 tests/torch-client/check.py target/release/libhip_tensor_torch_client.so
@@ -7,12 +7,13 @@ tests/torch-client/check.py target/release/libhip_tensor_torch_client.so
 
 import ctypes
 import sys
-from ctypes import c_bool, c_char_p, c_size_t, c_uint64, c_void_p, py_object
+from ctypes import c_bool, c_char_p, c_size_t, c_ssize_t, c_uint64, c_void_p, py_object
 from typing import Any
 
 import torch
 
 FRESH, USED = b"dltensor_versioned", b"used_dltensor_versioned"
+FRESH_UNVERSIONED, USED_UNVERSIONED = b"dltensor", b"used_dltensor"
 
 
 def declare(library: ctypes.CDLL, name: str, result: Any, *parameters: Any) -> Any:
@@ -28,6 +29,8 @@ new_capsule = declare(ctypes.pythonapi, "PyCapsule_New", py_object, c_void_p, c_
 client = ctypes.CDLL(sys.argv[1])
 channels_last_into = declare(client, "channels_last_into", c_bool, c_void_p, c_void_p, c_void_p)
 channels_last_f16 = declare(client, "channels_last_f16", c_void_p, c_void_p, c_void_p)
+channels_last_unversioned = declare(client, "channels_last_unversioned", c_void_p, c_void_p, c_void_p, c_bool)
+stream_number = declare(client, "stream_number", c_ssize_t, c_void_p)
 transpose_square = declare(client, "transpose_square", c_bool, c_void_p, c_void_p, c_size_t, c_void_p)
 memory_use = declare(client, "memory_use", c_bool, c_void_p, c_void_p)
 
@@ -37,9 +40,16 @@ def current_stream() -> int:
 
 
 def give(tensor: torch.Tensor) -> int:
-    capsule = tensor.__dlpack__(stream=current_stream(), max_version=(1, 0))
+    capsule = tensor.__dlpack__(stream=stream_number(current_stream()), max_version=(1, 0))
     pointer = capsule_pointer(capsule, FRESH)
     rename_capsule(capsule, USED)
+    return int(pointer)
+
+
+def give_unversioned(tensor: torch.Tensor) -> int:
+    capsule = tensor.__dlpack__(stream=stream_number(current_stream()) if tensor.is_cuda else None)
+    pointer = capsule_pointer(capsule, FRESH_UNVERSIONED)
+    rename_capsule(capsule, USED_UNVERSIONED)
     return int(pointer)
 
 
@@ -84,8 +94,27 @@ def check_capture() -> None:
     assert torch.equal(y, x.T)
 
 
-with torch.cuda.stream(torch.cuda.Stream()):
-    for check in (check_tensors_in, check_tensors_out, check_capture):
-        check()
-        print(f"{check.__name__}: ok")
-assert torch.cuda.memory_allocated() < 1 << 20, "hip-tensor gave PyTorch's tensors back"
+def check_unversioned() -> None:
+    for x in (late_images(), late_images().cpu().pin_memory(), late_images()[:0]):
+        pointer = channels_last_unversioned(give_unversioned(x), current_stream(), False)
+        y = torch.from_dlpack(new_capsule(pointer, FRESH_UNVERSIONED, None))
+        assert torch.equal(y, x.cuda().permute(0, 2, 3, 1).half())
+    flipped = channels_last_unversioned(give_unversioned(late_images()), current_stream(), True)
+    assert flipped is None, "a negative stride is refused"
+
+
+def main() -> None:
+    checks = [check_capture, check_unversioned]
+    if torch.__version__ >= "2.9":
+        checks = [check_tensors_in, check_tensors_out, *checks]
+    with torch.cuda.stream(torch.cuda.Stream()):
+        for check in checks:
+            check()
+            print(f"{check.__name__}: ok")
+    check_unversioned()
+    print("the default stream: ok")
+    assert torch.cuda.memory_allocated() < 1 << 20, "hip-tensor gave PyTorch's tensors back"
+
+
+if __name__ == "__main__":
+    main()

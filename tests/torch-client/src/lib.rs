@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::ptr::NonNull;
 
-use hip_tensor::dlpack::{self, ManagedTensor};
+use hip_tensor::dlpack::{self, ManagedTensor, UnversionedTensor};
 use hip_tensor::{DType, Device, Layout, Result, SharedView, Stream, f16, sys};
 
 const CHANNELS_LAST: [isize; 4] = [0, 2, 3, 1];
@@ -47,6 +47,38 @@ pub unsafe extern "C" fn channels_last_f16(
         let stream = unsafe { Stream::from_raw(x.device(), stream) }?;
         dlpack::export(&stream, stream.to::<f16>(&x.permute(CHANNELS_LAST)?)?.into_shared())
     })
+}
+
+/// [`channels_last_f16`], with the struct of PyTorch before 2.9. With `flipped`, it tries to give a flipped view.
+///
+/// # Safety
+/// As for [`channels_last_into`].
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn channels_last_unversioned(
+    x: NonNull<UnversionedTensor>,
+    stream: sys::hipStream_t,
+    flipped: bool,
+) -> Option<NonNull<UnversionedTensor>> {
+    reported(|| {
+        // SAFETY: passed on to the caller.
+        let x = unsafe { dlpack::import_unversioned(x) }?;
+        // SAFETY: as above.
+        let stream = unsafe { Stream::from_raw(Device::best()?, stream) }?;
+        // Pinned memory arrives on the CPU device.
+        let y = stream.to::<f16>(&stream.fetch(&x)?.permute(CHANNELS_LAST)?)?.into_shared();
+        dlpack::export_unversioned(&stream, if flipped { y.flip([0])? } else { y })
+    })
+}
+
+/// What to pass to `__dlpack__` for a stream of the best device, or -1 on failure.
+///
+/// # Safety
+/// `stream` is one of that device's.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stream_number(stream: sys::hipStream_t) -> isize {
+    // SAFETY: passed on to the caller.
+    let stream = reported(|| unsafe { Stream::from_raw(Device::best()?, stream) });
+    stream.as_ref().and_then(dlpack::stream_number).map_or(-1, |number| number as isize)
 }
 
 /// Transposes a packed f32 square by raw pointers, which never waits and so can be captured.
