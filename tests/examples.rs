@@ -9,7 +9,11 @@ mod tour;
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fs;
+use std::io::Write;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
+use std::process::{Command, Stdio};
 
 use hip_tensor::{bf16, f16};
 use safetensors::tensor::TensorView;
@@ -92,7 +96,18 @@ fn a_bad_checkpoint_is_named_and_leaves_nothing() {
     let model = model();
     let nibbles = TensorView::new(Dtype::F4, vec![2, 2], &[0, 0]).unwrap();
     let nibbles = safetensors::serialize([("nibbles", nibbles)], None).unwrap();
-    let runs: [(&[u8], &[&str], &str); 5] = [
+    let one = |dtype, shape: &[usize], bytes: &[u8]| {
+        [header(&[("big", dtype, shape, bytes.len())]), bytes.into()].concat()
+    };
+    let runs: [(&[u8], &[&str], &str); 9] = [
+        (
+            &one("F32", &[1], &7e4f32.to_le_bytes()),
+            &["--dtype", "f16"],
+            "`big`: it has a value too large for f16",
+        ),
+        (&one("F64", &[1, 1], &(-1e39f64).to_le_bytes()), &["--dtype", "bf16"], "too large for bf16"),
+        (&one("F9", &[1, 1], &[0]), &[], "tensor `big`: hip-tensor has no element type for F9"),
+        (&one("F32", &[2], &[0; 4]), &[], "tensor `big` has the wrong offsets"),
         (&[], &[], "header too small"),
         (&model[..model.len() - 1], &[], "not fully covered"),
         (b"version https://git-lfs.github.com/spec/v1", &[], "in is not a sound safetensors file"),
@@ -113,4 +128,88 @@ fn a_failed_write_leaves_no_draft() {
     fs::create_dir(folder.path().join("out")).unwrap();
     assert!(convert(folder.path(), &model(), &[]).unwrap_err().starts_with("cannot write"));
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 2);
+}
+
+/// The start of a file whose tensors have these names, types, shapes and byte counts.
+fn header(tensors: &[(&str, &str, &[usize], usize)]) -> Vec<u8> {
+    let (mut entries, mut end) = (serde_json::Map::new(), 0);
+    for &(name, dtype, shape, bytes) in tensors {
+        let entry = serde_json::json!({"dtype": dtype, "shape": shape, "data_offsets": [end, end + bytes]});
+        entries.insert(name.into(), entry);
+        end += bytes;
+    }
+    let text = serde_json::to_vec(&entries).unwrap();
+    [&(text.len() as u64).to_le_bytes(), &text[..]].concat()
+}
+
+#[test]
+fn infinities_and_unknown_types_pass_through_and_tensors_stay_aligned() {
+    let tensors: [(_, _, &[usize], _); 4] =
+        [("a", "F32", &[1], 4), ("b", "F9", &[1], 1), ("c", "I32", &[1], 4), ("d", "C64", &[1, 1], 8)];
+    let input = [&header(&tensors)[..], &f32::NEG_INFINITY.to_le_bytes(), &[9], &[3; 4], &[4; 8]].concat();
+    let folder = TempDir::new().unwrap();
+    convert(folder.path(), &input, &["--dtype", "f16"]).unwrap();
+    let data = [&[4; 8][..], &[3; 4], &f16::NEG_INFINITY.to_le_bytes(), &[9]].concat();
+    assert!(fs::read(folder.path().join("out")).unwrap().ends_with(&data));
+}
+
+#[test]
+fn a_checkpoint_keeps_its_link_and_its_permissions() {
+    let folder = TempDir::new().unwrap();
+    let [input, link, target] = ["in", "out", "target"].map(|name| folder.path().join(name));
+    let mode = |path| fs::metadata(path).unwrap().permissions().mode() & 0o777;
+    symlink("target", &link).unwrap();
+    fs::File::create(&input).unwrap().set_permissions(PermissionsExt::from_mode(0o600)).unwrap();
+    convert(folder.path(), &model(), &[]).unwrap();
+    assert_eq!(mode(&target), 0o600, "a new file is as private as its source");
+
+    fs::set_permissions(&target, PermissionsExt::from_mode(0o660)).unwrap();
+    convert_checkpoint::run(&[link.clone().into(), link.clone().into(), "--dtype".into(), "f16".into()])
+        .unwrap();
+    assert_eq!((link.is_symlink(), mode(&target)), (true, 0o660));
+    let output = fs::read(&target).unwrap();
+    assert_eq!(SafeTensors::deserialize(&output).unwrap().tensor("bias").unwrap().dtype(), Dtype::F16);
+}
+
+/// The test runs itself again as the converter, which reads a pipe, so that it can be caught halfway.
+#[test]
+fn a_conversion_holds_one_tensor_and_leaves_no_draft_when_interrupted() {
+    const OUTPUT: &str = "CONVERT_CHECKPOINT_TEST_OUTPUT";
+    const BYTES: usize = 16 << 20;
+    if let Some(output) = std::env::var_os(OUTPUT) {
+        return convert_checkpoint::run(&["/dev/stdin".into(), output]).unwrap();
+    }
+    let folder = TempDir::new().unwrap();
+    let mut converter = Command::new(std::env::current_exe().unwrap())
+        .args(["--exact", std::thread::current().name().unwrap()])
+        .env(OUTPUT, folder.path().join("out"))
+        .env("HIP_TENSOR_DEVICE", "cpu")
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .spawn()
+        .unwrap();
+    let names = ["a", "b", "c", "d", "e", "f", "g", "h", "i"];
+    let mut pipe = converter.stdin.take().unwrap();
+    pipe.write_all(&header(&names.map(|name| (name, "U64", &[2048, 1024][..], BYTES)))).unwrap();
+    (1..names.len()).for_each(|_| pipe.write_all(&vec![1; BYTES]).unwrap());
+
+    let status = fs::read_to_string(format!("/proc/{}/status", converter.id())).unwrap();
+    let peak = status.split_whitespace().skip_while(|&word| word != "VmHWM:").nth(1).unwrap();
+    let drafts = fs::read_dir(&folder).unwrap().count();
+    Command::new("sh").args(["-c", "kill -INT $0", &converter.id().to_string()]).status().unwrap();
+    assert_eq!(converter.wait().unwrap().signal(), Some(signal_hook::consts::SIGINT));
+    assert_eq!((drafts, fs::read_dir(&folder).unwrap().count()), (1, 0));
+    assert!(peak.parse::<usize>().unwrap() << 10 < 4 * BYTES, "{peak} kB for 8 tensors of {BYTES} bytes");
+}
+
+#[test]
+fn a_tensor_of_several_pieces_is_transposed() {
+    let (rows, columns) = (1500, 1001);
+    let values: Vec<u8> = (0..rows * columns).flat_map(|i| (i as u32).to_le_bytes()).collect();
+    let folder = TempDir::new().unwrap();
+    convert(folder.path(), &[header(&[("w", "U32", &[rows, columns], values.len())]), values].concat(), &[])
+        .unwrap();
+    let wanted: Vec<u8> =
+        (0..rows * columns).flat_map(|i| ((i % rows * columns + i / rows) as u32).to_le_bytes()).collect();
+    assert!(fs::read(folder.path().join("out")).unwrap().ends_with(&wanted));
 }
