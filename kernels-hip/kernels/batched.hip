@@ -26,7 +26,7 @@ HT_INLINE void run_member(Block block, const HtRounds& rounds, const u64* words)
             const auto* input = reinterpret_cast<const HtTileInput*>(plan + recipe.tile_input);
             const auto& tiling = *reinterpret_cast<const HtTilePlan*>(plan);
             return run_tile<Formula, NARROWEST, WIDEST>(
-                Tile<false, false>{block.anchored(), member.operands.address, recipe.formula, tiling, input});
+                Tile<1>{block.anchored(), member.operands.address, recipe.formula, tiling, input});
         }
     }
     for_width<NARROWEST, WIDEST>(rounds.element_bytes, [&](auto width) {

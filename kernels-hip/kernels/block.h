@@ -161,21 +161,20 @@ struct Block {
         } else {
             each([](u32 to, u64 at) { asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(at)); });
         }
-#elif HT_CPU
-        for_each_cell(rows, columns, [&](u32 row, u32 column) {
-            stage<u32x4, 1>([&](int) { return find(row, column); });
-        });
 #else
+        // A thread waits for its loads, so it issues several before it stores the first.
         constexpr int IN_FLIGHT = 4;
         const u32 count = rows * columns.value;
-        HT_NO_UNROLL for (u32 first = thread; first < count; first += IN_FLIGHT * threads) {
-            stage<u32x4, IN_FLIGHT>([&](int k) {
-                u32 row = first + k * threads;
-                if (row >= count) return Copy{};
-                const u32 column = take_digit(row, columns);
-                return find(row, column);
-            });
-        }
+        for_each_thread([&](u32 own) {
+            HT_NO_UNROLL for (u32 first = own; first < count; first += IN_FLIGHT * threads) {
+                stage<u32x4, IN_FLIGHT>([&](int k) {
+                    u32 row = first + k * threads;
+                    if (row >= count) return Copy{};
+                    const u32 column = take_digit(row, columns);
+                    return find(row, column);
+                });
+            }
+        });
 #endif
     }
 

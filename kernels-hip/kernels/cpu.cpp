@@ -2,6 +2,8 @@
 #include <cstddef>
 #include <cstdlib>
 
+// This build is always made, so it is the one that refuses a switch that has missed a new operation or type.
+#pragma GCC diagnostic error "-Wswitch"
 #include "kernels.hip"
 
 namespace ht {
@@ -55,6 +57,11 @@ struct OneValue {
 }  // namespace
 
 extern "C" const CpuImage hip_tensor_cpu_image = {0x5550435f504948, sizeof KERNELS / sizeof *KERNELS, KERNELS};
+
+// The rules that the planner must share with the kernels.
+extern "C" int hip_tensor_items(int output_width, int input_width) { return items_per_thread(output_width, input_width); }
+extern "C" bool hip_tensor_is_worth_shifting(int width, int count) { return is_worth_shifting(width, count); }
+extern "C" u32 hip_tensor_swizzle(u32 offsets, u32 shift) { return swizzle(offsets, shift); }
 
 extern "C" u64 hip_tensor_cast_one(const HtFormula* formula, u32 from_bytes, u32 to_bytes, u64 bits) {
     u64 result = 0;

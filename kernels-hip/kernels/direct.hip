@@ -6,6 +6,8 @@
 
 namespace ht {
 
+static_assert(sizeof(HtDirect) <= 624, "with 640 bytes of arguments, a blend of rank 8 takes 70% longer on an H100");
+
 template <bool MAY_STEP>
 struct DirectVector {
     static constexpr bool IS_TILED = false;
@@ -35,16 +37,17 @@ struct DirectVector {
     // Whether the vector is one stretch of the input, with room on either side for aligned loads.
     template <class Result, int COUNT>
     HT_INLINE bool can_shift(int input, u64 lowest) const {
-        const i64 offset = i64(lowest - operands.address[1 + input]);
+        const HtDirectOperand& operand = plan.operand[1 + input];
+        const u32 offset = u32(lowest - operands.address[1 + input]);
         return wrap(first, plan.axis[0].shift[input], plan.row_length) + COUNT <= plan.row_length &&
-               offset - Result::ACCESS >= plan.span[input].begin &&
-               offset + Result::BYTES + Result::ACCESS <= plan.span[input].end;
+               offset - operand.span_begin >= Result::ACCESS &&
+               operand.span_end - offset >= Result::BYTES + Result::ACCESS;
     }
 
     template <int WIDTH, int COUNT>
     HT_INLINE Items<WIDTH, COUNT> read(int input) const {
         using Result = Items<WIDTH, COUNT>;
-        const u32 access = plan.access[1 + input];
+        const u32 access = plan.operand[1 + input].access;
         if (access == HT_VECTOR && output.count >= COUNT) return Result::load(address(input, first));
         if (access == HT_SPLAT) return Result::splat(read_splat<WIDTH>(input));
         if (MAY_STEP && access == HT_STEPPED) {
@@ -56,7 +59,7 @@ struct DirectVector {
             const auto late = global<Stored<WIDTH>>(before_step < output.count ? at + stride : at);
             return Result::from([&](int k) { return k < before_step ? early : late; });
         }
-        if constexpr (Result::SHIFTS) {
+        if constexpr (is_worth_shifting(WIDTH, COUNT)) {
             if (access == HT_SHIFTED) {
                 const bool is_backwards = plan.axis[0].stride[1 + input] < 0;
                 const u64 lowest = address(input, first) - (is_backwards ? Result::BYTES - WIDTH : 0);
@@ -66,7 +69,7 @@ struct DirectVector {
                 }
             }
         }
-        const u32 spread = plan.access[0] == HT_VECTOR ? 1 : plan.axis[0].count.value;
+        const u32 spread = plan.operand[0].access == HT_VECTOR ? 1 : plan.axis[0].count.value;
         return Result::load_each(output.count, [&](u32 k) { return address(input, first + k * spread); });
     }
 };
@@ -76,7 +79,7 @@ HT_INLINE auto locate_vector(const HtOperands& operands, const HtDirectPlan& pla
     constexpr int INPUTS = Formula::INPUTS, WIDTH = Formula::OUT, COUNT = ITEMS<Formula>;
     const HtDirectAxis& row = plan.axis[0];
     DirectVector<Formula::IS_BLEND> vector{operands, plan, {}, {}, 0};
-    if (plan.access[0] == HT_VECTOR) {
+    if (plan.operand[0].access == HT_VECTOR) {
         vector.first = take_digit(number, row.count) * COUNT;
         const int left = int(plan.row_length - vector.first);
         vector.output = {operands.address[0] + u64(vector.first) * WIDTH, WIDTH, left, left >= COUNT};
@@ -111,7 +114,7 @@ HT_INLINE void run_direct(const Block& block, const HtOperands& operands, const 
         auto vector = locate_vector<Formula>(operands, plan, number);
         if (plan.has_gaps) vector.output.prefetch_each(COUNT);
         await_earlier_kernels();
-        if (Formula::IS_MOVE && formula.operation >= HT_SELECT) {
+        if (Formula::IS_MOVE && follows_indices(formula)) {
             const Jump jump = follow_index(operands.address, formula, vector.row[1]);
             if (!jump.is_valid) {
                 if (formula.flags & HT_ZERO_STRAYS) vector.output.store(Items<Formula::OUT, COUNT>());

@@ -28,7 +28,7 @@ struct Move {
     }
 };
 
-// `op(alpha0 * a, alpha1 * b) + beta * output`. The output stands in for an input that is absent.
+// `op(alpha0 * a, alpha1 * b) + beta * output`. In place, the output is `a`, and the input if any is `b`.
 template <int WIDTH>
 struct Blend {
     static constexpr int IN = WIDTH, OUT = WIDTH, INPUTS = 2;
@@ -41,10 +41,9 @@ struct Blend {
         if (formula.flags & HT_READS_OUTPUT) old = vector.output.template load<WIDTH, COUNT>();
         if (vector.inputs() > 0) a = vector.template read<WIDTH, COUNT>(0);
         if (vector.inputs() > 1) b = vector.template read<WIDTH, COUNT>(1);
-        if (vector.inputs() < 1) a = old;
-        if (vector.inputs() < 2) b = old;
+        if (vector.inputs() < (formula.operation == HT_SCALE ? 1 : 2)) b = a, a = old;
 
-        if (formula.to < HT_IEEE) {
+        if (!(formula.to & HT_FLOAT)) {
             const auto y = combine<Held<WIDTH>>(formula, a, b, old);
             return Items<WIDTH, COUNT>::template from<SPARE_BYTES>([&](int k) { return y.at[k]; });
         } else if constexpr (WIDTH == 8) {
@@ -68,14 +67,14 @@ private:
         auto y = term<Number>(formula, 0, a);
         if (formula.operation != HT_SCALE) {
             const auto other = term<Number>(formula, 1, b);
-            if (formula.operation == HT_ADD) {
-                HT_EACH_OF(k, COUNT) y.at[k] += other.at[k];
-            } else if (formula.operation == HT_MUL) {
-                HT_EACH_OF(k, COUNT) y.at[k] *= other.at[k];
-            } else if (formula.operation == HT_MAX) {
-                y = extremes<true>(y, other, formula.to);
-            } else {
-                y = extremes<false>(y, other, formula.to);
+            // With no default, so that a new operation does not compile until it is placed here.
+            switch (HtOperation(formula.operation)) {
+                case HT_ADD: y = y.from([&](int k) { return y.at[k] + other.at[k]; }); break;
+                case HT_MUL: y = y.from([&](int k) { return y.at[k] * other.at[k]; }); break;
+                case HT_MIN: y = extremes<false>(y, other, formula.to); break;
+                case HT_MAX: y = extremes<true>(y, other, formula.to); break;
+                case HT_SCALE: case HT_COPY: case HT_SELECT: case HT_SCATTER:
+                case HT_CAST_INTEGER: case HT_CAST_SINGLE: case HT_CAST_DOUBLE: break;
             }
         }
         if (formula.flags & HT_ADDS_OUTPUT) {
@@ -138,7 +137,7 @@ struct Cast {
         const auto x = vector.template read<FROM, COUNT>(0);
         if (formula.operation == HT_CAST_INTEGER) return between_integers(formula, x);
 
-        const bool to_real = formula.to >= HT_IEEE;
+        const bool to_real = formula.to & HT_FLOAT;
         const bool saturate = formula.flags & HT_SATURATE, nearest = formula.flags & HT_NEAREST;
         Values<float, COUNT> y;
         if ((FROM < 4 && TO < 4) || formula.operation == HT_CAST_SINGLE) {
@@ -198,7 +197,7 @@ private:
         };
         // Scales by column are the next most common. For narrow types the general loop would be the limit.
         if constexpr (Vector::IS_TILED && FROM < 8 && TO < 8) {
-            if (vector.template apply_aligned_factors<COUNT>(apply_factor)) return y;
+            if (vector.template apply_aligned_factors<4, COUNT>(apply_factor)) return y;
         }
         HT_NO_UNROLL for (u32 input = 1; input < inputs; ++input) {
             apply_factor(input, vector.template read<4, COUNT>(input));
@@ -210,7 +209,7 @@ private:
     HT_INLINE static Values<double, COUNT> double_product(const HtFormula& formula, Items<FROM, COUNT> x) {
         const double alpha = bit_cast<double>(formula.constant[0]);
         if constexpr (FROM == 8 && TO < 8) {
-            if (formula.from < HT_IEEE && (formula.flags & HT_ROUNDS_ONCE)) {
+            if (!(formula.from & HT_FLOAT) && (formula.flags & HT_ROUNDS_ONCE)) {
                 const Items<FROM, COUNT> exact = x;
                 x = x.from([&](int k) { return round_to_odd(exact.get(k), formula.from == HT_SIGNED); });
             }

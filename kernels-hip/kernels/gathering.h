@@ -11,10 +11,11 @@ HT_INLINE u32 tile_offset(const HtTilePlan& plan, const HtTileInput& input, u32 
     return wrap(index, input.axis[a].tile_shift, plan.axis[a].length) * input.axis[a].pitch;
 }
 
-// `staged_tiles` is how many of the inputs have a tile of their own.
-template <int INPUTS, class Tile>
-HT_INLINE void list_output_runs(const Tile& tile, u32 staged_tiles) {
+template <class Tile>
+HT_INLINE void list_output_runs(const Tile& tile) {
+    constexpr int INPUTS = Tile::STAGED_TILES;
     const HtTilePlan& plan = tile.plan;
+    const u32 staged_tiles = tile.staged_tiles();
     tile.block.turned(2).for_each(plan.runs.value, [&](u32 run) {
         u64 address = tile.bounds().output;
         u32 offset[INPUTS] = {}, stepped_run = run * plan.run_step, selected = 0;
@@ -85,12 +86,13 @@ HT_INLINE void list_gathers(const Block& block, const HtTilePlan& plan, const Ht
     });
 }
 
+template <class Inputs>
 struct TileVector {
     static constexpr bool IS_TILED = true;
 
     const Block& block;
     const HtTilePlan& plan;
-    const HtTileInput* staged;
+    Inputs staged;
     OutputVector output;
     // Its index among the tile's vectors.
     u32 number;
@@ -100,6 +102,8 @@ struct TileVector {
 
     HT_INLINE u32 inputs() const { return plan.inputs; }
 
+    HT_INLINE u32 width(int input) const { return staged[input].element_bytes; }
+
     HT_INLINE bool has_splat_factors() const { return plan.factor_access == HT_SPLAT; }
 
     HT_INLINE u32 start_of_run(const HtTileInput& input) const {
@@ -107,11 +111,11 @@ struct TileVector {
     }
 
     // If a cast's factors are packed and aligned, calls `apply` with each and returns true.
-    template <int COUNT, class Apply>
+    template <int WIDTH, int COUNT, class Apply>
     HT_INLINE bool apply_aligned_factors(Apply apply) const {
-        using Factor = Items<4, COUNT>;
+        using Factor = Items<WIDTH, COUNT>;
         if (plan.factor_access != HT_VECTOR) return false;
-        const u32 scale = packed_start<4>(staged[1]), bias = inputs() > 2 ? packed_start<4>(staged[2]) : 0;
+        const u32 scale = packed_start<WIDTH>(staged[1]), bias = inputs() > 2 ? packed_start<WIDTH>(staged[2]) : 0;
         if ((scale | bias) % Factor::ACCESS) return false;
         apply(1, Factor::load(scale, fetcher<Factor::ACCESS>(staged[1])));
         if (inputs() > 2) apply(2, Factor::load(bias, fetcher<Factor::ACCESS>(staged[2])));

@@ -6,6 +6,10 @@
 
 namespace ht {
 
+HT_INLINE bool follows_indices(const HtFormula& formula) {
+    return formula.operation == HT_SELECT || formula.operation == HT_SCATTER;
+}
+
 // How far an index moves along the indexed dim.
 struct Jump {
     bool is_valid;

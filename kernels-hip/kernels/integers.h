@@ -41,9 +41,6 @@ HT_INLINE void for_width(u32 bytes, Visit visit) {
 // Times a byte, that byte four times.
 constexpr u32 EACH_BYTE = 0x01010101;
 
-template <int A, int B>
-constexpr int LEAST = A < B ? A : B;
-
 template <class T>
 HT_INLINE constexpr T least(T a, T b) {
     return a < b ? a : b;
@@ -54,10 +51,15 @@ HT_INLINE constexpr T greatest(T a, T b) {
     return a > b ? a : b;
 }
 
-// `items[input]`, without the scratch memory that a run-time index would need.
-HT_INLINE u64 choose(const u64 (&items)[HT_INPUTS], int input) {
-    const u64 first = items[0], second = items[1], third = items[2];
-    return input == 0 ? first : input == 1 ? second : third;
+// `values[index]`, without the scratch memory that a run-time index into registers would need.
+template <int COUNT>
+HT_INLINE u64 choose(const u64 (&values)[COUNT], int index) {
+    u64 chosen = values[COUNT - 1];
+    HT_EACH_OF(k, COUNT - 1) {
+        const u64 value = values[k];
+        chosen = index == k ? value : chosen;
+    }
+    return chosen;
 }
 
 HT_INLINE u32 divide(u32 n, const HtDivisor& divisor) {

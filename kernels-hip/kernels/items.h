@@ -6,11 +6,24 @@
 
 namespace ht {
 
+// The items that a thread computes at a time: one store's worth, unless that would make its reads too long.
+HT_INLINE constexpr int items_per_thread(int output_width, int input_width) {
+    return least(HT_VECTOR_BYTES / output_width, HT_READ_BYTES / input_width);
+}
+
+template <class Formula>
+constexpr int ITEMS = items_per_thread(Formula::OUT, Formula::IN);
+
+// Whether misaligned items are better read from device memory by `Items::load_shifted` than one at a time.
+HT_INLINE constexpr bool is_worth_shifting(int width, int count) {
+    return width <= HT_NARROW_WIDTH && width * count >= 4;
+}
+
 // COUNT elements of WIDTH bytes.
 template <int WIDTH, int COUNT>
 struct Items {
     static constexpr int BYTES = WIDTH * COUNT;
-    static constexpr int ACCESS = LEAST<BYTES, HT_VECTOR_BYTES>;
+    static constexpr int ACCESS = least(BYTES, HT_VECTOR_BYTES);
     static constexpr int WORDS = (BYTES + 3) / 4;
 
     u32 word[WORDS] = {};
@@ -126,9 +139,6 @@ struct Items {
         }
     }
 
-    // Whether `load_shifted` is worth its second load from device memory.
-    static constexpr bool SHIFTS = WIDTH <= HT_NARROW_WIDTH && BYTES >= 4;
-
     // Loads from any multiple of WIDTH. It reads up to ACCESS bytes on either side.
     template <class Address, class Fetch>
     HT_INLINE static Items load_shifted(Address address, Fetch fetch) {
@@ -207,10 +217,6 @@ struct OutputVector {
         items.store_part(next, bytes);
     }
 };
-
-// The elements in a vector: one store's worth, unless that would make the reads too long.
-template <class Formula>
-constexpr int ITEMS = LEAST<HT_VECTOR_BYTES / Formula::OUT, HT_READ_BYTES / Formula::IN>;
 
 }  // namespace ht
 

@@ -6,10 +6,12 @@
 // This one calls the kernels above.
 #include "batched.hip"
 
+static_assert(sizeof(HtBatched) == 4096 && sizeof(HtConcat) <= 4096, "a launch takes up to 4 KB of arguments");
+
 // A formula's kernels are compiled for each width of its output. Those that mostly find their way, rather than
 // move data, branch on the width of the input.
-#define HT_SHARED(formula, Formula, NARROWEST, WIDEST)                                    \
-    HT_KERNEL(tile_##formula, 0, HtTile, ht::tile_kernel<ht::Formula, NARROWEST, WIDEST>) \
+#define HT_SHARED(formula, BLOCKS, Formula, NARROWEST, WIDEST)                                 \
+    HT_KERNEL(tile_##formula, BLOCKS, HtTile, ht::tile_kernel<ht::Formula, NARROWEST, WIDEST>) \
     HT_KERNEL(batched_##formula, 0, HtBatched, ht::batched_kernel<ht::Formula, NARROWEST, WIDEST>)
 
 #define HT_DIRECT(formula, BLOCKS, ...) \
@@ -17,23 +19,23 @@
 
 #define HT_MOVE(width)                      \
     HT_DIRECT(move_##width, 0, Move<width>) \
-    HT_SHARED(move_##width, Move, width, width)
+    HT_SHARED(move_##width, 0, Move, width, width)
 
 // A narrow blend with a broadcast input has the fewest bytes in flight, so it needs the most threads.
 #define HT_ARITHMETIC(width)                                   \
     HT_DIRECT(blend_##width, width == 1 ? 5 : 8, Blend<width>) \
-    HT_SHARED(blend_##width, Blend, width, width)              \
+    HT_SHARED(blend_##width, 0, Blend, width, width)           \
     HT_DIRECT(cast_1_##width, 0, Cast<1, width>)               \
     HT_DIRECT(cast_2_##width, 0, Cast<2, width>)               \
     HT_DIRECT(cast_4_##width, 0, Cast<4, width>)               \
     HT_DIRECT(cast_8_##width, 0, Cast<8, width>)               \
-    HT_SHARED(cast_to_##width, CastTo<width>::From, 1, 8)
+    HT_SHARED(cast_to_##width, width == 4 ? 8 : 0, CastTo<width>::From, 1, 8)
 
 #define HT_ALL_KERNELS                                                  \
     HT_MOVE(1) HT_MOVE(2) HT_MOVE(4) HT_MOVE(8) HT_MOVE(16)             \
     HT_ARITHMETIC(1) HT_ARITHMETIC(2) HT_ARITHMETIC(4) HT_ARITHMETIC(8) \
     HT_KERNEL(small_batched, 0, HtSmallBatched, ht::small_batched_kernel)                            \
-    HT_KERNEL(concat, 6, HtConcat, ht::concat_kernel)                         \
+    HT_KERNEL(concat, 8, HtConcat, ht::concat_kernel)                         \
     HT_KERNEL(row_gather, 0, HtRowGather, ht::row_gather_kernel)                         \
     HT_KERNEL(general, 0, HtGeneral, ht::general_kernel)
 

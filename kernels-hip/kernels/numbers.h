@@ -62,9 +62,14 @@ constexpr float HALF_OVERFLOW = 65536.0f;
 HT_INLINE SmallFloat f16_format() { return {10, 15, 65504.0f}; }
 
 HT_INLINE SmallFloat f8_format(u32 type) {
-    if (type == HT_E4M3) return {3, 7, 448.0f};
-    if (type == HT_E4M3FNUZ) return {3, 8, 240.0f};
-    return {2, type == HT_E5M2 ? 15 : 16, 57344.0f};
+    // With no default, so that a new type does not compile until it is placed here. Only 8-bit floats are asked for.
+    switch (HtType(type)) {
+        case HT_E4M3: return {3, 7, 448.0f};
+        case HT_E4M3FNUZ: return {3, 8, 240.0f};
+        case HT_E5M2: return {2, 15, 57344.0f};
+        case HT_E5M2FNUZ: case HT_BOOL: case HT_UNSIGNED: case HT_SIGNED: case HT_IEEE: case HT_BF16: break;
+    }
+    return {2, 16, 57344.0f};
 }
 
 HT_INLINE float from_f16(u32 bits) {
@@ -155,7 +160,7 @@ HT_INLINE Items<1, COUNT> to_f8(const Values<float, COUNT>& x, u32 type, bool sa
 #endif
     using Codes = Items<1, COUNT>;
     const SmallFloat format = f8_format(type);
-    const bool is_fnuz = type >= HT_E4M3FNUZ, has_infinity = type == HT_E5M2;
+    const bool is_fnuz = type & HT_FNUZ, has_infinity = type == HT_E5M2;
     const float limit = has_infinity && !saturate ? HALF_OVERFLOW : format.largest;
     auto codes = Codes::from([&](int k) { return format.encode_magnitude(x.at[k], limit); });
 
@@ -193,7 +198,7 @@ HT_INLINE Values<Real, COUNT> from_float(const Items<WIDTH, COUNT>& x, u32 type)
 template <class Real, int WIDTH, int COUNT>
 HT_INLINE Values<Real, COUNT> from_any(const Items<WIDTH, COUNT>& x, u32 type) {
     using Result = Values<Real, COUNT>;
-    if (type >= HT_IEEE) return from_float<Real>(x, type);
+    if (type & HT_FLOAT) return from_float<Real>(x, type);
     if (type == HT_SIGNED) return Result::from([&](int k) { return Signed<WIDTH>(x.get(k)); });
     if (WIDTH == 1 && type == HT_BOOL) return Result::from([&](int k) { return x.get(k) != 0; });
     return Result::from([&](int k) { return x.get(k); });

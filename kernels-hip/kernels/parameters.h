@@ -1,4 +1,4 @@
-// The arguments of the kernels. The Rust operand is generated from this file by ci/bindings.sh.
+// The arguments of the kernels. The Rust side is generated from this file by ci/bindings.sh.
 //
 // Strides count bytes, and axes go from the output's fastest to its slowest. No struct has padding.
 // Each kernel is told its block size, because where AMD's runtime keeps it depends on the version.
@@ -7,9 +7,11 @@
 
 #include "descriptor.h"
 
-/// Operand 0 is the output, and the inputs follow it.
+/// The operands that `HtDirect` and `HtTile` have room for. Operand 0 is the output, and the inputs follow it.
 #define HT_OPERANDS 4
-#define HT_INPUTS 3
+#define HT_INPUTS (HT_OPERANDS - 1)
+/// The most inputs that the tile kernel can stage, for a formula that brings arguments with room for them.
+#define HT_MAX_TILE_INPUTS 12
 /// The largest block that any kernel is launched with.
 #define HT_MAX_THREADS 256
 /// The widest load or store.
@@ -36,17 +38,25 @@
 /// The longest row that the row gather kernel stages.
 #define HT_GATHERED_ROW_BYTES 0x8000
 
+/// What the kernels ask about a type. Each is a bit of its `HtType`, whose order so means nothing.
+typedef enum HtTrait {
+    /// Finite, with no negative zero: that code is NaN.
+    HT_FNUZ = 0x10,
+    HT_FLOAT = 0x20,
+} HtTrait;
+
+/// An element's type, but for its width.
 typedef enum HtType {
     HT_BOOL,
     HT_UNSIGNED,
     HT_SIGNED,
     /// IEEE binary16, binary32 or binary64, by width.
-    HT_IEEE,
-    HT_BF16,
-    HT_E4M3,
-    HT_E5M2,
-    HT_E4M3FNUZ,
-    HT_E5M2FNUZ,
+    HT_IEEE = HT_FLOAT,
+    HT_BF16 = HT_FLOAT | 1,
+    HT_E4M3 = HT_FLOAT | 2,
+    HT_E5M2 = HT_FLOAT | 3,
+    HT_E4M3FNUZ = HT_E4M3 | HT_FNUZ,
+    HT_E5M2FNUZ = HT_E5M2 | HT_FNUZ,
 } HtType;
 
 typedef enum HtOperation {
@@ -121,6 +131,16 @@ typedef struct HtSpan {
     long long end;
 } HtSpan;
 
+/// What the direct kernel knows of one operand, besides its strides.
+typedef struct HtDirectOperand {
+    /// An `HtAccess`. Unless the output's is `HT_VECTOR`, a thread's items lie as far apart as there are vectors in
+    /// a row.
+    unsigned access;
+    /// The low 32 bits of its `HtSpan`, which are enough to tell that an address in the span is not near an end.
+    unsigned span_begin;
+    unsigned span_end;
+} HtDirectOperand;
+
 typedef struct HtDirectAxis {
     long long stride[HT_OPERANDS];
     /// The length; for axis 0, the vectors in a row.
@@ -141,13 +161,9 @@ typedef struct HtDirectPlan {
     unsigned has_gaps;
     /// Whether there are inputs after the first, and all are `HT_SPLAT`.
     unsigned has_splat_factors;
-    /// An `HtAccess` for each operand. Unless the output's is `HT_VECTOR`, the elements of a vector lie as far
-    /// apart as there are vectors in a row.
-    unsigned access[HT_OPERANDS];
     /// The elements of the row to one stride of an input that is `HT_STEPPED`.
     HtDivisor period;
-    /// Of the inputs that can be `HT_SHIFTED`.
-    HtSpan span[2];
+    HtDirectOperand operand[HT_OPERANDS];
     HtDirectAxis axis[HT_MAX_RANK];
 } HtDirectPlan;
 
@@ -291,7 +307,7 @@ typedef struct HtBounds {
     /// The first index of the top axis that is this tile's to write, relative to the first staged one.
     int own_start;
     /// For an input that is staged by vectors: its first element's address, modulo 16.
-    unsigned misalignment[HT_INPUTS];
+    unsigned char misalignment[HT_MAX_TILE_INPUTS];
 } HtBounds;
 
 /// A row or a column of an input's tile.
@@ -314,7 +330,6 @@ typedef struct HtOperands {
     unsigned long long address[HT_OPERANDS];
 } HtOperands;
 
-/// Past 624 bytes, an H100 reads these far more slowly.
 typedef struct HtDirect {
     unsigned long long threads;
     HtOperands operands;

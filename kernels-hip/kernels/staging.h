@@ -27,7 +27,7 @@ HT_INLINE void list_runs(const Tile& tile, u32 number) {
             bytes += greatest(reach, -reach);
         });
         const u32 misalignment = (u32(at.address) - at.offset) % HT_VECTOR_BYTES;
-        if (run == 0) tile.bounds().misalignment[number] = misalignment;
+        if (run == 0) tile.bounds().misalignment[number] = u8(misalignment);
         const u32 to_offset = input.origin + misalignment + at.offset - u32(at.address);
         const u64 begin = at.address - below, end = begin + bytes;
 

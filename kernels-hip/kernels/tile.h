@@ -21,14 +21,23 @@ struct Cursor {
     bool exists;
 };
 
-// What the phases of the tile kernel share. Only the inputs of a concat may cover less than the output.
-template <bool MAY_INDEX, bool IS_CONCAT>
+// A block and its arguments, which the phases of the tile kernel share.
+//
+// It has up to INPUTS inputs, each of its own width. `Inputs` is anything that gives an `HtTileInput` by number, so
+// a formula with many inputs may leave out their unused axes to fit its arguments in 4 KB.
+template <int MOST_INPUTS, bool MAY_INDEX = false, bool IS_CONCAT = false, class Inputs = const HtTileInput*>
 struct Tile {
+    static_assert(MOST_INPUTS <= HT_MAX_TILE_INPUTS);
+    // Each input is staged apart, except in a concat, where each fills its part of one staged tile.
+    static constexpr int INPUTS = MOST_INPUTS, STAGED_TILES = IS_CONCAT ? 1 : INPUTS;
+
     const Block& block;
     const u64* operands;
     const HtFormula& formula;
     const HtTilePlan& plan;
-    const HtTileInput* inputs;
+    Inputs inputs;
+
+    HT_INLINE u32 staged_tiles() const { return least<u32>(plan.inputs, STAGED_TILES); }
 
     HT_INLINE HtBounds& bounds() const { return block.shared<HtBounds>(0); }
 
@@ -42,7 +51,7 @@ struct Tile {
         return base;
     }
 
-    HT_INLINE bool has_indices() const { return MAY_INDEX && formula.operation >= HT_SELECT; }
+    HT_INLINE bool has_indices() const { return MAY_INDEX && follows_indices(formula); }
 
     // For the tile's index `index` of the indexed axis.
     HT_INLINE Jump jump(u32 index) const {
@@ -95,7 +104,7 @@ struct Tile {
         bounds().along[a] = {start, end - start};
         if (a != plan.top_axis) return;
         bounds().own_start = own_start - i32(start);
-        HT_EACH_OF(input, HT_INPUTS) bounds().misalignment[input] = 0;
+        HT_EACH_OF(input, STAGED_TILES) bounds().misalignment[input] = 0;
     }
 
     // Once every axis has been located.

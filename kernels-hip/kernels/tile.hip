@@ -7,13 +7,13 @@
 namespace ht {
 
 // Calls `visit` with each vector of the tile's output.
-template <class Formula, class Tile, class Visit>
+template <int WIDTH, int COUNT, class Tile, class Visit>
 HT_INLINE void for_vectors(const Tile& tile, Visit visit) {
-    constexpr int WIDTH = Formula::OUT, COUNT = ITEMS<Formula>;
     const HtTilePlan& plan = tile.plan;
     const i64 stride = plan.axis[0].stride, stride_in_vector = stride * greatest(plan.spread, 1u);
     tile.block.for_each_cell(plan.runs.value, plan.vectors_per_run, [&](u32 row, i32 column) {
-        TileVector vector{tile.block, plan, tile.inputs, {}, row * plan.vectors_per_run.value + column, row, 0};
+        const u32 number = row * plan.vectors_per_run.value + column;
+        TileVector<decltype(tile.inputs)> vector{tile.block, plan, tile.inputs, {}, number, row, 0};
         const auto run = tile.block.template record<HtOutputRun>(plan.run_table, vector.run);
         if (plan.spread) {
             if (column >= run.end) return;
@@ -32,12 +32,14 @@ HT_INLINE void for_vectors(const Tile& tile, Visit visit) {
     });
 }
 
-template <class Formula, class Tile>
-HT_INLINE void write_output(const Tile& tile) {
-    for_vectors<Formula>(tile, [&](const TileVector& vector) {
-        const auto result = Formula::template apply<ITEMS<Formula>>(tile.formula, vector);
-        if (Formula::OUT > HT_NARROW_WIDTH || vector.output.is_whole) return vector.output.store(result);
-        if constexpr (Formula::OUT <= HT_NARROW_WIDTH) {
+// The kernel's second half, after `finish_staging`. `compute` takes a `TileVector`, reads what it needs of the
+// inputs through that, and returns the `Items<WIDTH, COUNT>` to store.
+template <int WIDTH, int COUNT, class Tile, class Compute>
+HT_INLINE void write_output(const Tile& tile, Compute compute) {
+    for_vectors<WIDTH, COUNT>(tile, [&](const auto& vector) {
+        const Items<WIDTH, COUNT> result = compute(vector);
+        if (WIDTH > HT_NARROW_WIDTH || vector.output.is_whole) return vector.output.store(result);
+        if constexpr (WIDTH <= HT_NARROW_WIDTH) {
             tile.plan.spread ? vector.output.store_in_turn(result) : vector.output.store_packed_part(result);
         }
     });
@@ -53,53 +55,63 @@ HT_INLINE void for_inputs(u32 inputs, Visit visit) {
     }
 }
 
-// Runs `Formula<width>`, for the width of the first input.
-template <template <int> class Formula, int NARROWEST, int WIDEST, bool MAY_INDEX, bool IS_CONCAT>
-HT_INLINE void run_tile(const Tile<MAY_INDEX, IS_CONCAT>& tile) {
-    // A move's indices are not staged, and a concat's inputs share one tile.
-    constexpr int STAGED_TILES = Formula<WIDEST>::IS_MOVE ? 1 : Formula<WIDEST>::INPUTS;
-    constexpr int STAGED = IS_CONCAT ? HT_CONCAT_INPUTS : STAGED_TILES;
+// The kernel's first half: finds the block's tile, starts to stage each input, and makes the tables that
+// `write_output` reads. Each input may have any width from NARROWEST to WIDEST.
+template <int NARROWEST, int WIDEST, class Tile>
+HT_INLINE void stage_inputs(const Tile& tile) {
     const Block& block = tile.block;
-    const u32 inputs = tile.plan.inputs, staged_tiles = least<u32>(inputs, STAGED_TILES);
+    const u32 inputs = tile.plan.inputs;
     const auto is_by_vectors = [&](u32 input) { return !tile.inputs[input].spread.value; };
 
     block.for_each_apart(tile.plan.rank, [&](u32 a) { tile.locate_along(a); });
     block.barrier();
     block.turned(3).for_each(1, [&](u32) { tile.locate_output(); });
-    for_inputs<STAGED>(inputs, [&](u32 input) {
+    for_inputs<Tile::INPUTS>(inputs, [&](u32 input) {
         if (is_by_vectors(input)) return list_runs(tile, input);
         list_stripes(tile, input);
     });
     block.barrier();
 
     if constexpr (CAN_PREFETCH && NARROWEST <= HT_NARROW_WIDTH) {
-        for_inputs<STAGED>(inputs, [&](u32 input) {
+        for_inputs<Tile::INPUTS>(inputs, [&](u32 input) {
             if (!is_by_vectors(input)) prefetch_rows(block.turned(input), tile.inputs[input]);
         });
     }
     await_earlier_kernels();
-    for_inputs<STAGED>(inputs, [&](u32 input) {
+    for_inputs<Tile::INPUTS>(inputs, [&](u32 input) {
         if (is_by_vectors(input)) return stage_runs(block, tile.inputs[input]);
         for_width<NARROWEST, WIDEST>(tile.inputs[input].element_bytes,
                                      [&](auto width) { stage_stripes<width.BYTES>(block, tile.inputs[input]); });
     });
-    list_output_runs<STAGED_TILES>(tile, staged_tiles);
-    for_inputs<STAGED_TILES>(staged_tiles, [&](u32 input) { list_gathers(block.turned(input), tile.plan, tile.inputs[input]); });
+    list_output_runs(tile);
+    for_inputs<Tile::STAGED_TILES>(tile.staged_tiles(), [&](u32 input) {
+        list_gathers(block.turned(input), tile.plan, tile.inputs[input]);
+    });
+}
+
+// Both halves for `Formula<width>`, where that is the width of the first input.
+template <template <int> class Formula, int NARROWEST, int WIDEST, class Tile>
+HT_INLINE void run_tile(const Tile& tile) {
+    stage_inputs<NARROWEST, WIDEST>(tile);
     if constexpr (Formula<WIDEST>::IS_BLEND && CAN_PREFETCH) {
         if ((tile.formula.flags & HT_READS_OUTPUT) && !tile.plan.spread) {
-            block.barrier();
-            for_vectors<Formula<WIDEST>>(tile, [](const TileVector& vector) { prefetch(vector.output.address); });
+            tile.block.barrier();
+            for_vectors<WIDEST, ITEMS<Formula<WIDEST>>>(tile, [](const auto& vector) { prefetch(vector.output.address); });
         }
     }
-    block.finish_staging();
-
-    for_width<NARROWEST, WIDEST>(tile.inputs[0].element_bytes,
-                                 [&](auto width) { write_output<Formula<width.BYTES>>(tile); });
+    tile.block.finish_staging();
+    for_width<NARROWEST, WIDEST>(tile.inputs[0].element_bytes, [&](auto width) {
+        using Chosen = Formula<width.BYTES>;
+        write_output<Chosen::OUT, ITEMS<Chosen>>(
+            tile, [&](const auto& vector) { return Chosen::template apply<ITEMS<Chosen>>(tile.formula, vector); });
+    });
 }
 
 template <template <int> class Formula, int NARROWEST, int WIDEST>
 HT_INLINE void tile_kernel(const Block& block, const HtTile& arguments) {
-    run_tile<Formula, NARROWEST, WIDEST>(Tile<Formula<WIDEST>::IS_MOVE, false>{
+    // A move's second input holds indices, which are not staged.
+    constexpr bool IS_MOVE = Formula<WIDEST>::IS_MOVE;
+    run_tile<Formula, NARROWEST, WIDEST>(Tile<IS_MOVE ? 1 : Formula<WIDEST>::INPUTS, IS_MOVE>{
         block.anchored(), arguments.operands.address, arguments.formula, arguments.plan, arguments.input});
 }
 
@@ -109,7 +121,7 @@ HT_INLINE void concat_kernel(const Block& block, const HtConcat& concat) {
     const u32x4 fill = Move<HT_VECTOR_BYTES>::fill<1>(concat.formula).get(0);
     block.for_each(concat.fill_vectors, [&](u32 vector) { block.set_record(concat.input[0].origin, vector, fill); });
     run_tile<Move, 1, HT_VECTOR_BYTES>(
-        Tile<false, true>{block.anchored(), concat.operands, concat.formula, concat.plan, concat.input});
+        Tile<HT_CONCAT_INPUTS, false, true>{block.anchored(), concat.operands, concat.formula, concat.plan, concat.input});
 }
 
 }  // namespace ht

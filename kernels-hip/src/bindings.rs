@@ -3,6 +3,7 @@
 pub const HT_MAX_RANK: u32 = 8;
 pub const HT_OPERANDS: u32 = 4;
 pub const HT_INPUTS: u32 = 3;
+pub const HT_MAX_TILE_INPUTS: u32 = 12;
 pub const HT_MAX_THREADS: u32 = 256;
 pub const HT_VECTOR_BYTES: u32 = 16;
 pub const HT_SECTOR_BYTES: u32 = 32;
@@ -35,21 +36,28 @@ pub struct HtDescriptor {
     #[doc = " Index `i` of a dim is stored at index `(i + shift) % length`."]
     pub shifts: [::core::ffi::c_ulonglong; 8usize],
 }
+#[doc = " Finite, with no negative zero: that code is NaN."]
+pub const HT_FNUZ: HtTrait = 16;
+#[doc = " Finite, with no negative zero: that code is NaN."]
+pub const HT_FLOAT: HtTrait = 32;
+#[doc = " What the kernels ask about a type. Each is a bit of its `HtType`, whose order so means nothing."]
+pub type HtTrait = ::core::ffi::c_uint;
 pub const HT_BOOL: HtType = 0;
 pub const HT_UNSIGNED: HtType = 1;
 pub const HT_SIGNED: HtType = 2;
 #[doc = " IEEE binary16, binary32 or binary64, by width."]
-pub const HT_IEEE: HtType = 3;
+pub const HT_IEEE: HtType = 32;
 #[doc = " IEEE binary16, binary32 or binary64, by width."]
-pub const HT_BF16: HtType = 4;
+pub const HT_BF16: HtType = 33;
 #[doc = " IEEE binary16, binary32 or binary64, by width."]
-pub const HT_E4M3: HtType = 5;
+pub const HT_E4M3: HtType = 34;
 #[doc = " IEEE binary16, binary32 or binary64, by width."]
-pub const HT_E5M2: HtType = 6;
+pub const HT_E5M2: HtType = 35;
 #[doc = " IEEE binary16, binary32 or binary64, by width."]
-pub const HT_E4M3FNUZ: HtType = 7;
+pub const HT_E4M3FNUZ: HtType = 50;
 #[doc = " IEEE binary16, binary32 or binary64, by width."]
-pub const HT_E5M2FNUZ: HtType = 8;
+pub const HT_E5M2FNUZ: HtType = 51;
+#[doc = " An element's type, but for its width."]
 pub type HtType = ::core::ffi::c_uint;
 #[doc = " With no input, a fill."]
 pub const HT_COPY: HtOperation = 0;
@@ -126,6 +134,16 @@ pub struct HtSpan {
     pub begin: ::core::ffi::c_longlong,
     pub end: ::core::ffi::c_longlong,
 }
+#[doc = " What the direct kernel knows of one operand, besides its strides."]
+#[repr(C)]
+#[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
+pub struct HtDirectOperand {
+    #[doc = " An `HtAccess`. Unless the output's is `HT_VECTOR`, a thread's items lie as far apart as there are vectors in\n a row."]
+    pub access: ::core::ffi::c_uint,
+    #[doc = " The low 32 bits of its `HtSpan`, which are enough to tell that an address in the span is not near an end."]
+    pub span_begin: ::core::ffi::c_uint,
+    pub span_end: ::core::ffi::c_uint,
+}
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtDirectAxis {
@@ -143,18 +161,15 @@ pub struct HtDirectPlan {
     pub vectors: ::core::ffi::c_uint,
     #[doc = " The length of axis 0, the row along which the elements of a vector lie."]
     pub row_length: ::core::ffi::c_uint,
-    #[doc = " Vectors are numbered along the first axes after the row, this batched in all, before the row."]
+    #[doc = " Vectors are numbered along the first axes after the row, this many in all, before the row."]
     pub before_row: HtDivisor,
-    #[doc = " Whether the output leaves parts of batched sectors unwritten."]
+    #[doc = " Whether the output leaves parts of many sectors unwritten."]
     pub has_gaps: ::core::ffi::c_uint,
     #[doc = " Whether there are inputs after the first, and all are `HT_SPLAT`."]
     pub has_splat_factors: ::core::ffi::c_uint,
-    #[doc = " An `HtAccess` for each operand. Unless the output's is `HT_VECTOR`, the elements of a vector lie as far\n apart as there are vectors in a row."]
-    pub access: [::core::ffi::c_uint; 4usize],
     #[doc = " The elements of the row to one stride of an input that is `HT_STEPPED`."]
     pub period: HtDivisor,
-    #[doc = " Of the inputs that can be `HT_SHIFTED`."]
-    pub span: [HtSpan; 2usize],
+    pub operand: [HtDirectOperand; 4usize],
     pub axis: [HtDirectAxis; 8usize],
 }
 #[doc = " Axis numbers plus one, four bits each, the first in the lowest bits."]
@@ -179,7 +194,7 @@ pub struct HtTileAxis {
     #[doc = " No tile spans this index, at which a roll wraps; `length` if there is none."]
     pub seam: ::core::ffi::c_uint,
     pub tiles_before_seam: ::core::ffi::c_uint,
-    #[doc = " How batched tiles lie on both sides of the seam, and so are numbered twice."]
+    #[doc = " How many tiles lie on both sides of the seam, and so are numbered twice."]
     pub tiles_on_seam: ::core::ffi::c_uint,
 }
 #[doc = " A run of the output is its whole inner axes times a stretch of the next, its top axis."]
@@ -226,7 +241,7 @@ pub struct HtTilePlan {
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtInputAxis {
     pub stride: ::core::ffi::c_longlong,
-    #[doc = " How batched values this axis's digit has in the numbering of rows or columns."]
+    #[doc = " How many values this axis's digit has in the numbering of rows or columns."]
     pub count: HtDivisor,
     #[doc = " The stride in shared memory."]
     pub pitch: ::core::ffi::c_int,
@@ -299,7 +314,7 @@ pub struct HtBounds {
     #[doc = " The first index of the top axis that is this tile's to write, relative to the first staged one."]
     pub own_start: ::core::ffi::c_int,
     #[doc = " For an input that is staged by vectors: its first element's address, modulo 16."]
-    pub misalignment: [::core::ffi::c_uint; 3usize],
+    pub misalignment: [::core::ffi::c_uchar; 12usize],
 }
 #[doc = " A row or a column of an input's tile."]
 #[repr(C)]
@@ -307,7 +322,7 @@ pub struct HtBounds {
 pub struct HtInputEntry {
     pub address: ::core::ffi::c_ulonglong,
     pub offset: ::core::ffi::c_uint,
-    #[doc = " By vectors: how batched it has. By stripes: its share of the indices left along the stripe's axis."]
+    #[doc = " By vectors: how many it has. By stripes: its share of the indices left along the stripe's axis."]
     pub count: ::core::ffi::c_int,
 }
 #[doc = " The elements `max(first, 0)..end` of one run of the output; element `first` starts a sector."]
@@ -324,7 +339,6 @@ pub struct HtOutputRun {
 pub struct HtOperands {
     pub address: [::core::ffi::c_ulonglong; 4usize],
 }
-#[doc = " Past 624 bytes, an H100 reads these far more slowly."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtDirect {
@@ -389,7 +403,7 @@ pub struct HtMember {
 pub struct HtRecipe {
     pub formula: HtFormula,
     pub blocks: ::core::ffi::c_uint,
-    #[doc = " For the tile kernel: how batched words after the plan's start its input stands. Otherwise 0."]
+    #[doc = " For the tile kernel: how many words after the plan's start its input stands. Otherwise 0."]
     pub tile_input: ::core::ffi::c_uint,
 }
 #[doc = " Several operations in one launch. The grid is `1 << round_shift` rounds, each with an even share\n of every member's blocks, so that members that write neighbouring bytes do so at the same time."]

@@ -9,7 +9,7 @@ mod kernel;
 mod options;
 
 pub use bindings::*;
-pub use kernel::{Compute, Kernel};
+pub use kernel::{Formula, Kernel};
 pub use options::is_nvidia;
 
 /// The options for hiprtc or NVRTC to compile for `target`.
@@ -81,15 +81,25 @@ pub const INCLUDES: &[(&str, &str)] = files![
 
 unsafe extern "C" {
     safe static hip_tensor_cpu_image: hip_sys::cpu::Image;
-    safe fn hip_tensor_cast_one(formula: &HtFormula, from_bytes: u32, to_bytes: u32, bits: u64) -> u64;
+
+    /// The items that a thread computes at a time, given the widths of the output and of the first input.
+    #[link_name = "hip_tensor_items"]
+    pub safe fn items_per_thread(output_width: u32, input_width: u32) -> u32;
+
+    /// Whether the direct kernel has [`HT_SHIFTED`] reads for `count` items of `width` bytes.
+    #[link_name = "hip_tensor_is_worth_shifting"]
+    pub safe fn is_worth_shifting(width: u32, count: u32) -> bool;
+
+    /// Where the byte at `offset` of a staged tile really lies, under the swizzle that `shift` names.
+    #[link_name = "hip_tensor_swizzle"]
+    pub safe fn swizzle(offset: u32, shift: u32) -> u32;
+
+    /// Casts one value on the host, with the code that the kernels use.
+    #[link_name = "hip_tensor_cast_one"]
+    pub safe fn cast_one(formula: &HtFormula, from_bytes: u32, to_bytes: u32, bits: u64) -> u64;
 }
 
 /// The kernels as the CPU device loads them.
 pub fn cpu_image() -> &'static hip_sys::cpu::Image {
     &hip_tensor_cpu_image
-}
-
-/// Casts one value on the host, with the code that the kernels use.
-pub fn cast_one(formula: &HtFormula, from_bytes: u32, to_bytes: u32, bits: u64) -> u64 {
-    hip_tensor_cast_one(formula, from_bytes, to_bytes, bits)
 }

@@ -1,12 +1,16 @@
 //! The plan of every timed case under every tuning, against `tests/plans.txt`.
 //!
 //! A change to the planner that moves a plan shows here, on any machine. If it was meant, time the cases that
-//! moved, and write the file anew with `UPDATE_EXPECT=1 cargo test --test command plans`.
+//! moved, and write the file anew with `UPDATE_PLANS=1 cargo test --test command plans`.
 
 use std::fmt::Write;
+use std::{env, fs};
+
+use similar::TextDiff;
 
 use crate::{Folder, Run};
 
+const SNAPSHOT: &str = "tests/plans.txt";
 const TUNINGS: [&str; 6] = ["nvidia", "cdna", "cdna4", "rdna", "rdna4", "cpu"];
 const COMMAND: &str =
     "bench workloads ttc57 middle small models composed-workloads --dry-run --json --device cpu";
@@ -28,5 +32,9 @@ fn no_timed_case_has_changed_its_plan() {
             writeln!(text, " {} | {}", names.join(" "), plan(first)).unwrap();
         }
     }
-    expect_test::expect_file!["../plans.txt"].assert_eq(&text);
+    if env::var_os("UPDATE_PLANS").is_some() {
+        fs::write(SNAPSHOT, &text).unwrap();
+    }
+    let known = fs::read_to_string(SNAPSHOT).unwrap();
+    assert!(known == text, "plans have moved:\n{}", TextDiff::from_lines(&known, &text).unified_diff());
 }

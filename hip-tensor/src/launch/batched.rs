@@ -20,7 +20,7 @@ const MAX_BLOCKS: u32 = 1 << 23;
 /// As for [`Member::enqueue`].
 pub(super) unsafe fn enqueue(members: &mut [Member], device: Device, stream: hipStream_t) -> Result<()> {
     // This order also puts each replicating copy after what it copies.
-    let group = |Member { launch, .. }: &Member| (launch.replicates, launch.compute, launch.shared.is_some());
+    let group = |Member { launch, .. }: &Member| (launch.replicates, launch.formula, launch.shared.is_some());
     if !members.is_sorted_by_key(group) {
         members.sort_by_key(group);
     }
@@ -130,7 +130,7 @@ impl<'a> Packer<'a> {
             slots: divisor(slots as usize),
             threads,
             turns,
-            element_bytes: members[0].launch.compute.element_bytes(1),
+            element_bytes: self.recipes[0].plan.element_bytes,
         };
     }
 
@@ -153,7 +153,7 @@ impl<'a> Packer<'a> {
                     from_bytes(&bytes_of(&batched)[..size_of::<HtSmallBatched>()]);
                 kernels.launch(Kernel::SmallBatched, grid, small_batched, stream)
             } else {
-                kernels.launch(Kernel::Batched(members[0].launch.compute), grid, &batched, stream)
+                kernels.launch(Kernel::Batched(members[0].launch.formula), grid, &batched, stream)
             }
         }
     }

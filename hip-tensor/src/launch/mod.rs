@@ -6,6 +6,7 @@ mod prepared;
 
 use std::sync::Arc;
 
+use bytemuck::Zeroable;
 use hip_sys::hipStream_t;
 use kernels_hip::*;
 pub use prepared::{Input, Output, Prepared};
@@ -105,7 +106,7 @@ impl<'a> Operand<'a> {
     #[inline]
     fn info(&self) -> OperandInfo<'a> {
         let alignment = 1 << (self.address() as u32 | MAX_ALIGNMENT).trailing_zeros();
-        OperandInfo { layout: self.layout, element_bytes: self.dtype.size() as u32, alignment }
+        OperandInfo { layout: self.layout, width: self.dtype.size() as u32, alignment }
     }
 }
 
@@ -134,7 +135,7 @@ impl<'a> Member<'a> {
 
     #[inline]
     fn operands(&self) -> HtOperands {
-        let mut address = [0, 0, 0, self.flag];
+        let mut address = [self.flag; HT_OPERANDS as usize];
         self.write_addresses(&mut address);
         HtOperands { address }
     }
@@ -154,8 +155,11 @@ impl<'a> Member<'a> {
                     &HtDirect { threads, operands, formula, plan: **plan },
                     stream,
                 ),
-                Method::Tile(tile) => {
-                    kernels.launch(kernel, grid, &HtTile { operands, formula, ..**tile }, stream)
+                Method::Tile(plan, inputs) => {
+                    let mut tile =
+                        HtTile { threads, operands, formula, plan: **plan, input: Zeroable::zeroed() };
+                    tile.input[..inputs.len()].copy_from_slice(inputs);
+                    kernels.launch(kernel, grid, &tile, stream)
                 }
                 Method::Concat(concat) => {
                     let mut concat = HtConcat { formula, ..**concat };

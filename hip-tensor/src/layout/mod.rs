@@ -24,7 +24,7 @@ use crate::error::{error, require};
 pub const MAX_RANK: usize = kernels_hip::HT_MAX_RANK as usize;
 
 /// One dim of a layout.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Dim {
     pub len: usize,
     pub stride: isize,

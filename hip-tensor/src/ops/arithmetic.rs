@@ -58,7 +58,7 @@ impl<'a> Op<'a> {
     pub fn set(value: impl Into<Scalar>, y: &'a mut TensorBase<impl StorageMut, impl Kind>) -> Result<Self> {
         let formula = fill_formula("set", value.into(), y.dtype())?;
         let y = y.as_output(y.dtype(), || [])?;
-        Self::elementwise("set", Compute::Move(y.dtype.size() as u8), formula, y, &[])
+        Self::elementwise("set", formula, y, &[])
     }
 
     /// See [`Stream::scale`].
@@ -97,9 +97,7 @@ impl<'a> Op<'a> {
         b: &'a TensorBase<impl Storage, T>,
         c: &'a mut TensorBase<impl StorageMut, T>,
     ) -> Result<Self> {
-        // The kernel takes the output as its second term; every operator commutes.
-        let swapped = Factors { alpha0: factors.alpha1, alpha1: factors.alpha0, ..factors };
-        Self::blend(op.describe(), swapped, c, &[("b", b.operand())])
+        Self::blend(op.describe(), factors, c, &[("b", b.operand())])
     }
 
     fn blend(
@@ -131,7 +129,7 @@ impl<'a> Op<'a> {
             from: dtype.code(),
             to: dtype.code(),
         };
-        Self::elementwise(name, Compute::Blend(dtype.size() as u8), formula, output, inputs)
+        Self::elementwise(name, formula, output, inputs)
     }
 }
 

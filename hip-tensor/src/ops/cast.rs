@@ -1,7 +1,7 @@
 //! Conversions between element types.
 
 use bytemuck::Zeroable;
-use kernels_hip::{Compute, HtFormula};
+use kernels_hip::HtFormula;
 
 use super::{Op, broadcast_shape};
 use crate::error::require;
@@ -19,12 +19,10 @@ impl<'a> Op<'a> {
         y: &'a mut TensorBase<impl StorageMut, impl Kind>,
     ) -> Result<Self> {
         let (x, y) = (x.operand(), y.as_output(y.dtype(), || x.shape())?);
-        let compute = cast_kernel("cast", x.dtype, y.dtype)?;
-        let (compute, formula) = match x.dtype == y.dtype && options.keeps_bits(x.dtype) {
-            true => (Compute::Move(x.dtype.size() as u8), HtFormula::zeroed()),
-            false => (compute, options.formula(x.dtype, y.dtype)),
-        };
-        Self::elementwise("cast", compute, formula, y, &[("x", x)])
+        require_real("cast", x.dtype, y.dtype)?;
+        let is_copy = x.dtype == y.dtype && options.keeps_bits(x.dtype);
+        let formula = if is_copy { HtFormula::zeroed() } else { options.formula(x.dtype, y.dtype) };
+        Self::elementwise("cast", formula, y, &[("x", x)])
     }
 
     /// See [`Stream::affine_cast`].
@@ -36,7 +34,7 @@ impl<'a> Op<'a> {
         y: &'a mut TensorBase<impl StorageMut, impl Kind>,
     ) -> Result<Self> {
         const NAME: &str = "affine_cast";
-        let compute = cast_kernel(NAME, x.dtype(), y.dtype())?;
+        require_real(NAME, x.dtype(), y.dtype())?;
         let mut inputs: Vec<(&str, Operand)> = vec![("x", x.operand()), ("scale", scale.operand())];
         inputs.extend(bias.map(|bias| ("bias", bias.operand())));
         for (role, factor) in &inputs[1..] {
@@ -49,19 +47,19 @@ impl<'a> Op<'a> {
             );
         }
         let y = y.as_output(y.dtype(), || broadcast_shape(&inputs))?;
-        Self::elementwise(NAME, compute, options.product(x.dtype(), y.dtype, false), y, &inputs)
+        Self::elementwise(NAME, options.product(x.dtype(), y.dtype, false), y, &inputs)
     }
 }
 
 #[inline]
-fn cast_kernel(name: &'static str, from: DType, to: DType) -> Result<Compute> {
+fn require_real(name: &'static str, from: DType, to: DType) -> Result<()> {
     require!(
         !from.is_complex() && !to.is_complex(),
         DTypeMismatch,
         name,
         "{from} to {to}: complex types cannot be cast; reinterpret them as their parts"
     );
-    Ok(Compute::Cast(from.size() as u8, to.size() as u8))
+    Ok(())
 }
 
 /// The input broadcasts to the output's shape. Every type but the complex ones can be cast to every other.

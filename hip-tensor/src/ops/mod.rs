@@ -15,7 +15,7 @@ use std::fmt;
 pub use arithmetic::{BinaryOp, Factors};
 use bytemuck::Zeroable;
 pub use compose::Indexing;
-use kernels_hip::{Compute, HT_CAST_DOUBLE, HT_E4M3FNUZ, HT_READS_OUTPUT, HtFormula};
+use kernels_hip::HtFormula;
 use smallvec::SmallVec;
 pub use transfer::Transfer;
 
@@ -111,14 +111,14 @@ impl<'a> Op<'a> {
             }
             operands.push(input);
         }
-        Ok(Self::new(name, kind, Compute::Move(output.dtype.size() as u8), HtFormula::zeroed(), operands))
+        let formula = HtFormula::zeroed();
+        Ok(Self { request: Request::new(name, kind, &formula), formula, operands })
     }
 
     /// `formula`, of named inputs that broadcast to the output.
     #[inline(always)]
     fn elementwise(
         name: &'static str,
-        compute: Compute,
         formula: HtFormula,
         output: Operand<'a>,
         inputs: &[(&str, Operand<'a>)],
@@ -135,30 +135,7 @@ impl<'a> Op<'a> {
             input.layout.require_no_flat_roll(name)?;
             operands.push(input);
         }
-        Ok(Self::new(name, OpKind::Elementwise, compute, formula, operands))
-    }
-
-    #[inline]
-    fn new(
-        name: &'static str,
-        kind: OpKind,
-        compute: Compute,
-        formula: HtFormula,
-        operands: Operands<'a>,
-    ) -> Self {
-        Self {
-            request: Request {
-                name,
-                kind,
-                compute,
-                outputs: 1,
-                reads_output: formula.flags & HT_READS_OUTPUT != 0,
-                is_laborious: formula.operation == HT_CAST_DOUBLE
-                    || formula.from.max(formula.to) >= HT_E4M3FNUZ,
-            },
-            formula,
-            operands,
-        }
+        Ok(Self { request: Request::new(name, OpKind::Elementwise, &formula), formula, operands })
     }
 }
 

@@ -5,20 +5,20 @@ use kernels_hip::{HT_CONCAT_INPUTS, HT_CONCAT_SOURCES};
 use super::lower::{narrowed, parts};
 use super::problem::{Operand, Problem, Relation};
 use super::runs::LINE;
-use super::{OpKind, OperandInfo, Request};
+use super::{OpKind, OperandInfo, Request, Signature};
 
 /// In rows longer than this, only narrow parts share enough sectors to matter.
 const SHORT_PERIOD: usize = 16 << 10;
 
 /// `None` unless the operation's parts take short turns in the output.
-pub(super) fn lower(request: &Request, infos: &[OperandInfo]) -> Option<Vec<Problem>> {
+pub(super) fn lower(request: &Request, signature: Signature, infos: &[OperandInfo]) -> Option<Vec<Problem>> {
     let whole = |slot: usize| Operand::new(infos, slot, infos[slot].layout.dims());
     let output = whole(0);
     let concat = |output, parts: &[Operand]| {
         let operands = [&[output], parts].concat();
-        Problem { relation: Relation::Concat, ..Problem::new(request, operands) }
+        Problem { relation: Relation::Concat, ..Problem::new(signature, operands) }
     };
-    let bytes = infos[0].layout.len() * infos[0].element_bytes as usize;
+    let bytes = infos[0].layout.len() * infos[0].width as usize;
     let alternates = |part: &Operand| {
         output.dims.iter().zip(&part.dims).filter(|(whole, own)| own.len < whole.len).any(|(whole, own)| {
             let [period, stretch] = [whole.len, own.len].map(|len| len * whole.stride.unsigned_abs());

@@ -1,11 +1,8 @@
 //! The cost model. A cost is the bytes of memcpy traffic that would take as long.
 
-use kernels_hip::Compute;
-
 use super::Tuning;
 use super::problem::Problem;
 use super::runs::{BURST, Extents, GRANULE, LINE, Runs, SECTOR};
-use super::tuning::Instructions;
 
 /// What a plan asks of the device.
 #[derive(Clone, Copy, Default)]
@@ -77,19 +74,11 @@ impl Work {
         if operand > 0 {
             let fetched = count * (runs.bytes as f32 + excess(SECTOR));
             self.traffic += (fetched - distinct).max(0.0) * costs.repeated_byte + starts * costs.input_run;
-        } else if problem.reads_output || runs.bytes > used {
+        } else if problem.signature.reads_output || runs.bytes > used {
             self.traffic += distinct + starts * (costs.input_run + costs.output_run);
         } else {
             let splitting = misaligned(SECTOR) * costs.split_sector * (1.0 + runs.count as f32 / SPLIT_BURST);
             self.traffic += starts * costs.output_run + count * splitting;
-        }
-    }
-
-    /// Counts what computing `vectors` vectors takes, beyond moving them.
-    pub fn add_arithmetic(&mut self, problem: &Problem, vectors: f32, counts: &Instructions) {
-        if !matches!(problem.compute, Compute::Move(_)) {
-            let each = if problem.is_laborious { counts.laborious } else { counts.computed };
-            self.instructions += vectors * (counts.computed_vector + problem.compute.items() as f32 * each);
         }
     }
 

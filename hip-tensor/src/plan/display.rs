@@ -13,7 +13,7 @@ impl fmt::Display for Plan {
             write!(f, "{}: {} blocks of {} threads", launch.kernel().name(), launch.blocks, launch.threads)?;
             match &launch.method {
                 Method::Direct(plan) => write!(f, ", rank {}, rows of {}", plan.rank, plan.row_length)?,
-                Method::Tile(tile) => describe_tiles(f, &tile.plan, &tile.input, launch.reserved_bytes)?,
+                Method::Tile(plan, inputs) => describe_tiles(f, plan, inputs, launch.reserved_bytes)?,
                 Method::Concat(concat) => {
                     describe_tiles(f, &concat.plan, &concat.input, launch.reserved_bytes)?
                 }

@@ -5,12 +5,12 @@ use std::iter;
 use std::ops::Range;
 
 use super::problem::{Operand, Problem, Relation};
-use super::{OpKind, OperandInfo, Request};
+use super::{OpKind, OperandInfo, Request, Signature};
 use crate::layout::{Dim, common_dims};
 
 /// `None` if only the general kernel can do it.
-pub(super) fn lower(request: &Request, infos: &[OperandInfo]) -> Option<Vec<Problem>> {
-    let lowering = Lowering { request, infos };
+pub(super) fn lower(request: &Request, signature: Signature, infos: &[OperandInfo]) -> Option<Vec<Problem>> {
+    let lowering = Lowering { request, signature, infos };
     if infos[0].layout.is_empty() {
         return Some(Vec::new());
     }
@@ -30,6 +30,7 @@ pub(super) fn lower(request: &Request, infos: &[OperandInfo]) -> Option<Vec<Prob
 
 struct Lowering<'a> {
     request: &'a Request,
+    signature: Signature,
     infos: &'a [OperandInfo<'a>],
 }
 
@@ -47,7 +48,7 @@ impl Lowering<'_> {
     }
 
     fn problem(&self, operands: impl IntoIterator<Item = Operand>) -> Problem {
-        Problem::new(self.request, operands.into_iter().collect())
+        Problem::new(self.signature, operands.into_iter().collect())
     }
 
     fn elementwise(&self) -> Problem {
@@ -85,7 +86,7 @@ impl Lowering<'_> {
         let unrolled = vec![Dim { shift: 0, ..line }];
         let whole =
             if line_operand == 0 { paired(unrolled, input_dims) } else { paired(output_dims, unrolled) }?;
-        let step = line.stride * self.infos[0].element_bytes as isize;
+        let step = line.stride * self.infos[0].width as isize;
         let (forward, seam) = (lead as isize, count - lead);
         let mut problems = Vec::new();
         for (range, distance) in [(0..seam, forward), (seam..count, forward - count as isize)] {

@@ -15,6 +15,7 @@ mod replicate;
 mod row_gather;
 mod runs;
 mod sharing;
+mod signature;
 mod tile;
 mod tuning;
 
@@ -24,6 +25,7 @@ pub(crate) use cache::with_cache;
 use kernels_hip::*;
 use problem::Problem;
 pub(crate) use sharing::SharedPlan;
+use signature::Signature;
 pub(crate) use tuning::Tuning;
 
 use crate::{Layout, MAX_RANK, Result};
@@ -35,7 +37,7 @@ pub(crate) const MAX_ALIGNMENT: u32 = HT_SECTOR_BYTES;
 const RECENT_LAUNCHES: usize = 32;
 
 /// How an operation's operands relate. Their shapes have been checked against it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum OpKind {
     /// Inputs broadcast to the output.
     Elementwise,
@@ -56,22 +58,39 @@ pub(crate) enum OpKind {
 #[derive(Clone, Copy)]
 pub(crate) struct OperandInfo<'a> {
     pub layout: &'a Layout,
-    pub element_bytes: u32,
+    /// The bytes in an element.
+    pub width: u32,
     /// A power of two that divides the address of the layout's offset.
     pub alignment: u32,
 }
 
-/// All that a plan depends on, but for the operands.
-#[derive(Clone, Copy)]
+/// All that a plan depends on, but for the operands. The cache compares it whole.
+#[derive(Clone, Copy, PartialEq, Hash)]
 pub(crate) struct Request {
     pub name: &'static str,
     pub kind: OpKind,
-    pub compute: Compute,
     /// How many of the operands, which come first, are written.
     pub outputs: usize,
+    operation: HtOperation,
+    /// The types that the formula converts from and to.
+    types: [HtType; 2],
     pub reads_output: bool,
-    /// Whether its conversions take many instructions: those through f64, and of the `fnuz` floats.
-    pub is_laborious: bool,
+}
+
+impl Request {
+    /// For an operation with one output.
+    #[inline]
+    pub fn new(name: &'static str, kind: OpKind, formula: &HtFormula) -> Self {
+        let &HtFormula { operation, flags, from, to, .. } = formula;
+        Self {
+            name,
+            kind,
+            outputs: 1,
+            operation,
+            types: [from, to],
+            reads_output: flags & HT_READS_OUTPUT != 0,
+        }
+    }
 }
 
 /// The launches that do one operation. It prints as a line for each.
@@ -82,7 +101,7 @@ pub(crate) struct Plan {
 /// One kernel's share of an operation.
 #[derive(Clone)]
 pub(crate) struct Launch {
-    pub compute: Compute,
+    pub formula: Formula,
     pub method: Method,
     pub blocks: u32,
     pub threads: u32,
@@ -103,7 +122,7 @@ pub(crate) struct Launch {
 #[derive(Clone)]
 pub(crate) enum Method {
     Direct(Box<HtDirectPlan>),
-    Tile(Box<HtTile>),
+    Tile(Box<HtTilePlan>, Vec<HtTileInput>),
     Concat(Box<HtConcat>),
     RowGather(Box<HtRowGather>),
     General(Box<HtGeneral>),
@@ -112,13 +131,14 @@ pub(crate) enum Method {
 impl Plan {
     pub fn new(request: &Request, infos: &[OperandInfo], tuning: &Tuning) -> Result<Self> {
         infos[..request.outputs].iter().try_for_each(|info| info.layout.require_writable(request.name))?;
-        let Some(problems) = lower::lower(request, infos) else {
-            return Ok(Self { launches: vec![direct::general(request.compute, infos, tuning)] });
+        let signature = Signature::new(request, infos, tuning);
+        let Some(problems) = lower::lower(request, signature, infos) else {
+            return Ok(Self { launches: vec![direct::general(signature, infos, tuning)] });
         };
         let launches = |problems| launches(request, problems, tuning);
         let mut ways = Vec::new();
-        if infos[0].layout.len() * infos[0].element_bytes as usize > tuning.small_bytes {
-            ways.extend(concat::lower(request, infos).and_then(launches));
+        if infos[0].layout.len() * infos[0].width as usize > tuning.small_bytes {
+            ways.extend(concat::lower(request, signature, infos).and_then(launches));
             ways.extend(replicate::plan(&problems, tuning, launches));
         }
         let cost = |launches: &[Launch]| launches.iter().map(|launch| launch.cost).sum::<f32>();
@@ -132,7 +152,7 @@ fn launches(request: &Request, problems: Vec<Problem>, tuning: &Tuning) -> Optio
     let mut problems: Vec<Problem> = problems.into_iter().flat_map(Problem::normalised).collect();
     // Launches of one width can be batched.
     let widening = problems.iter().map(Problem::widening).min().unwrap_or(1);
-    problems.iter_mut().for_each(|problem| problem.widen(widening));
+    problems.iter_mut().for_each(|problem| problem.widen(widening, tuning));
 
     let parts: Vec<Problem> = problems.into_iter().flat_map(Problem::within_limits).collect();
     let tuning = if parts.len() > 1 && !parts[0].is_concat() { &tuning.for_members() } else { tuning };
@@ -156,22 +176,16 @@ fn launches(request: &Request, problems: Vec<Problem>, tuning: &Tuning) -> Optio
 
 impl Launch {
     /// `grid` is the blocks, and the threads and shared bytes of each.
-    fn new(
-        compute: Compute,
-        bindings: Vec<(usize, isize)>,
-        method: Method,
-        grid: [u32; 3],
-        cost: f32,
-    ) -> Self {
+    fn new(problem: &Problem, method: Method, grid: [u32; 3], cost: f32) -> Self {
         let [blocks, threads, shared_bytes] = grid;
         Self {
-            compute,
+            formula: problem.signature.formula,
             method,
             blocks,
             threads,
             shared_bytes,
             reserved_bytes: shared_bytes,
-            bindings,
+            bindings: problem.bindings(),
             replicates: false,
             shared: None,
             cost,
@@ -195,8 +209,8 @@ impl Launch {
 
     pub fn kernel(&self) -> Kernel {
         match self.method {
-            Method::Direct(_) => Kernel::Direct(self.compute),
-            Method::Tile(_) => Kernel::Tile(self.compute),
+            Method::Direct(_) => Kernel::Direct(self.formula),
+            Method::Tile(..) => Kernel::Tile(self.formula),
             Method::Concat(_) => Kernel::Concat,
             Method::RowGather(_) => Kernel::RowGather,
             Method::General(_) => Kernel::General,

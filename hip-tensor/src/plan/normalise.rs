@@ -3,10 +3,11 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use kernels_hip::{Compute, HT_STRIPE_ITEMS, HT_VECTOR_BYTES};
+use kernels_hip::{HT_STRIPE_ITEMS, HT_VECTOR_BYTES};
 
 use super::problem::{Operand, Problem};
 use super::runs::LINE;
+use super::{Signature, Tuning};
 use crate::MAX_RANK;
 use crate::layout::{Dim, flatten_dims};
 
@@ -69,10 +70,11 @@ impl Problem {
 
     /// How many neighbouring elements of a move can be taken as one.
     pub fn widening(&self) -> usize {
-        let Compute::Move(width) = self.compute else { return 1 };
-        let width = isize::from(width);
+        let width = self.width(0) as isize;
         let widest = |operand: &Operand| match operand.dims.split_last() {
-            Some((row, outer)) if row.stride == width && !self.is_indexed_along(0) => {
+            Some((row, outer))
+                if self.signature.is_move() && row.stride == width && !self.is_indexed_along(0) =>
+            {
                 let ends =
                     [row.len, row.shift, operand.window(outer.len()).start].map(|end| end as isize * width);
                 let strides = outer.iter().map(|dim| dim.stride).chain([HT_VECTOR_BYTES as isize]);
@@ -83,9 +85,11 @@ impl Problem {
         self.operands[..self.staged().end].iter().map(widest).min().unwrap_or(1)
     }
 
-    pub fn widen(&mut self, factor: usize) {
+    pub fn widen(&mut self, factor: usize, tuning: &Tuning) {
         if factor > 1 {
-            self.compute = Compute::Move((self.width(0) * factor) as u8);
+            let (width, moved) = (self.width(0) * factor, self.staged().end);
+            self.signature = Signature::moving(width as u32, tuning);
+            self.operands[..moved].iter_mut().for_each(|operand| operand.width = width);
             for Operand { dims, begins, .. } in &mut self.operands {
                 let row = dims.last_mut().expect("a normalised problem has a dim");
                 *row = Dim {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use kernels_hip::*;
 
 use super::runs::{Extents, SECTOR};
-use super::{OperandInfo, Request, Tuning};
+use super::{OperandInfo, Signature, Tuning};
 use crate::layout::Dim;
 
 /// Stands for the distance between the rows that two indices name.
@@ -16,6 +16,8 @@ const FAR: isize = 1 << 40;
 pub(super) struct Operand {
     /// Which of the operation's operands it is.
     pub slot: usize,
+    /// The bytes in an element.
+    pub width: usize,
     pub offset: isize,
     /// A power of two that divides the operand's address, before `offset`.
     pub alignment: u32,
@@ -28,14 +30,13 @@ pub(super) struct Operand {
 impl Operand {
     /// `dims` count the operand's elements.
     pub fn new(infos: &[OperandInfo], slot: usize, dims: impl IntoIterator<Item = Dim>) -> Self {
-        let OperandInfo { element_bytes, alignment, .. } = infos[slot];
+        let OperandInfo { width, alignment, .. } = infos[slot];
         // The stride of a dim of length 1 is arbitrary, and may overflow.
-        let in_bytes = |dim: Dim| Dim {
-            stride: if dim.len > 1 { dim.stride * element_bytes as isize } else { 0 },
-            ..dim
-        };
+        let in_bytes =
+            |dim: Dim| Dim { stride: if dim.len > 1 { dim.stride * width as isize } else { 0 }, ..dim };
         Self {
             slot,
+            width: width as usize,
             offset: 0,
             alignment,
             dims: dims.into_iter().map(in_bytes).collect(),
@@ -57,10 +58,9 @@ impl Operand {
     }
 
     /// Its bytes, from the lowest to the highest, relative to its address.
-    pub fn span(&self, element_bytes: usize) -> Range<isize> {
+    pub fn span(&self) -> Range<isize> {
         let reaches = self.dims.iter().map(|dim| dim.reach());
-        reaches
-            .fold(0..element_bytes as isize, |span, reach| span.start + reach.min(0)..span.end + reach.max(0))
+        reaches.fold(0..self.width as isize, |span, reach| span.start + reach.min(0)..span.end + reach.max(0))
     }
 }
 
@@ -78,18 +78,15 @@ pub(super) enum Relation {
 
 #[derive(Clone, Debug)]
 pub(super) struct Problem {
-    pub compute: Compute,
-    pub reads_output: bool,
-    pub is_laborious: bool,
+    pub signature: Signature,
     pub relation: Relation,
     /// The output, then the inputs.
     pub operands: Vec<Operand>,
 }
 
 impl Problem {
-    pub fn new(request: &Request, operands: Vec<Operand>) -> Self {
-        let Request { compute, reads_output, is_laborious, .. } = *request;
-        Self { compute, reads_output, is_laborious, relation: Relation::Elementwise, operands }
+    pub fn new(signature: Signature, operands: Vec<Operand>) -> Self {
+        Self { signature, relation: Relation::Elementwise, operands }
     }
 
     pub fn is_indexed(&self) -> bool {
@@ -154,7 +151,7 @@ impl Problem {
     }
 
     pub fn width(&self, operand: usize) -> usize {
-        self.compute.element_bytes(operand) as usize
+        self.operands[operand].width
     }
 
     pub fn output_bytes(&self) -> usize {
@@ -195,7 +192,7 @@ impl Problem {
 
     /// The bytes that may be read of an operand.
     pub fn packed_span(&self, operand: usize) -> HtSpan {
-        let mut span = self.operands[operand].span(self.width(operand));
+        let mut span = self.operands[operand].span();
         if let Relation::Indexed { operand: 1, reach, .. } = self.relation {
             span = span.start + reach.min(0)..span.end + reach.max(0);
         }

@@ -1,11 +1,9 @@
 //! Arithmetic whose inputs are all broadcast along one dim, as computing one slice and copying that to the rest.
 
-use kernels_hip::Compute;
-
 use super::lower::narrowed;
 use super::problem::Problem;
 use super::runs::SECTOR;
-use super::{Launch, Tuning};
+use super::{Launch, Signature, Tuning};
 use crate::layout::Dim;
 
 /// `None` unless `problems` is one such operation. `plan` makes the launches of problems.
@@ -15,7 +13,7 @@ pub(super) fn plan(
     plan: impl Fn(Vec<Problem>) -> Option<Vec<Launch>>,
 ) -> Option<Vec<Launch>> {
     let [problem] = problems else { return None };
-    let (slice, copy) = split(problem)?;
+    let (slice, copy) = split(problem, tuning)?;
     // The copy is a launch of its own, which has to wait for the first.
     let replicate =
         |launch: Launch| Launch { replicates: true, cost: launch.cost + tuning.costs.latency, ..launch };
@@ -23,8 +21,8 @@ pub(super) fn plan(
 }
 
 /// The problems that compute the slice, and the copy that must follow them.
-fn split(problem: &Problem) -> Option<(Vec<Problem>, Problem)> {
-    if matches!(problem.compute, Compute::Move(_)) || problem.reads_output {
+fn split(problem: &Problem, tuning: &Tuning) -> Option<(Vec<Problem>, Problem)> {
+    if problem.signature.is_move() || problem.signature.reads_output {
         return None;
     }
     let problem = problem.clone().normalised()?;
@@ -38,7 +36,6 @@ fn split(problem: &Problem) -> Option<(Vec<Problem>, Problem)> {
     let rest = narrowed(output.clone(), d, 1..output.dims[d].len);
     let mut slice = output.clone();
     slice.dims[d] = Dim::new(rest.dims[d].len, 0);
-    let compute = Compute::Move(problem.width(0) as u8);
-    let copy = Problem { compute, is_laborious: false, operands: vec![rest, slice], ..problem };
+    let copy = Problem::new(Signature::moving(output.width as u32, tuning), vec![rest, slice]);
     Some((problem.restricted(d, 0..1), copy))
 }

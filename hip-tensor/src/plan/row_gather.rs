@@ -1,7 +1,7 @@
 //! Plans for the row gather kernel: a select along the rows of a matrix.
 
 use bytemuck::Zeroable;
-use kernels_hip::{HT_GATHERED_ROW_BYTES, HtRowGather, Kernel};
+use kernels_hip::{HT_GATHERED_ROW_BYTES, HtRowGather};
 
 use super::cost::Work;
 use super::problem::{Problem, Relation};
@@ -50,18 +50,12 @@ pub(super) fn plan(problem: &Problem, tuning: &Tuning) -> Option<Launch> {
         blocks: blocks as f32,
         threads,
         shared_bytes: table + table_bytes,
-        registers: Kernel::RowGather.registers(),
+        registers: problem.signature.registers.tile,
         traffic: (rows * (output_bytes + input_bytes)) as f32,
         instructions: indices as f32 * (blocks as f32 * counts.digit + rows as f32 * counts.gathered),
         accesses: 0.0,
         waiting: costs.latency + costs.index_latency,
     };
     let (grid, cost) = ([blocks as u32, threads, work.shared_bytes as u32], work.cost(problem, tuning));
-    Some(Launch::new(
-        problem.compute,
-        problem.bindings(),
-        Method::RowGather(Box::new(row_gather)),
-        grid,
-        cost,
-    ))
+    Some(Launch::new(problem, Method::RowGather(Box::new(row_gather)), grid, cost))
 }

@@ -78,7 +78,7 @@ impl Runs {
             dim if steps[axis] < dim.len => dim.stride * steps[axis] as isize,
             _ => 0,
         };
-        let start = problem.operands[operand].offset + problem.operands[operand].span(0).start;
+        let start = problem.operands[operand].offset + problem.operands[operand].span().start;
         let bits =
             (0..problem.rank()).map(between_runs).fold(GRANULE as isize | start, |bits, more| bits | more);
         1 << bits.trailing_zeros()

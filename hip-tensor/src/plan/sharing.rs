@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bytemuck::{Pod, bytes_of, pod_read_unaligned};
+use bytemuck::{Pod, Zeroable, bytes_of, pod_read_unaligned};
 use kernels_hip::*;
 
 use super::problem::Problem;
@@ -16,6 +16,8 @@ pub(crate) struct SharedPlan {
     /// As in [`HtRecipe`].
     pub blocks: u32,
     pub tile_input: u32,
+    /// As in [`HtRounds`].
+    pub element_bytes: u32,
     /// How many of its [`HtOperands`] the kernel uses.
     pub operands: usize,
     /// Whether it may be a member of an [`HtSmallBatched`].
@@ -25,19 +27,21 @@ pub(crate) struct SharedPlan {
 impl SharedPlan {
     /// `None` if the launch cannot be batched.
     pub(super) fn new(launch: &Launch, problem: &Problem, tuning: &Tuning) -> Option<Arc<Self>> {
-        let (is_move, rank) = (matches!(launch.compute, Compute::Move(_)), problem.rank());
-        let (plan, input) = match (&launch.method, launch.compute) {
-            (Method::Direct(plan), Compute::Cast(..)) if plan.inputs > 1 => return None,
+        let (is_move, rank) = (problem.signature.is_move(), problem.rank());
+        let (plan, input) = match &launch.method {
+            _ if !problem.signature.is_batchable => return None,
             _ if !is_move && launch.blocks >= tuning.sharing.lone_blocks => return None,
-            (Method::Direct(plan), _) => (trimmed::<HtDirectAxis>(&**plan, plan.rank as usize), Vec::new()),
-            (Method::Tile(tile), _) if is_move && !problem.is_indexed() => {
-                (trimmed::<HtTileAxis>(&tile.plan, rank), trimmed::<HtInputAxis>(&tile.input[0], rank))
+            Method::Direct(plan) => (trimmed::<HtDirectAxis>(&**plan, rank), Vec::new()),
+            Method::Tile(plan, inputs) if is_move && !problem.is_indexed() => {
+                let input = inputs.first().copied().unwrap_or(Zeroable::zeroed());
+                (trimmed::<HtTileAxis>(&**plan, rank), trimmed::<HtInputAxis>(&input, rank))
             }
             _ => return None,
         };
         Some(Arc::new(Self {
             blocks: launch.blocks,
             tile_input: if input.is_empty() { 0 } else { plan.len() as u32 },
+            element_bytes: problem.width(problem.inputs().next().unwrap_or(0)) as u32,
             operands: if problem.is_indexed() { HT_OPERANDS as usize } else { problem.operands.len() },
             is_slight: is_move && input.is_empty() && launch.blocks <= tuning.sharing.slight_blocks,
             words: [plan, input].concat(),

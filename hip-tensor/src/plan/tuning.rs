@@ -1,5 +1,7 @@
 //! The numbers that differ between families of devices.
 
+use kernels_hip::{Formula, HT_E4M3FNUZ, HT_E5M2FNUZ, HtType};
+
 /// The planner's numbers for one family.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Tuning {
@@ -23,8 +25,19 @@ pub(crate) struct Tuning {
     /// For 16-byte reads of shared memory: the groups of four lanes, in an order in which those that are
     /// served together are neighbours.
     pub wide_read_order: [usize; 8],
+    /// The registers that a formula's kernels take, which limit how many blocks run at once.
+    pub registers: fn(Formula) -> Registers,
+    /// The types that are converted in software.
+    pub emulated_types: &'static [HtType],
     pub sharing: Sharing,
     pub costs: Costs,
+}
+
+/// The registers of one thread, in each of a formula's kernels.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Registers {
+    pub direct: usize,
+    pub tile: usize,
 }
 
 /// For launches that are batched.
@@ -136,9 +149,9 @@ pub(crate) struct Instructions {
     pub gathered: f32,
     /// A vector that is not merely moved, and each of its elements.
     pub computed_vector: f32,
-    pub computed: f32,
-    /// Such an element, where the conversions are laborious.
-    pub laborious: f32,
+    pub computed_item: f32,
+    /// Such an element, where it is of an emulated type or goes through f64.
+    pub emulated_item: f32,
 }
 
 const IN_ORDER: [usize; 8] = [0, 1, 2, 3, 4, 5, 6, 7];
@@ -157,6 +170,8 @@ const H100: Tuning = Tuning {
     units: Units { count: 132, threads: 2048, registers: 64 << 10, shared_bytes: 228 << 10 },
     banks: 32,
     wide_read_order: IN_ORDER,
+    registers: sm_90_registers,
+    emulated_types: &[HT_E4M3FNUZ, HT_E5M2FNUZ],
     sharing: Sharing {
         slight_blocks: 512,
         lone_blocks: 4096,
@@ -166,6 +181,19 @@ const H100: Tuning = Tuning {
     },
     costs: H100_COSTS,
 };
+
+/// From `nvcc -Xptxas -v`, rounded up to the 8 in which they are handed out.
+fn sm_90_registers(formula: Formula) -> Registers {
+    let (direct, tile) = match formula {
+        Formula::Move(_) | Formula::Blend(2..) | Formula::Cast(..8, 8) => (32, 32),
+        Formula::Blend(_) => (48, 64),
+        Formula::Cast(1 | 2, 1) => (64, 64),
+        Formula::Cast(_, 1) => (40, 64),
+        Formula::Cast(_, 2) => (40, 40),
+        Formula::Cast(..) => (40, 32),
+    };
+    Registers { direct, tile }
+}
 
 const H100_COSTS: Costs = Costs {
     input_run: 9.4,
@@ -211,8 +239,8 @@ const H100_COSTS: Costs = Costs {
         read: 13.0,
         gathered: 4.6,
         computed_vector: 15.0,
-        computed: 7.9,
-        laborious: 12.0,
+        computed_item: 7.9,
+        emulated_item: 12.0,
     },
 };
 

@@ -5,6 +5,7 @@ use std::ptr;
 
 use hip_sys::{hipStream_t, ihipModuleSymbol_t};
 use kernels_hip::{CODE_OBJECTS, INCLUDES, Kernel, SOURCE};
+use rustc_hash::FxHashMap;
 
 use super::compile::{Job, compile};
 use super::handle::Raw;
@@ -32,7 +33,7 @@ pub fn embedded_targets() -> impl ExactSizeIterator<Item = &'static str> {
 
 pub(crate) struct Kernels {
     _module: Loaded,
-    functions: Vec<Raw<ihipModuleSymbol_t>>,
+    functions: FxHashMap<Kernel, Raw<ihipModuleSymbol_t>>,
     origin: KernelOrigin,
     api: &'static hip_sys::Api,
     may_overlap: bool,
@@ -72,7 +73,9 @@ impl Kernels {
     }
 
     fn find(device: Device, module: Loaded, origin: KernelOrigin) -> Result<Self> {
-        let functions = Kernel::all().map(|kernel| module.function(&kernel.name())).collect::<Result<_>>()?;
+        let functions = Kernel::all()
+            .map(|kernel| Ok((kernel, module.function(&kernel.name())?)))
+            .collect::<Result<_>>()?;
         // The kernels wait for their predecessors from this generation on.
         let generation =
             device.info().architecture.strip_prefix("sm_").and_then(|number| number.parse::<u32>().ok());
@@ -104,7 +107,7 @@ impl Kernels {
             .filter(|_| self.may_overlap)
             .unwrap_or(self.api.hipModuleLaunchKernel);
         let mut parameters = [ptr::from_ref(arguments).cast_mut().cast()];
-        let function = self.functions[kernel.number()].0;
+        let function = self.functions[&kernel].0;
         // SAFETY: passed on to the caller. The runtime copies the arguments before it returns.
         let code = unsafe {
             launch(

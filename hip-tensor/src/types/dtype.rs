@@ -69,7 +69,7 @@ impl DType {
 
     /// Whether it is a real floating-point type.
     pub const fn is_float(self) -> bool {
-        self.code() >= HT_IEEE && !self.is_complex()
+        self.code() & HT_FLOAT != 0 && !self.is_complex()
     }
 
     /// Whether it is a pair of floats.

@@ -9,9 +9,9 @@ use std::cmp::Reverse;
 use bytemuck::Zeroable;
 use kernels_hip::*;
 
-use super::problem::Problem;
+use super::problem::{Operand, Problem};
 use super::runs::{LINE, SECTOR, VECTOR};
-use super::{Launch, Method, OperandInfo, Tuning, divisor};
+use super::{Launch, Method, OperandInfo, Signature, Tuning, divisor};
 
 /// A problem as the direct kernel sees it: rows cut into vectors, one vector a thread.
 #[derive(Clone, Copy)]
@@ -40,7 +40,7 @@ impl<'a> Rows<'a> {
     }
 
     fn ways(problem: &'a Problem, tuning: &'a Tuning) -> impl Iterator<Item = Self> {
-        let items = problem.compute.items() as usize;
+        let items = problem.signature.items;
         let packed = Self { problem, tuning, items, row_axis: 0, is_spread: false };
         let is_spread = packed.access(0) != HT_VECTOR || problem.is_indexed_along(0);
         // The elements of a vector share one index.
@@ -61,8 +61,7 @@ impl<'a> Rows<'a> {
         let wraps_between_vectors = row.shift == 0 || (row.shift | row.len) % self.items == 0;
         let is_packed =
             row.len >= self.items && (row.stride == width as isize || self.items == 1 && operand > 0);
-        // `SHIFTS` in items.h.
-        let can_shift = width <= HT_NARROW_WIDTH as usize && self.items * width >= 4;
+        let can_shift = is_worth_shifting(width as u32, self.items as u32);
         if self.is_spread {
             HT_EACH
         } else if is_packed && is_aligned && wraps_between_vectors {
@@ -105,9 +104,9 @@ impl<'a> Rows<'a> {
         let is_read_once =
             |operand| !(0..problem.rank()).any(|axis| problem.is_read_again(operand, axis, self.tuning));
         let streams = |operand| matches!(self.access(operand), HT_VECTOR | HT_SPLAT) && is_read_once(operand);
-        matches!(problem.compute, Compute::Blend(_))
+        matches!(problem.signature.formula, Formula::Blend(_))
             && problem.len(0) * problem.width(0) >= 8 * LINE
-            && (problem.reads_output || problem.bytes() >= 2 * problem.output_bytes())
+            && (problem.signature.reads_output || problem.bytes() >= 2 * problem.output_bytes())
             && !self.has_gaps()
             && (0..problem.operands.len()).all(streams)
     }
@@ -137,25 +136,25 @@ impl<'a> Rows<'a> {
             packed.shift = array::from_fn(|input| dim(1 + input).map_or(0, |dim| dim.shift as u32));
         }
         for operand in 0..problem.operands.len() {
-            plan.access[operand] = self.access(operand);
-        }
-        for (span, operand) in plan.span.iter_mut().zip(problem.inputs()) {
-            *span = problem.packed_span(operand);
+            let (access, HtSpan { begin, end }) = (self.access(operand), problem.packed_span(operand));
+            plan.operand[operand] =
+                HtDirectOperand { access, span_begin: begin as u32, span_end: end as u32 };
         }
         let threads = self.tuning.direct_threads;
         let grid = [plan.vectors.div_ceil(threads), threads, 0];
-        Launch::new(problem.compute, problem.bindings(), Method::Direct(Box::new(plan)), grid, cost)
+        Launch::new(problem, Method::Direct(Box::new(plan)), grid, cost)
     }
 }
 
 /// The general kernel, for a copy from operand 1 to operand 0.
-pub(super) fn general(compute: Compute, infos: &[OperandInfo], tuning: &Tuning) -> Launch {
+pub(super) fn general(signature: Signature, infos: &[OperandInfo], tuning: &Tuning) -> Launch {
     // Enough to fill any card; each thread loops over the rest.
     const MAX_BLOCKS: usize = 1 << 16;
     let threads = tuning.direct_threads;
     let blocks = infos[0].layout.len().div_ceil(threads as usize).min(MAX_BLOCKS) as u32;
     let [output, input] = [0, 1].map(|slot| infos[slot].layout.descriptor(0, 0));
-    let element_bytes = infos[0].element_bytes.into();
+    let element_bytes = infos[0].width.into();
     let method = Method::General(Box::new(HtGeneral { output, input, element_bytes, blocks, threads }));
-    Launch::new(compute, vec![(0, 0), (1, 0)], method, [blocks, threads, 0], f32::INFINITY)
+    let problem = Problem::new(signature, [0, 1].map(|slot| Operand::new(infos, slot, [])).into());
+    Launch::new(&problem, method, [blocks, threads, 0], f32::INFINITY)
 }

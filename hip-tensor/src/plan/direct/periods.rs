@@ -1,7 +1,7 @@
 //! A blend of short rows with one value for each, such as a bias on 7 x 7 maps, as long rows in which that
 //! value steps.
 
-use kernels_hip::{Compute, HT_STEPPED};
+use kernels_hip::{Formula, HT_STEPPED};
 
 use super::Rows;
 use crate::layout::Dim;
@@ -11,9 +11,9 @@ use crate::plan::{Launch, Method, Tuning, divisor};
 /// `None` unless the long rows would stream.
 pub fn plan(problem: &Problem, tuning: &Tuning) -> Option<Launch> {
     let period = problem.len(0);
-    if !matches!(problem.compute, Compute::Blend(_))
+    if !matches!(problem.signature.formula, Formula::Blend(_))
         || problem.rank() < 2
-        || period < problem.compute.items() as usize
+        || period < problem.signature.items
     {
         return None;
     }
@@ -35,7 +35,7 @@ pub fn plan(problem: &Problem, tuning: &Tuning) -> Option<Launch> {
     let Method::Direct(plan) = &mut launch.method else { return None };
     plan.period = divisor(period);
     for (operand, stride) in stepped {
-        (plan.access[operand], plan.axis[0].stride[operand]) = (HT_STEPPED, stride as i64);
+        (plan.operand[operand].access, plan.axis[0].stride[operand]) = (HT_STEPPED, stride as i64);
     }
     Some(launch)
 }

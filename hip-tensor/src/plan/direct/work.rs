@@ -18,18 +18,18 @@ impl Rows<'_> {
         let mut work = Work {
             blocks: (vectors / threads as f32).ceil(),
             threads,
-            registers: Kernel::Direct(problem.compute).registers(),
+            registers: problem.signature.registers.direct,
             instructions: vectors * (counts.direct_vector + counts.direct_axis * problem.rank() as f32),
             waiting: costs.latency + if problem.is_indexed() { costs.index_latency } else { 0.0 },
             ..Work::default()
         };
-        work.add_arithmetic(problem, vectors, counts);
+        work.instructions += vectors * problem.signature.instructions;
         for operand in 0..problem.operands.len() {
             self.add_traffic(&mut work, operand);
             self.add_accesses(&mut work, operand);
         }
         let is_packed = problem.axis(0, 0).stride == problem.width(0) as isize;
-        if is_packed && self.has_gaps() && !problem.reads_output {
+        if is_packed && self.has_gaps() && !problem.signature.reads_output {
             // Every line is prefetched, not only those at the ends of rows.
             work.traffic += problem.output_bytes() as f32;
         }

@@ -75,7 +75,7 @@ impl Tiling<'_> {
         let passes = |shift: u32, offsets: &[usize]| {
             let mut readers = [0u8; MAX_BANKS];
             for &offset in offsets {
-                let swizzled = offset ^ (offset >> shift & HT_SWIZZLE_MASK as usize);
+                let swizzled = swizzle(offset as u16 as u32, shift) as usize;
                 readers[(swizzled >> unit.ilog2()) & (banks - 1)] += 1;
             }
             u32::from(readers.into_iter().max().unwrap_or(0))

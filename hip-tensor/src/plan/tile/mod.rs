@@ -63,7 +63,7 @@ impl<'a> Tiling<'a> {
         has_halo: bool,
         by_elements: u64,
     ) -> Option<Self> {
-        let items = problem.compute.items() as usize;
+        let items = problem.signature.items;
         let mut tiling = Self {
             problem,
             tuning,

@@ -86,12 +86,10 @@ impl Tiling<'_> {
             concat.input[..inputs.len()].copy_from_slice(&inputs);
             Method::Concat(Box::new(concat))
         } else {
-            let mut tile = HtTile { threads: threads.into(), plan, ..Zeroable::zeroed() };
-            tile.input[..inputs.len()].copy_from_slice(&inputs);
-            Method::Tile(Box::new(tile))
+            Method::Tile(Box::new(plan), inputs)
         };
         let grid = [self.tiles() as u32, threads, memory.bytes as u32];
-        Launch::new(problem.compute, problem.bindings(), method, grid, cost)
+        Launch::new(problem, method, grid, cost)
     }
 
     fn packed_plan(&self, run_table: usize, grid_axes: &[usize], run_step: usize) -> HtTilePlan {
@@ -142,8 +140,7 @@ impl Tiling<'_> {
 
     fn factor_access(&self) -> HtAccess {
         match self.staged_tiles() {
-            [_, scale] => scale.access,
-            [_, scale, bias] if scale.access == bias.access => scale.access,
+            [_, second, rest @ ..] if rest.iter().all(|input| input.access == second.access) => second.access,
             _ => HT_EACH,
         }
     }

@@ -88,20 +88,24 @@ fn cheapest(mut limit: f32, tilings: Vec<Tiling>) -> Option<Launch> {
 
 /// The sets of operands that are worth staging by elements.
 fn stagings(problem: &Problem, steps: &Extents) -> impl Iterator<Item = u64> + use<> {
-    let mut sets = vec![0];
-    for operand in problem.staged().filter(|_| !problem.is_concat()) {
+    let is_promising = |&operand: &usize| {
         let is_irregular =
             |axis| problem.axis(operand, axis).shift != 0 || problem.jumps_along(operand, axis);
         let runs = Runs::of(problem, operand, steps);
         let is_in_order = runs.run_axes.first() == Some(&0) && problem.axis(operand, 0).stride > 0;
         let repeats = |axis| problem.axis(operand, axis).stride == 0 && steps[axis] > 1;
-        if runs.bytes < LONG_RUN * problem.width(operand)
+        runs.bytes < LONG_RUN * problem.width(operand)
             || !is_in_order
             || (1..problem.rank()).any(repeats)
             || (0..problem.rank()).any(is_irregular)
-        {
-            sets.extend(sets.clone().into_iter().map(|set| set | 1 << operand));
-        }
+    };
+    // Every subset of many inputs would take too long to try, so those from the third on go together.
+    let mut promising =
+        problem.staged().filter(|_| !problem.is_concat()).filter(is_promising).map(|operand| 1 << operand);
+    let groups = [promising.next().unwrap_or(0), promising.next().unwrap_or(0), promising.sum()];
+    let mut sets = vec![0];
+    for group in groups.into_iter().filter(|&group| group != 0) {
+        sets.extend(sets.clone().into_iter().map(|set| set | group));
     }
     sets.into_iter().skip(1)
 }

@@ -12,7 +12,7 @@ use crate::MAX_RANK;
 use crate::layout::Dim;
 use crate::plan::lower::narrowed;
 use crate::plan::problem::{Operand, Problem, Relation};
-use crate::plan::{Launch, Method, Tuning};
+use crate::plan::{Launch, Method, Signature, Tuning};
 
 const UNTOUCHED: u8 = 0xaa;
 
@@ -35,8 +35,8 @@ fn random_operand(rng: &mut Rng, slot: usize, lens: &[usize], width: usize) -> (
         }
         stride *= if dims[d].stride == 0 { 1 } else { lens[d] };
     }
-    let mut operand = Operand { slot, offset: 0, alignment: 32, dims, begins: Vec::new() };
-    let (span, margin) = (operand.span(width), if rng.bool() { 0 } else { width * rng.usize(..32) });
+    let mut operand = Operand { slot, width, offset: 0, alignment: 32, dims, begins: Vec::new() };
+    let (span, margin) = (operand.span(), if rng.bool() { 0 } else { width * rng.usize(..32) });
     operand.offset = margin as isize - span.start;
     (operand, margin + span.len())
 }
@@ -63,9 +63,7 @@ impl Trial {
     fn new(rng: &mut Rng, lens: &[usize], width: usize, relation: Relation) -> Self {
         let (output, bytes) = random_operand(rng, 0, lens, width);
         let problem = Problem {
-            compute: Compute::Move(width as u8),
-            reads_output: false,
-            is_laborious: false,
+            signature: Signature::moving(width as u32, Tuning::ALL[0]),
             relation,
             operands: vec![output],
         };
@@ -114,7 +112,7 @@ impl Trial {
     fn sum(rng: &mut Rng, lens: &[usize], width: usize) -> Self {
         let width = width.min(8);
         let mut trial = Self::new(rng, lens, width, Relation::Elementwise);
-        (trial.problem.compute, trial.problem.reads_output) = (Compute::Blend(width as u8), true);
+        trial.problem.signature.formula = Formula::Blend(width as u8);
         let flags = HT_ADDS_OUTPUT | HT_READS_OUTPUT;
         trial.formula = HtFormula { constant: [1; 3], operation: HT_ADD, flags, from: 0, to: HT_UNSIGNED };
         let value =
@@ -195,7 +193,7 @@ impl Trial {
         operands[operand].alignment = 1 << (dim.stride | 16).trailing_zeros();
         let dims =
             lens.iter().enumerate().map(|(d, &len)| Dim::new(len, if d == 0 { 4 } else { 0 })).collect();
-        operands.push(Operand { slot: 2, offset: 0, alignment: 4, dims, begins: Vec::new() });
+        operands.push(Operand { slot: 2, width: 4, offset: 0, alignment: 4, dims, begins: Vec::new() });
         trial.buffers.push(indices[..len].iter().flat_map(|&index| (index as u32).to_ne_bytes()).collect());
         trial.problem.relation = Relation::Indexed { operand, reach: dim.reach(), alignment: 1 };
         trial.formula.constant = [len as u64, dim.stride as u64, dim.shift as u64];
@@ -213,8 +211,10 @@ impl Trial {
         }
         let (formula, address) = (self.formula, std::array::from_fn(|operand| addresses[operand]));
         let arguments: Vec<u64> = match &launch.method {
-            Method::Tile(tile) => {
-                cast_slice(&[HtTile { operands: HtOperands { address }, formula, ..**tile }]).into()
+            Method::Tile(plan, inputs) => {
+                let input = std::array::from_fn(|number| *inputs.get(number).unwrap_or(&Zeroable::zeroed()));
+                let (threads, operands) = (launch.threads.into(), HtOperands { address });
+                cast_slice(&[HtTile { threads, operands, formula, plan: **plan, input }]).into()
             }
             Method::Concat(concat) => {
                 cast_slice(&[HtConcat { operands: addresses, formula, ..**concat }]).into()
@@ -225,7 +225,7 @@ impl Trial {
         // SAFETY: the image is the crate's own, and the plan was made for these buffers.
         unsafe {
             let kernel = cpu_image().kernel(&name).unwrap();
-            (kernel.run)(arguments.as_ptr().cast(), 0, launch.blocks, 1, launch.shared_bytes);
+            (kernel.run)(arguments.as_ptr().cast(), 0, launch.blocks, launch.threads, launch.shared_bytes);
         }
     }
 }
@@ -255,7 +255,7 @@ fn check_tilings<const N: usize>(
         let tuning = Tuning::ALL[seed as usize % Tuning::ALL.len()];
         for tiling in search::tilings(&problem, tuning, steps, by_elements) {
             iter::zip(&mut counts, features(&tiling)).for_each(|(count, has)| *count += usize::from(has));
-            trial.run(tiling.launch(1, 0.0));
+            trial.run(tiling.launch(tuning.tile_threads[0], 0.0));
             let Tiling { top, halo, .. } = tiling;
             assert!(
                 trial.buffers[0] == trial.wanted,

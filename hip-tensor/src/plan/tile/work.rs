@@ -17,17 +17,16 @@ impl Tiling<'_> {
     /// Its work, but for what depends on the size of a block, and for bank conflicts.
     pub(super) fn work(&self) -> Work {
         let (problem, costs) = (self.problem, &self.tuning.costs);
-        let kernel = if problem.is_concat() { Kernel::Concat } else { Kernel::Tile(problem.compute) };
         let mut work = Work {
             blocks: self.tiles() as f32,
             shared_bytes: self.shared_bytes(),
-            registers: kernel.registers(),
+            registers: problem.signature.registers.tile,
             waiting: costs.latency + costs.tile_latency + problem.rank() as f32 * costs.axis_latency,
             ..Work::default()
         };
         self.inputs.iter().for_each(|input| self.add_staging(&mut work, input));
         self.add_writing(&mut work);
-        work.add_arithmetic(problem, self.stores() as f32 * self.tiles() as f32, &costs.instructions);
+        work.instructions += self.stores() as f32 * self.tiles() as f32 * problem.signature.instructions;
         self.add_traffic(&mut work);
         work
     }
@@ -46,7 +45,7 @@ impl Tiling<'_> {
         let (problem, costs) = (self.problem, &self.tuning.costs);
         let turns = |count: usize| count.div_ceil(threads as usize) as f32;
         work.instructions += work.blocks * threads as f32 * costs.instructions.tile_thread;
-        if problem.reads_output {
+        if problem.signature.reads_output {
             work.waiting += turns(self.stores()) * costs.output_latency;
             work.traffic += turns(self.stores()) * problem.output_bytes() as f32 * costs.held_byte;
         }

@@ -15,7 +15,7 @@ use std::collections::BTreeSet;
 
 use assembly::Assembly;
 use compute_unit::ComputeUnit;
-use kernels_hip::{CODE_OBJECTS, CodeObject, HT_VECTOR_BYTES, Kernel, is_nvidia};
+use kernels_hip::{CODE_OBJECTS, CodeObject, Formula, HT_VECTOR_BYTES, Kernel, is_nvidia, items_per_thread};
 use metadata::{Argument, KernelMetadata, Metadata};
 use object::{Object, ObjectSymbol};
 use tuning::Tuning;
@@ -137,14 +137,12 @@ fn vectors_move_whole_and_no_product_is_fused_into_a_conversion() {
 /// The bytes that a thread loads and stores at a time: 16, except on the narrow side of a direct cast.
 fn vector_bytes(kernel: Kernel) -> Option<(u32, u32)> {
     match kernel {
-        Kernel::Direct(compute) => {
-            let bytes = |operand| (compute.items() * compute.element_bytes(operand)).min(HT_VECTOR_BYTES);
-            Some((bytes(1), bytes(0)))
-        }
-        Kernel::Tile(_) | Kernel::Batched(_) | Kernel::SmallBatched | Kernel::Concat | Kernel::RowGather => {
-            Some((HT_VECTOR_BYTES, HT_VECTOR_BYTES))
+        Kernel::Direct(Formula::Cast(from, to)) => {
+            let items = items_per_thread(to.into(), from.into());
+            Some(((items * u32::from(from)).min(HT_VECTOR_BYTES), items * u32::from(to)))
         }
         Kernel::General => None,
+        _ => Some((HT_VECTOR_BYTES, HT_VECTOR_BYTES)),
     }
 }
 
