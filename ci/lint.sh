@@ -13,5 +13,7 @@ RUSTDOCFLAGS="--deny warnings" cargo doc --locked --workspace --all-features --n
 
 "$PYTHON_ROOT/bin/ruff" check
 "$PYTHON_ROOT/bin/ruff" format --check
-# The scripts under tests/ drive frameworks that are not installed here.
-git ls-files -z '*.py' ':!tests' | xargs --null --no-run-if-empty "$PYTHON_ROOT/bin/mypy" --strict
+# Every Python file is checked strictly, the scripts under tests/ too. mypy.ini has the settings.
+git ls-files -z '*.py' | xargs --null "$PYTHON_ROOT/bin/mypy"
+
+"$ACTIONLINT_ROOT/bin/actionlint"

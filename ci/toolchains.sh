@@ -3,6 +3,7 @@
 readonly toolchains=/opt/hip-tensor-ci
 export HIP_6_ROOT="$toolchains/hip-6.3.3"
 export CUDA_ROOT="$toolchains/cuda-13.0"
+export ACTIONLINT_ROOT="$toolchains/actionlint"
 export PYTHON_ROOT="$toolchains/python"
 OLDEST_RUST=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
 export OLDEST_RUST OLDEST_RUST_ROOT="$toolchains/rust-$OLDEST_RUST"

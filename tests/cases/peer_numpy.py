@@ -57,7 +57,7 @@ def run(case: Case, inputs: list[Any], outputs: list[Any]) -> None:
     elif op == "cast":
         np.multiply(x[0], np.float32(alpha[0]), out=y, casting="unsafe")
     elif op in OPERATORS and alpha == [1, 1] and beta == 0:
-        OPERATORS[op](*x, out=y)
+        OPERATORS[op](x[0], x[1], out=y)
     else:
         terms = [term * factor(scale) for term, scale in zip(x, alpha, strict=False)]
         y *= factor(beta)
