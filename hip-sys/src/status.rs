@@ -13,7 +13,8 @@ impl Api {
     /// Turns a call's code into a `Result`.
     ///
     /// A failure is also cleared from the runtime. From HIP 7 it would stay there until read, and another
-    /// library in the process would take it for its own.
+    /// library in the process would take it for its own. `hipErrorNotReady` is the exception: HIP 7 does not
+    /// record it, so clearing could only erase an error of that other library's.
     ///
     /// # Safety
     /// Any function of the table that has been replaced must keep its HIP call's contract.
@@ -22,8 +23,17 @@ impl Api {
         if code == hipSuccess {
             return Ok(());
         }
-        // SAFETY: the call has no preconditions.
-        unsafe { (self.hipGetLastError)() };
+        const HIP_7: i32 = 70_000_000;
+        let mut version = 0;
+        // SAFETY: neither call has preconditions, and the pointer is a place for the result.
+        unsafe {
+            if code == hipErrorNotReady {
+                (self.hipRuntimeGetVersion)(&mut version);
+            }
+            if version < HIP_7 {
+                (self.hipGetLastError)();
+            }
+        }
         Err(Status(code))
     }
 

@@ -28,7 +28,7 @@ fn main() {
 
 fn build() -> Result<(), String> {
     let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("OUT_DIR is not set")?);
-    let targets = Targets::choose(variable("HIP_TENSOR_TARGETS"))?;
+    let targets = Targets::choose(variable("HIP_TENSOR_TARGETS"), variable("HSA_OVERRIDE_GFX_VERSION"))?;
     let jobs = env::var("NUM_JOBS").ok().and_then(|jobs| jobs.parse().ok()).unwrap_or(1);
 
     let waiting = Mutex::new(targets.names.iter().enumerate());
@@ -77,8 +77,11 @@ fn denies_warnings() -> bool {
 
 /// Optimised in every profile: unoptimised, the kernels are a hundred times slower.
 fn build_cpu() -> Result<(), String> {
-    cc::Build::new()
-        .cpp(true)
+    let mut build = cc::Build::new();
+    if build.cpp(true).try_get_compiler().is_ok_and(|tool| tool.is_like_msvc() && !tool.is_like_clang_cl()) {
+        return Err("the CPU device's kernels use GCC's attributes, which MSVC lacks; set CXX=clang++".into());
+    }
+    build
         .cpp_link_stdlib(None)
         .std("c++17")
         .opt_level(3)

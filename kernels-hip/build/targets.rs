@@ -17,13 +17,17 @@ pub struct Targets {
 }
 
 impl Targets {
-    /// Reads the value of `HIP_TENSOR_TARGETS`.
-    pub fn choose(setting: Option<String>) -> Result<Self, String> {
+    /// Reads the value of `HIP_TENSOR_TARGETS`, and that of `HSA_OVERRIDE_GFX_VERSION`.
+    pub fn choose(setting: Option<String>, gfx_override: Option<String>) -> Result<Self, String> {
         let setting = setting.filter(|text| !text.trim().is_empty());
         let required = setting.is_some();
         let mut names = match setting {
             Some(text) => parse(&text)?,
-            None => amd_cards().into_iter().chain(nvidia_cards()).collect(),
+            None => amd_cards()
+                .into_iter()
+                .chain(gfx_override.as_deref().and_then(overriding_target))
+                .chain(nvidia_cards())
+                .collect(),
         };
         if names.is_empty() && !required {
             names = parse(COMMON)?;
@@ -66,6 +70,14 @@ fn amd_cards() -> Vec<String> {
             Some(format!("gfx{}{:x}{:x}", number / 10000, number / 100 % 100, number % 100))
         })
         .collect()
+}
+
+/// The target that the runtime will report in place of the card's own: `10.3.0` is gfx1030.
+fn overriding_target(version: &str) -> Option<String> {
+    let numbers: Vec<u32> =
+        version.trim().split('.').map(|number| number.parse().ok()).collect::<Option<_>>()?;
+    let [major, minor, stepping] = numbers[..] else { return None };
+    Some(format!("gfx{major}{minor:x}{stepping:x}"))
 }
 
 fn nvidia_cards() -> Vec<String> {
