@@ -4,8 +4,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use hip_tensor::{
-    BinaryOp, Cast, Device, ErrorKind, F8E4M3, Factors, Indexing, Input, Op, Output, Result, Stream, bf16,
-    f16,
+    BinaryOp, Cast, Device, F8E4M3, Factors, Indexing, Input, Op, Output, Result, Stream, bf16, f16,
 };
 
 /// Runs the tour.
@@ -134,14 +133,9 @@ fn many_calls(stream: &Stream) -> Result<()> {
     }
     show("prepared: one plan, at two offsets", &cache);
 
-    match stream.capture(|recorder| recorder.scale(10, &mut cache)) {
-        Ok(graph) => {
-            stream.replay(&graph)?;
-            stream.replay(&graph)?;
-            show("graph: a scaling, replayed twice", &cache);
-        }
-        Err(error) if error.kind() == ErrorKind::Capture => show("this runtime has no graphs", &error),
-        Err(error) => return Err(error),
-    }
+    let graph = stream.capture(|recorder| recorder.scale(10, &mut cache))?;
+    stream.replay(&graph)?;
+    stream.replay(&graph)?;
+    show("graph: a scaling, replayed twice", &cache);
     Ok(())
 }

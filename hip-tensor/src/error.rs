@@ -1,5 +1,8 @@
 //! The one error type.
 
+use std::any::Any;
+use std::sync::{Arc, Mutex};
+
 /// The result of a call that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -16,6 +19,8 @@ struct Details {
     kind: ErrorKind,
     operation: &'static str,
     detail: String,
+    /// What the failed call took by value, for the caller to take back. Clones of the error share it.
+    returned: Option<Arc<Mutex<Box<dyn Any + Send>>>>,
 }
 
 /// The kinds of [`Error`].
@@ -48,7 +53,7 @@ pub enum ErrorKind {
     DeviceMismatch,
     /// Any other bad argument.
     InvalidArgument,
-    /// An index operation met an index out of range. The stream's next wait reports it.
+    /// An index out of range spoiled a result. A download of that result reports it, as does `synchronize`.
     IndexOutOfRange,
     /// The device or the host has too little memory, even with the cache emptied.
     OutOfMemory,
@@ -65,7 +70,7 @@ pub enum ErrorKind {
 impl Error {
     #[cold]
     pub(crate) fn new(kind: ErrorKind, operation: &'static str, detail: String) -> Self {
-        Self(Box::new(Details { kind, operation, detail }))
+        Self(Box::new(Details { kind, operation, detail, returned: None }))
     }
 
     /// What kind of failure it is.
@@ -76,6 +81,15 @@ impl Error {
     /// The operation, or the HIP call, that failed.
     pub fn operation(&self) -> &'static str {
         self.0.operation
+    }
+
+    pub(crate) fn returning<V: Send + 'static>(mut self, value: V) -> Self {
+        self.0.returned = Some(Arc::new(Mutex::new(Box::new(Some(value)))));
+        self
+    }
+
+    pub(crate) fn take_returned<V: 'static>(&self) -> Option<V> {
+        self.0.returned.as_ref()?.lock().ok()?.downcast_mut::<Option<V>>()?.take()
     }
 
     /// Reports a helper's error as that of the operation that the user called.

@@ -98,6 +98,7 @@ impl Stream {
         loans.iter().try_for_each(|loan| loan.view.require_no_roll("lend"))?;
         let mut touched: [Touch; N] = loans.each_ref().map(|loan| (loan.view.buffer, loan.access));
         self.require_device("lend", &touched)?;
+        self.admit_foreign_work("lend")?;
         let pointers = loans.each_ref().map(|loan| loan.view.pointer());
         // What was enqueued before a panic still has to be noted.
         let outcome = self.submit(&mut touched, |stream| {

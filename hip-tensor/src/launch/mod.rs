@@ -62,6 +62,7 @@ impl Stream {
         let name = if let [op] = ops { op.request.name } else { "batch" };
         let mut touched = SmallVec::<[Touch; 4]>::with_capacity(ops.iter().map(|op| op.operands.len()).sum());
         let mut members = SmallVec::<[Member; 2]>::with_capacity(ops.len());
+        let mut flags = Vec::new();
         for (index, op) in ops.iter().enumerate() {
             let has_memory = op.operands[0].buffer.bytes > 0 || op.operands[0].layout.is_empty();
             crate::error::require!(
@@ -73,8 +74,7 @@ impl Stream {
             for (slot, operand) in op.operands.iter().enumerate() {
                 touched.push((operand.buffer, op.access(slot)));
             }
-            let is_indexed = matches!(op.request.kind, OpKind::IndexSelect(_) | OpKind::IndexCopy(_));
-            let flag = if is_indexed { self.flag_address()? } else { 0 };
+            let flag = if op.is_indexed() { self.index_flag(&mut flags)? } else { 0 };
             for launch in &plan_of(index).launches {
                 members.push(Member { launch, op, flag });
             }
@@ -86,16 +86,33 @@ impl Stream {
         let check = |sorted: &[Touch]| conflicts::check(ops, sorted);
         // SAFETY: the device is current within `submit`. Each plan was made for its operands' layouts, which
         // lie within their buffers, and stays inside those layouts.
-        self.submit_checked(&mut touched, check, |stream| unsafe {
+        let enqueue = |stream| unsafe {
             match &mut members[..] {
                 [member] => member.enqueue(self.device(), stream),
                 members => batched::enqueue(members, self.device(), stream),
             }
+        };
+        self.submit_operations(&mut touched, flags, check, enqueue, |tracer, _| {
+            ops.iter().for_each(|op| tracer.operation(op.touches(), op.is_indexed()))
         })
     }
 }
 
 impl Op<'_> {
+    #[inline]
+    fn is_indexed(&self) -> bool {
+        matches!(self.request.kind, OpKind::IndexSelect(_) | OpKind::IndexCopy(_))
+    }
+
+    /// Its buffers. Unlike [`Op::access`], this takes the time to see which it overwrites whole.
+    fn touches(&self) -> impl Iterator<Item = Touch<'_>> + Clone {
+        let keeps_some = self.request.reads_output || matches!(self.request.kind, OpKind::IndexCopy(_));
+        self.operands.iter().enumerate().map(move |(slot, operand)| match self.access(slot) {
+            Access::Write if !keeps_some => operand.filled(),
+            access => (operand.buffer, access),
+        })
+    }
+
     #[inline]
     fn access(&self, slot: usize) -> Access {
         if slot < self.request.outputs { Access::Write } else { Access::Read }

@@ -50,7 +50,7 @@ impl Stream {
     /// A tensor whose memory is not cleared.
     ///
     /// # Safety
-    /// Each element must be written before it is read.
+    /// Each element must be written before it is read; during a capture, by recorded work.
     pub unsafe fn uninitialized(&self, dtype: DType, shape: impl AsRef<[usize]>) -> Result<Tensor<Dyn>> {
         self.unwritten("uninitialized", dtype, shape.as_ref())
     }

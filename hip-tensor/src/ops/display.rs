@@ -4,7 +4,7 @@ use std::fmt::{self, Formatter};
 use std::slice::Chunks;
 
 use crate::types::conversion::convert;
-use crate::{DType, Dyn, Kind, Result, Storage, TensorBase, View};
+use crate::{DType, Dyn, Kind, Result, Storage, Stream, TensorBase, View};
 
 /// A tensor with fewer elements is shown whole, as is any with the `#` flag.
 const MANY_ELEMENTS: usize = 500;
@@ -38,7 +38,7 @@ fn write_elements(view: View<Dyn>, is_debug: bool, f: &mut Formatter<'_>) -> fmt
     }
     let shown = Shown { view, is_whole: f.alternate() || view.len() < MANY_ELEMENTS };
     let dtype = view.dtype();
-    match shown.download() {
+    match view.device().with_helper(|helper| shown.download(helper)) {
         Ok(bytes) => Printer { shown, dtype, elements: bytes.chunks(dtype.size()), is_debug }.write(0, f),
         Err(error) => write!(f, "<{error}>"),
     }
@@ -61,10 +61,14 @@ impl Shown<'_> {
     }
 
     /// The elements shown, gathered by one launch.
-    fn download(&self) -> Result<Vec<u8>> {
-        let (stream, layout) = (self.view.device().stream()?, self.view.layout());
+    fn download(&self, stream: &Stream) -> Result<Vec<u8>> {
+        // The program does not see what is printed, so its own download must still fail.
+        let download = |view: View<Dyn>| {
+            stream.download_as(&view).and_then(|(bytes, taint)| taint.peek("print").map(|()| bytes))
+        };
+        let layout = self.view.layout();
         if self.is_whole {
-            return stream.download_bytes(&self.view);
+            return download(self.view);
         }
         let mut elements = vec![0];
         for (dim, &len) in layout.shape().iter().enumerate() {
@@ -74,7 +78,7 @@ impl Shown<'_> {
         let positions: Vec<i64> = elements.iter().map(|&element| layout.position(element) as i64).collect();
         let positions = stream.upload(&positions, [positions.len()])?;
         let buffer = self.view.strided([layout.span().end], [1], 0)?;
-        stream.download_bytes(&stream.index_select(&buffer, 0, &positions)?)
+        download(stream.index_select(&buffer, 0, &positions)?.view())
     }
 }
 

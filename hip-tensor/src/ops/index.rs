@@ -101,7 +101,8 @@ fn rows_shape(name: &'static str, indexed: Operand, dim: isize, indices: Operand
 impl Stream {
     /// Takes the given indices of one dim: an embedding look-up. They are u32, i32 or i64, on the device.
     ///
-    /// An index out of range, as any negative one is, gives zeros and makes the stream's next wait fail.
+    /// An index out of range, as any negative one is, gives zeros. Downloading the result, or anything made from
+    /// it, then fails once for each thread, as does [`Stream::synchronize`].
     ///
     /// ```
     /// # let stream = hip_tensor::Device::best()?.stream()?;
@@ -132,7 +133,7 @@ impl Stream {
 
     /// Copies index `i` of the source's dim to index `indices[i]` of the destination's: a paged cache update.
     ///
-    /// An index out of range touches nothing, and makes the stream's next wait fail. Where indices repeat,
+    /// An index out of range touches nothing, and is reported as for [`Stream::index_select`]. Where indices repeat,
     /// each element gets one of the values meant for it. The source may have up to 2^40 elements.
     ///
     /// ```

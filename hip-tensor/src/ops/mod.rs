@@ -7,6 +7,7 @@ mod compose;
 mod copy;
 mod create;
 mod display;
+mod fetch;
 mod index;
 mod transfer;
 

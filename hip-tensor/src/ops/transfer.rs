@@ -1,19 +1,19 @@
-//! Copies between the host and a device, and between devices.
+//! Copies between the host and a device.
 //!
 //! The runtime copies only packed bytes, so any other view passes through a packed tensor on its device.
 
 use std::ffi::c_void;
-use std::{fmt, mem};
+use std::fmt;
+use std::mem::ManuallyDrop;
 
-use hip_sys::{hipMemcpyDeviceToDevice, hipMemcpyDeviceToHost, hipMemcpyHostToDevice};
+use hip_sys::{hipMemcpyDeviceToHost, hipMemcpyHostToDevice};
 
-use super::copy::require_copyable;
 use crate::error::require;
-use crate::runtime::{Completion, hip};
+use crate::runtime::{Completion, Taint, hip};
 use crate::tensor::{Operand, byte_count, with_capacity};
 use crate::types::{bytes_of, make_valid};
 use crate::{
-    Access, DType, Dyn, Element, Kind, Layout, Pinned, Result, Storage, StorageMut, Stream, Tensor,
+    Access, DType, Dyn, Element, Error, Kind, Layout, Pinned, Result, Storage, StorageMut, Stream, Tensor,
     TensorBase,
 };
 
@@ -69,17 +69,26 @@ impl Stream {
     ) -> Result<()> {
         self.check_destination("upload", bytes.len(), destination)?;
         // SAFETY: the sizes agree, and the slice is borrowed until the copy has been waited for.
-        self.settle(unsafe { self.start_upload(bytes.as_ptr().cast(), destination) })
+        self.finish_copy(unsafe {
+            match self.should_stage(bytes) {
+                true => {
+                    self.write_packed(destination, |to| self.upload_staged(bytes, to.address(), to.filled()))
+                }
+                false => self.start_upload(bytes.as_ptr().cast(), destination),
+            }
+        })
     }
 
     /// The elements of any view, in row-major order. It waits for the stream.
+    ///
+    /// If an index out of range spoiled the view's tensor, each thread's first download of it fails.
     pub fn download<T: Element>(&self, source: &TensorBase<impl Storage, T>) -> Result<Vec<T>> {
-        self.download_as(source)
+        self.download_as(source).and_then(|(elements, taint)| self.report(&taint).map(|()| elements))
     }
 
     /// [`Stream::download`], as little-endian bytes.
     pub fn download_bytes(&self, source: &TensorBase<impl Storage, impl Kind>) -> Result<Vec<u8>> {
-        self.download_as(source)
+        self.download_as(source).and_then(|(elements, taint)| self.report(&taint).map(|()| elements))
     }
 
     /// [`Stream::download`], into a slice of the same length.
@@ -90,13 +99,14 @@ impl Stream {
     ) -> Result<()> {
         self.check_transfer("download", size_of_val(elements), source.operand())?;
         // SAFETY: the sizes agree, and the slice is borrowed until the copy has been waited for.
-        let result = self.settle(unsafe { self.start_download(source, elements.as_mut_ptr().cast()) });
+        let result = self.finish_copy(unsafe { self.start_download(source, elements.as_mut_ptr().cast()) });
         // SAFETY: the elements are initialised and writable. Even a failed copy may have written some.
         unsafe { make_valid(elements.as_mut_ptr(), elements.len()) };
-        result
+        self.report(&result?)
     }
 
-    /// Starts an upload, and returns at once. [`Transfer::wait`] gives the buffer back.
+    /// Starts an upload, and returns at once. [`Transfer::wait`] gives the buffer back, and after any error
+    /// [`Error::take_pinned`] does.
     ///
     /// ```
     /// # use hip_tensor::{Device, Pinned};
@@ -113,10 +123,12 @@ impl Stream {
         source: Pinned<T>,
         destination: &mut TensorBase<impl StorageMut, T>,
     ) -> Result<Transfer<T>> {
-        self.check_destination("upload_async", size_of_val(&*source), destination)?;
+        if let Err(refusal) = self.check_destination("upload_async", size_of_val(&*source), destination) {
+            return Err(refusal.returning(source));
+        }
         // SAFETY: the sizes agree, and the transfer keeps the buffer until the copy has finished.
         let started = unsafe { self.start_upload(source.as_ptr().cast(), destination) };
-        self.transfer_of(source, started)
+        self.transfer_of(source, started.map(|()| None))
     }
 
     /// Starts a download, and returns at once. [`Transfer::wait`] gives the buffer back, filled.
@@ -125,94 +137,14 @@ impl Stream {
         source: &TensorBase<impl Storage, T>,
         destination: Pinned<T>,
     ) -> Result<Transfer<T>> {
-        self.check_transfer("download_async", size_of_val(&*destination), source.operand())?;
+        if let Err(refusal) =
+            self.check_transfer("download_async", size_of_val(&*destination), source.operand())
+        {
+            return Err(refusal.returning(destination));
+        }
         // SAFETY: as for `upload_async`.
         let started = unsafe { self.start_download(source, destination.raw_parts().0.cast()) };
-        self.transfer_of(destination, started)
-    }
-
-    /// A packed copy, on this stream's device, of a view on any device.
-    ///
-    /// Between platforms the bytes pass through the host, and the call waits for them.
-    ///
-    /// ```
-    /// # use hip_tensor::Device;
-    /// # let stream = hip_tensor::Device::best()?.stream()?;
-    /// let cpu = "cpu".parse::<Device>()?.stream()?;
-    /// let x = cpu.upload(&[1, 2, 3], [3])?;
-    /// assert_eq!(stream.download(&stream.fetch(&x.flip([0])?)?)?, [3, 2, 1]);
-    /// # Ok::<(), hip_tensor::Error>(())
-    /// ```
-    pub fn fetch<T: Kind>(&self, source: &TensorBase<impl Storage, T>) -> Result<Tensor<T>> {
-        if source.device() != self.device() {
-            self.require_no_capture("fetch")?;
-        }
-        let mut tensor = self.unwritten("fetch", source.dtype(), source.shape())?;
-        self.fetch_into(source, &mut tensor).map(|()| tensor)
-    }
-
-    /// [`Stream::fetch`], into any view of the same shape on this stream's device.
-    pub fn fetch_into<T: Kind>(
-        &self,
-        source: &TensorBase<impl Storage, T>,
-        destination: &mut TensorBase<impl StorageMut, T>,
-    ) -> Result<()> {
-        let (here, there) = (self.device(), source.device());
-        if here == there {
-            return self.copy(source, destination);
-        }
-        require_copyable("fetch", source.operand(), destination.operand())?;
-        let bytes = byte_count("fetch", source.len(), source.dtype())?;
-        self.check_destination("fetch", bytes, destination)?;
-        if !here.shares_runtime_with(there) {
-            return self.upload_bytes_into(&there.stream()?.download_bytes(source)?, destination);
-        }
-        let packed =
-            if source.layout().is_contiguous() { None } else { Some(there.stream()?.contiguous(source)?) };
-        let from = packed.as_ref().map_or(source.operand(), Tensor::operand);
-        let [here_ordinal, there_ordinal] = [here, there].map(|device| device.info().ordinal as i32);
-        self.write_packed(destination, |to| {
-            // SAFETY: both sides are packed, and have `bytes`.
-            self.submit(&mut [(from.buffer, Access::Read), (to.buffer, Access::Write)], |stream| unsafe {
-                hip!(
-                    here.api(),
-                    hipMemcpyPeerAsync(
-                        to.pointer(),
-                        here_ordinal,
-                        from.pointer(),
-                        there_ordinal,
-                        bytes,
-                        stream
-                    )
-                )
-            })
-        })
-    }
-
-    /// Copies between two contiguous views with the runtime's own `hipMemcpyAsync`: the yardstick of speed.
-    pub fn memcpy<T: Kind>(
-        &self,
-        source: &TensorBase<impl Storage, T>,
-        destination: &mut TensorBase<impl StorageMut, T>,
-    ) -> Result<()> {
-        require_copyable("memcpy", source.operand(), destination.operand())?;
-        let (from, to) = (source.operand(), destination.operand());
-        require!(
-            from.layout.is_contiguous() && to.layout.is_contiguous(),
-            NeedsContiguous,
-            "memcpy",
-            "both views must be contiguous; `copy` takes any"
-        );
-        require!(
-            !from.footprint().may_overlap(&to.footprint()),
-            Aliased,
-            "memcpy",
-            "the source and the destination overlap"
-        );
-        let mut touched = [(from.buffer, Access::Read), (to.buffer, Access::Write)];
-        self.require_device("memcpy", &touched)?;
-        // SAFETY: both sides are packed, disjoint and of one size.
-        unsafe { self.copy_bytes(&mut touched, to.pointer(), from.pointer(), from, hipMemcpyDeviceToDevice) }
+        self.transfer_of(destination, started.map(Some))
     }
 
     fn check_transfer(&self, operation: &'static str, host_bytes: usize, view: Operand) -> Result<()> {
@@ -222,7 +154,7 @@ impl Stream {
     }
 
     /// Also refuses, before anything is copied, a view that [`Stream::write_packed`] could not write.
-    fn check_destination<T: Kind>(
+    pub(super) fn check_destination<T: Kind>(
         &self,
         operation: &'static str,
         bytes: usize,
@@ -232,20 +164,24 @@ impl Stream {
         destination.layout().require_writable(operation)
     }
 
-    /// `U` is the element type, or `u8`.
-    fn download_as<U: Element>(&self, source: &TensorBase<impl Storage, impl Kind>) -> Result<Vec<U>> {
+    /// The elements, and their taint, which is the caller's to report. `U` is the element type, or `u8`.
+    pub(super) fn download_as<U: Element>(
+        &self,
+        source: &TensorBase<impl Storage, impl Kind>,
+    ) -> Result<(Vec<U>, Taint)> {
         let bytes = byte_count("download", source.len(), source.dtype())?;
         self.check_transfer("download", bytes, source.operand())?;
         let count = bytes / size_of::<U>();
-        let mut elements = with_capacity::<U>("download", count)?;
+        // The cache of a CPU or an integrated GPU is host memory too.
+        let mut elements = self.device().making_room(|| with_capacity::<U>("download", count))?;
         // SAFETY: there is room for `bytes`, the copy is waited for, and if it succeeds it has written them
         // all.
         unsafe {
-            self.settle(self.start_download(source, elements.as_mut_ptr().cast()))?;
+            let taint = self.finish_copy(self.start_download(source, elements.as_mut_ptr().cast()))?;
             make_valid(elements.as_mut_ptr(), count);
             elements.set_len(count);
+            Ok((elements, taint))
         }
-        Ok(elements)
     }
 
     /// # Safety
@@ -255,35 +191,42 @@ impl Stream {
         host: *const c_void,
         destination: &mut TensorBase<impl StorageMut, impl Kind>,
     ) -> Result<()> {
-        // SAFETY: passed on to the caller.
-        self.write_packed(destination, |to| unsafe {
-            self.copy_bytes(&mut [(to.buffer, Access::Write)], to.pointer(), host, to, hipMemcpyHostToDevice)
+        self.write_packed(destination, |to| {
+            // SAFETY: passed on to the caller.
+            self.submit(&mut [to.filled()], |stream| unsafe {
+                hip!(
+                    self.device().api(),
+                    hipMemcpyAsync(to.pointer(), host, to.bytes(), hipMemcpyHostToDevice, stream)
+                )
+            })
         })
     }
 
+    /// Returns the taint that the source has at this point of the stream.
+    ///
     /// # Safety
     /// `host` must have room for the view's bytes until the stream has been waited for.
     unsafe fn start_download(
         &self,
         source: &TensorBase<impl Storage, impl Kind>,
         host: *mut c_void,
-    ) -> Result<()> {
-        let packed = if source.layout().is_contiguous() { None } else { Some(self.contiguous(source)?) };
-        let from = packed.as_ref().map_or(source.operand(), Tensor::operand);
-        // SAFETY: passed on to the caller.
-        unsafe {
-            self.copy_bytes(
-                &mut [(from.buffer, Access::Read)],
-                host,
-                from.pointer(),
-                from,
-                hipMemcpyDeviceToHost,
-            )
+    ) -> Result<Taint> {
+        if source.is_empty() {
+            return Ok(Taint::default());
         }
+        let packed = if source.layout().is_contiguous() { None } else { Some(self.contiguous(source)?) };
+        let (api, from) = (self.device().api(), packed.as_ref().map_or(source.operand(), Tensor::operand));
+        self.submit(&mut [(from.buffer, Access::Read)], |stream| {
+            // SAFETY: passed on to the caller.
+            unsafe {
+                hip!(api, hipMemcpyAsync(host, from.pointer(), from.bytes(), hipMemcpyDeviceToHost, stream))
+            }?;
+            Ok(from.buffer.taint())
+        })
     }
 
     /// Has `write` fill `destination`, as packed bytes.
-    fn write_packed<T: Kind>(
+    pub(super) fn write_packed<T: Kind>(
         &self,
         destination: &mut TensorBase<impl StorageMut, T>,
         write: impl FnOnce(Operand) -> Result<()>,
@@ -299,29 +242,19 @@ impl Stream {
         }
     }
 
-    /// # Safety
-    /// `to` and `from` must each have the bytes of `sized` until the copy has finished.
-    unsafe fn copy_bytes(
+    /// `started` has the taint of a download.
+    fn transfer_of<T: Element>(
         &self,
-        touched: &mut [crate::runtime::Touch],
-        to: *mut c_void,
-        from: *const c_void,
-        sized: Operand,
-        kind: u32,
-    ) -> Result<()> {
-        match sized.layout.len() * sized.dtype.size() {
-            0 => Ok(()),
-            // SAFETY: passed on to the caller.
-            bytes => self.submit(touched, |stream| unsafe {
-                hip!(self.device().api(), hipMemcpyAsync(to, from, bytes, kind, stream))
-            }),
+        buffer: Pinned<T>,
+        started: Result<Option<Taint>>,
+    ) -> Result<Transfer<T>> {
+        let completion = self.completion(started.clone().unwrap_or_default());
+        let mut transfer = Transfer { buffer: Some(buffer), completion };
+        match started.and_then(|_| transfer.completion.mark()) {
+            Ok(()) => Ok(transfer),
+            // A copy may be in flight even after a failure.
+            Err(error) => Err(transfer.fail(error)),
         }
-    }
-
-    fn transfer_of<T: Element>(&self, buffer: Pinned<T>, started: Result<()>) -> Result<Transfer<T>> {
-        // A copy may be in flight even after a failure, so the transfer's `Drop` disposes of the buffer.
-        let transfer = Transfer { buffer: Some(buffer), completion: self.completion() };
-        started.and_then(|()| transfer.completion.mark()).map(|()| transfer)
     }
 }
 
@@ -347,15 +280,26 @@ pub struct Transfer<T: Element> {
 impl<T: Element> Transfer<T> {
     /// Blocks until the copy has finished, and gives the buffer back.
     ///
-    /// Like any wait, it reports an index out of range. An error gives up the buffer.
+    /// A download fails as [`Stream::download`] does. [`Error::take_pinned`] then gives the buffer back.
     pub fn wait(mut self) -> Result<Pinned<T>> {
-        self.completion.wait()?;
-        self.completion.report()?;
-        let buffer = self.buffer.take().expect("only this takes the buffer");
+        match self.completion.wait().and_then(|()| self.completion.report()) {
+            Ok(()) => Ok(self.take_buffer().expect("the copy has finished")),
+            Err(error) => Err(self.fail(error)),
+        }
+    }
+
+    fn fail(&mut self, error: Error) -> Error {
+        self.take_buffer().into_iter().fold(error, Error::returning)
+    }
+
+    /// Waits for the buffer. If that fails twice it is leaked, since the device may still be using it.
+    fn take_buffer(&mut self) -> Option<Pinned<T>> {
+        let buffer = ManuallyDrop::new(self.buffer.take()?);
+        self.completion.wait().or_else(|_| self.completion.wait()).ok()?;
         let (elements, count) = buffer.raw_parts();
         // SAFETY: the device is done with the buffer.
         unsafe { make_valid(elements, count) };
-        Ok(buffer)
+        Some(ManuallyDrop::into_inner(buffer))
     }
 
     /// Whether [`Transfer::wait`] would return at once.
@@ -366,10 +310,7 @@ impl<T: Element> Transfer<T> {
 
 impl<T: Element> Drop for Transfer<T> {
     fn drop(&mut self) {
-        if self.completion.wait().or_else(|_| self.completion.wait()).is_err() {
-            // The device may still be using it.
-            mem::forget(self.buffer.take());
-        }
+        drop(self.take_buffer());
     }
 }
 

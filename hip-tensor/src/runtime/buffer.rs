@@ -1,6 +1,8 @@
 //! Device memory, and the record of who last used it.
 
 use std::mem;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use hip_sys::hipStream_t;
@@ -8,7 +10,7 @@ use smallvec::SmallVec;
 
 use super::allocator::Block;
 use super::timeline::{Timeline, Use};
-use super::{Device, lock};
+use super::{Device, Taint, lock};
 use crate::Result;
 
 /// How a piece of work uses a tensor.
@@ -18,6 +20,8 @@ pub enum Access {
     Read,
     /// It writes, and may read.
     Write,
+    /// It writes every byte of the buffer, and does not depend on what was there.
+    Overwrite,
 }
 
 /// A buffer that a submission uses.
@@ -28,6 +32,10 @@ pub(crate) struct Buffer {
     pub address: u64,
     pub bytes: usize,
     uses: Mutex<Uses>,
+    /// It changes only while `uses` is locked, and so in the order of the submissions.
+    taint: Mutex<Taint>,
+    /// Whether there is a taint, for operations to check without a second lock.
+    is_tainted: AtomicBool,
     owner: Owner,
 }
 
@@ -41,7 +49,8 @@ pub(super) enum Owner {
 
 impl Buffer {
     pub(super) fn new(device: Device, address: u64, bytes: usize, uses: Uses, owner: Owner) -> Arc<Self> {
-        Arc::new(Self { device, address, bytes, uses: Mutex::new(uses), owner })
+        let (taint, is_tainted) = Default::default();
+        Arc::new(Self { device, address, bytes, uses: Mutex::new(uses), taint, is_tainted, owner })
     }
 
     /// Memory that is not ours. `keeper` is dropped when the buffer is, once all work on it has finished.
@@ -58,6 +67,40 @@ impl Buffer {
     #[inline]
     pub fn end(&self) -> u64 {
         self.address + self.bytes as u64
+    }
+
+    /// The size of its block, which may be more than was asked for.
+    pub(super) fn capacity(&self) -> usize {
+        if let Owner::Allocator(block) = &self.owner { block.bytes } else { self.bytes }
+    }
+
+    pub(super) fn is_foreign(&self) -> bool {
+        self.bytes > 0 && !matches!(self.owner, Owner::Allocator(_))
+    }
+
+    #[inline]
+    pub(super) fn is_tainted(&self) -> bool {
+        self.is_tainted.load(Relaxed)
+    }
+
+    /// The taint of its contents. Call it within a submission that touches the buffer.
+    pub fn taint(&self) -> Taint {
+        let taint = if self.is_tainted() { lock(&self.taint).clone() } else { return Taint::default() };
+        if taint.known_faults().is_some_and(|faults| faults.is_empty()) {
+            self.set_taint(Taint::default());
+            return Taint::default();
+        }
+        taint
+    }
+
+    pub(super) fn set_taint(&self, taint: Taint) {
+        self.is_tainted.store(!taint.is_none(), Relaxed);
+        *lock(&self.taint) = taint;
+    }
+
+    pub fn clear_taint(&self) {
+        let _between_submissions = self.lock_uses();
+        self.set_taint(Taint::default());
     }
 
     /// Whoever waits for several buffers' locks takes them in this order, which is also that of their memory.
@@ -103,7 +146,7 @@ impl Uses {
 
     #[inline]
     fn conflicts(&self, access: Access) -> impl Iterator<Item = &Use> {
-        self.write.iter().chain(if access == Access::Write { &self.reads[..] } else { &[] })
+        self.write.iter().chain(if access != Access::Read { &self.reads[..] } else { &[] })
     }
 
     #[inline]
@@ -116,7 +159,7 @@ impl Uses {
     #[inline]
     pub fn note(&mut self, timeline: &Arc<Timeline>, number: u64, access: Access) {
         let is_own = |earlier: &&mut Use| Arc::ptr_eq(&earlier.timeline, timeline);
-        if access == Access::Write {
+        if access != Access::Read {
             self.reads.clear();
             match self.write.as_mut().filter(is_own) {
                 Some(own) => own.number = number,

@@ -1,3 +1,6 @@
+//! An open device, and how one is chosen.
+
+use std::collections::HashMap;
 use std::str::FromStr;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::{env, fmt, ptr};
@@ -6,10 +9,12 @@ use hip_sys::Api;
 
 use super::allocator::Allocator;
 use super::captures::Captures;
-use super::discovery::preferred;
+use super::discovery::{best, preferred};
 use super::flag::Flags;
 use super::kernels::Kernels;
+use super::ledger::Ledger;
 use super::queue::Queue;
+use super::spares::Spares;
 use super::{Buffer, DeviceInfo, Platform, fetch, hip, lock};
 use crate::error::error;
 use crate::plan::Tuning;
@@ -39,22 +44,24 @@ pub(super) struct State {
     pub allocator: Allocator,
     pub captures: Captures,
     pub flags: Flags,
+    pub spares: Spares,
+    /// By stream: a borrowed stream's work outlives each handle to it.
+    pub borrowed_ledgers: Mutex<HashMap<usize, Arc<Ledger>>>,
+    /// For other devices, whether a direct copy from there to here proved right.
+    peers: Mutex<Vec<(Device, bool)>>,
 }
 
 impl Device {
-    /// An AMD GPU, else an NVIDIA GPU, else the CPU; a discrete card before an integrated one.
+    /// A discrete GPU, else an integrated one, else the CPU. Among GPUs of one kind, AMD comes before NVIDIA.
     ///
     /// `HIP_TENSOR_DEVICE` overrides the choice. A GPU that is there but cannot be used is an error.
     pub fn best() -> Result<Self> {
         if let Some(name) = setting("HIP_TENSOR_DEVICE") {
             return name.parse().map_err(|error: Error| error.within("HIP_TENSOR_DEVICE"));
         }
-        for platform in [Platform::Amd, Platform::Nvidia] {
-            if let Some(info) = preferred(platform.runtime().devices.as_ref().map_err(Error::clone)?) {
-                return Self::open(platform, info.ordinal);
-            }
-        }
-        Self::open(Platform::Cpu, 0)
+        let gpus = [Platform::Amd, Platform::Nvidia].into_iter().map(|platform| &platform.runtime().devices);
+        best(gpus)?
+            .map_or_else(|| Self::open(Platform::Cpu, 0), |info| Self::open(info.platform, info.ordinal))
     }
 
     /// Opens a device and loads the kernels, compiling them first if this build has none for it.
@@ -101,7 +108,8 @@ impl Device {
                 error!(InvalidArgument, "HIP_TENSOR_TUNING", "`{name}` is not one of {names}")
             })?,
         };
-        let (kernels, relay, no_memory, allocator, captures, flags) = Default::default();
+        let (kernels, relay, no_memory, allocator, captures, flags, spares, borrowed_ledgers, peers) =
+            Default::default();
         // Never dropped: HIP must not be called while the process exits.
         let device = Self(Box::leak(Box::new(State {
             api,
@@ -113,6 +121,9 @@ impl Device {
             allocator,
             captures,
             flags,
+            spares,
+            borrowed_ledgers,
+            peers,
         })));
         let (kernels, relay) = (Kernels::load(device)?, Queue::new(device)?);
         // A caller's own capture would forbid this later.
@@ -183,6 +194,15 @@ impl Device {
     /// Whether the two devices' streams can wait for each other.
     pub(crate) fn shares_runtime_with(self, other: Self) -> bool {
         ptr::eq(self.api(), other.api())
+    }
+
+    /// Whether direct copies from `peer` can be trusted. `verify` is asked once.
+    pub(crate) fn trusts(self, peer: Self, verify: impl FnOnce() -> Result<bool>) -> Result<bool> {
+        let mut peers = lock(&self.0.peers);
+        if let Some(&(_, is_right)) = peers.iter().find(|(known, _)| *known == peer) {
+            return Ok(is_right);
+        }
+        verify().inspect(|&is_right| peers.push((peer, is_right)))
     }
 
     /// Makes this the thread's current device, until the result is dropped.

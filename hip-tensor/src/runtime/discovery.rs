@@ -13,6 +13,11 @@ use crate::{ErrorKind, Result};
 
 /// CUDA's code for the stub that its toolkit installs in place of a driver.
 const CUDA_STUB_LIBRARY: hipError_t = 34;
+/// HIP says whether a device is integrated only from 6.2, so these are also known by name.
+const INTEGRATED_ARCHITECTURES: [&str; 12] = [
+    "gfx902", "gfx909", "gfx90c", "gfx1033", "gfx1035", "gfx1036", "gfx1037", "gfx1103", "gfx1150",
+    "gfx1151", "gfx1152", "gfx1153",
+];
 const LIBRARY_VARIABLE: &str = "HIP_TENSOR_HIP_LIBRARY";
 
 /// A kind of device.
@@ -57,6 +62,13 @@ pub struct DeviceInfo {
     pub memory_bytes: usize,
     /// Whether it is part of the processor.
     pub is_integrated: bool,
+}
+
+impl DeviceInfo {
+    /// The architecture decides, so that a test double's cards count whichever kernels they are given.
+    pub(super) fn is_amd_gpu(&self) -> bool {
+        self.architecture.starts_with("gfx")
+    }
 }
 
 impl Platform {
@@ -155,9 +167,9 @@ impl Platform {
             platform: self,
             ordinal: ordinal as usize,
             name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned(),
+            is_integrated: integrated != 0 || INTEGRATED_ARCHITECTURES.contains(&architecture.as_str()),
             architecture,
             memory_bytes,
-            is_integrated: integrated != 0,
         })
     }
 }
@@ -173,6 +185,20 @@ pub(super) fn preferred(devices: &[DeviceInfo]) -> Option<&DeviceInfo> {
     devices.iter().min_by_key(|device| device.is_integrated)
 }
 
+/// The first discrete device of any platform, else the first. Platforms after that one are not loaded.
+pub(super) fn best<'a>(
+    platforms: impl Iterator<Item = &'a Result<Vec<DeviceInfo>>>,
+) -> Result<Option<&'a DeviceInfo>> {
+    let mut integrated = None;
+    for devices in platforms {
+        match preferred(devices.as_ref().map_err(Clone::clone)?) {
+            Some(device) if !device.is_integrated => return Ok(Some(device)),
+            device => integrated = integrated.or(device),
+        }
+    }
+    Ok(integrated)
+}
+
 impl fmt::Display for Platform {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.name())
@@ -182,5 +208,29 @@ impl fmt::Display for Platform {
 impl fmt::Display for DeviceInfo {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{} ({}, {})", self.platform, self.ordinal, self.name, self.architecture)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_discrete_card_of_either_vendor_comes_before_an_integrated_one() {
+        let cards = |platform, integrated: &[bool]| {
+            let card = |(ordinal, &is_integrated)| {
+                let (name, architecture) = Default::default();
+                DeviceInfo { platform, ordinal, name, architecture, memory_bytes: 0, is_integrated }
+            };
+            Ok(integrated.iter().enumerate().map(card).collect())
+        };
+        let chosen = |amd, nvidia| {
+            let platforms = [cards(Platform::Amd, amd), cards(Platform::Nvidia, nvidia)];
+            best(platforms.iter()).unwrap().map(|card| (card.platform, card.ordinal))
+        };
+        assert_eq!(chosen(&[true], &[false]), Some((Platform::Nvidia, 0)));
+        assert_eq!(chosen(&[true, false], &[false]), Some((Platform::Amd, 1)));
+        assert_eq!(chosen(&[true], &[]), Some((Platform::Amd, 0)));
+        assert_eq!(chosen(&[], &[]), None);
     }
 }

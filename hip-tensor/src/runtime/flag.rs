@@ -1,29 +1,24 @@
-//! Words of pinned memory in which a kernel reports an index out of range.
+//! Words of pinned memory that a kernel sets when it meets an index out of range.
 
-use std::collections::HashMap;
+use std::sync::Mutex;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
 
-use super::timeline::Timeline;
 use super::{Device, Pinned, fetch, hip, lock};
 use crate::Result;
-use crate::error::require;
 
-const PAGE_WORDS: usize = 1024;
+/// Flags are allocated this many at a time: more than a driver lets a stream have in flight.
+const PAGE_WORDS: usize = 4096;
 
 /// The word as the host sees it, and its address on the device.
 type Word = (&'static AtomicU32, u64);
 
+/// A device's flags that are not in use. All are lowered.
 #[derive(Default)]
-pub(super) struct Flags {
-    spare: Mutex<Vec<Word>>,
-    /// By stream: a borrowed stream's work outlives each handle to it.
-    borrowed: Mutex<HashMap<usize, Arc<Flag>>>,
-}
+pub(super) struct Flags(Mutex<Vec<Word>>);
 
-/// No kernel may still have its address when it is dropped.
-pub(super) struct Flag {
+/// Dropping it lets another operation have it, so no kernel that is still to run may have its address.
+pub(crate) struct Flag {
     device: Device,
     word: Word,
 }
@@ -37,37 +32,34 @@ impl Flags {
         let address =
             fetch(|mapped| unsafe { hip!(device.api(), hipHostGetDevicePointer(mapped, host.cast(), 0)) })?;
         std::mem::forget(page);
-        // SAFETY: the page is never freed, and from now on its words are used only through these.
-        let word =
-            |index| (unsafe { AtomicU32::from_ptr(host.add(index)) }, (address.addr() + 4 * index) as u64);
-        lock(&self.spare).extend((0..PAGE_WORDS).map(word));
+        let word = |index| {
+            // SAFETY: the page is never freed, and from now on its words are used only through these.
+            let on_host = unsafe { AtomicU32::from_ptr(host.add(index)) };
+            (on_host, (address.expose_provenance() + index * size_of::<u32>()) as u64)
+        };
+        lock(&self.0).extend((0..PAGE_WORDS).map(word));
         Ok(())
-    }
-
-    pub fn take(&self, device: Device) -> Result<Arc<Flag>> {
-        loop {
-            let spare = lock(&self.spare).pop();
-            match spare {
-                Some(word) => return Ok(Arc::new(Flag { device, word })),
-                None => self.reserve(device)?,
-            }
-        }
-    }
-
-    pub fn of_borrowed(&self, device: Device, stream: usize) -> Result<Arc<Flag>> {
-        let mut borrowed = lock(&self.borrowed);
-        let flag = borrowed.get(&stream).cloned().map_or_else(|| self.take(device), Ok)?;
-        Ok(borrowed.entry(stream).or_insert(flag).clone())
     }
 }
 
 impl Flag {
-    pub fn device_address(&self) -> u64 {
+    pub(super) fn new(device: Device) -> Result<Self> {
+        let flags = &device.state().flags;
+        loop {
+            let spare = lock(&flags.0).pop();
+            match spare {
+                Some(word) => return Ok(Self { device, word }),
+                None => flags.reserve(device)?,
+            }
+        }
+    }
+
+    pub(super) fn device_address(&self) -> u64 {
         self.word.1
     }
 
-    /// Whether it was raised.
-    fn lower(&self) -> bool {
+    /// Lowers it, and returns whether it was raised.
+    pub(super) fn lower(&self) -> bool {
         self.word.0.swap(0, Relaxed) != 0
     }
 }
@@ -75,41 +67,6 @@ impl Flag {
 impl Drop for Flag {
     fn drop(&mut self) {
         self.lower();
-        lock(&self.device.state().flags.spare).push(self.word);
-    }
-}
-
-/// The flags that a stream's next wait looks at, each with the last submission that may raise it.
-#[derive(Default)]
-pub(super) struct Watched(Mutex<Vec<(Arc<Flag>, u64)>>);
-
-impl Watched {
-    /// The last submission that may raise a stream's own flag.
-    pub const ALWAYS: u64 = u64::MAX;
-
-    pub fn add(&self, flag: &Arc<Flag>, until: u64) {
-        let mut watched = lock(&self.0);
-        match watched.iter_mut().find(|(known, _)| Arc::ptr_eq(known, flag)) {
-            Some((_, last)) => *last = until.max(*last),
-            None => watched.push((flag.clone(), until)),
-        }
-    }
-
-    /// A graph's flag is let go once its replay has finished: a later error is that of another stream.
-    pub fn report(&self, timeline: &Timeline) -> Result<()> {
-        let mut is_raised = false;
-        lock(&self.0).retain(|(flag, until)| {
-            // Asked first, or a kernel could raise the flag between the two.
-            let may_be_raised_later = !timeline.has_completed(*until);
-            is_raised |= flag.lower();
-            may_be_raised_later
-        });
-        require!(
-            !is_raised,
-            IndexOutOfRange,
-            "synchronize",
-            "an index_select or index_copy met an index out of range, and skipped it"
-        );
-        Ok(())
+        lock(&self.device.state().flags.0).push(self.word);
     }
 }

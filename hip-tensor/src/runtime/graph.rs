@@ -1,28 +1,32 @@
-use std::cmp::Reverse;
-use std::sync::{Arc, Mutex};
-use std::{fmt, mem};
+//! Capturing work as a graph, and replaying it.
 
-use hip_sys::*;
+use std::cell::RefCell;
+use std::fmt;
+use std::sync::Arc;
 
-use super::captures::Captures;
-use super::discovery::hip_version;
-use super::flag::Flag;
-use super::handle::{Handle, Raw, Resource};
-use super::{Access, Buffer, Device, Stream, Touch, hip, lock};
+use hip_sys::hipMemcpyDefault;
+
+use super::queue::Queue;
+use super::recording::{Recorded, Recording};
+use super::tape::Command;
+use super::{Access, Buffer, Device, Stream, Touch, hip, pointer};
 use crate::Result;
 use crate::error::require;
 
-/// Before this, HIP runs a module's kernel instead of capturing it.
-const FIRST_CAPTURING_VERSION: (i32, i32) = (5, 7);
+thread_local! {
+    /// The streams on which this thread is inside `capture`, by their device and handle.
+    static CAPTURING_FROM: RefCell<Vec<(Device, usize)>> = const { RefCell::new(Vec::new()) };
+}
 
 /// Work recorded by [`Stream::capture`], which [`Stream::replay`] runs with one call.
 ///
 /// It keeps alive all the memory that it uses. Dropping it waits for its last replay.
 pub struct Graph {
-    executable: Raw<hipGraphExec>,
-    /// Each buffer once, sorted. One of them owns the executable, which also keeps replays from overlapping.
+    commands: Vec<Command>,
+    /// Each buffer once, sorted. One of them owns the runtime's objects, and also keeps replays from overlapping.
     touched: Vec<(Arc<Buffer>, Access)>,
-    flag: Option<Arc<Flag>>,
+    /// Where its index operations report, if it has any.
+    flag_address: Option<u64>,
     device: Device,
 }
 
@@ -30,7 +34,8 @@ impl Stream {
     /// Records the work that `record` gives to a private stream, without running it.
     ///
     /// Operations, batches and users' kernels can be recorded; transfers, events and waits cannot. A tensor
-    /// made while recording holds zeros until the first replay.
+    /// made while recording holds zeros until the first replay, and its memory is reused once it is dropped.
+    /// It is an error for `record` to use this stream in place of the one that it is given.
     ///
     /// ```
     /// # let stream = hip_tensor::Device::best()?.stream()?;
@@ -43,42 +48,26 @@ impl Stream {
     /// ```
     pub fn capture(&self, record: impl FnOnce(&Stream) -> Result<()>) -> Result<Graph> {
         self.require_no_capture("capture")?;
-        let (device, api) = (self.device(), self.device().api());
-        let version @ (major, minor) = hip_version(api)?;
-        require!(
-            version >= FIRST_CAPTURING_VERSION,
-            Capture,
-            "capture",
-            "HIP {major}.{minor} cannot capture kernels; 5.7 and later can"
-        );
+        let (device, recorders) = (self.device(), &self.device().state().spares.recorders);
+        let mut recorder = Stream::new(recorders.take_or(|| Queue::new(device))?, Arc::default());
+        recorder.recording = Some(Box::new(Recording::begin(&recorder.queue)?));
+        self.refusing_work(|| record(&recorder))?;
+        let recording = recorder.recording.take().expect("it was set above");
+        let Recorded { commands, handles, mut touched, flag } = recording.end(device)?;
+        // After a capture that failed, HIP may refuse all work on the stream. So only this path keeps it.
+        recorders.put(recorder.queue.clone());
 
-        let mut recorder = device.stream()?;
-        recorder.recording =
-            Some(Recording { touched: Mutex::default(), clearing: Box::new(device.stream()?) });
-        let capturing = Capturing::begin(&recorder)?;
-        record(&recorder)?;
-        let graph = capturing.end()?;
-        // SAFETY: the graph is alive, and the call makes an executable.
-        let executable = unsafe {
-            Handle::new(device, Resource::Executable, |made| {
-                hip!(api, hipGraphInstantiateWithFlags(made, graph.raw(), 0))
-            })
-        }?;
-
-        let (raw, flag) = (Raw(executable.raw()), recorder.flag.get().cloned());
-        let mut touched =
-            recorder.recording.as_ref().map_or_else(Vec::new, |kept| mem::take(&mut lock(&kept.touched)));
-        touched.push((Buffer::guarding(device, (executable, graph, flag.clone())), Access::Write));
-        // Each buffer once, with its strongest use, and in the order that a replay sorts them into.
-        touched.sort_unstable_by_key(|(buffer, access)| (buffer.lock_order(), Reverse(*access)));
-        touched.dedup_by(|a, b| Arc::ptr_eq(&a.0, &b.0));
-        Ok(Graph { executable: raw, touched, flag, device })
+        let flag_address = flag.as_ref().map(|flag| flag.address);
+        let own = flag.into_iter().chain([Buffer::guarding(device, handles)]);
+        touched.extend(own.map(|buffer| (buffer, Access::Overwrite)));
+        // A replay would sort them into this order.
+        touched.sort_unstable_by_key(|(buffer, _)| buffer.lock_order());
+        Ok(Graph { commands, touched, flag_address, device })
     }
 
     /// Runs a graph. It is ordered against other uses of its tensors like any operation.
     ///
-    /// An index out of range fails this stream's next wait. If several streams have replayed the graph and
-    /// not waited since, the first of them to wait gets the error.
+    /// It also counts as one operation for index errors: an index out of range spoils all that this replay writes.
     pub fn replay(&self, graph: &Graph) -> Result<()> {
         self.require_no_capture("replay")?;
         require!(
@@ -91,12 +80,52 @@ impl Stream {
         );
         let mut touched: Vec<Touch> =
             graph.touched.iter().map(|(buffer, access)| (buffer, *access)).collect();
-        // SAFETY: the graph keeps its executable and its memory alive.
-        let launched = self.submit(&mut touched, |stream| unsafe {
-            hip!(self.device().api(), hipGraphLaunch(graph.executable.0, stream))
-        });
-        graph.flag.iter().for_each(|flag| self.watched.add(flag, self.timeline.submitted()));
-        launched
+        let (api, mut flags) = (self.device().api(), Vec::new());
+        let own_flag = graph.flag_address.map(|_| self.index_flag(&mut flags)).transpose()?;
+        let enqueue = |stream| {
+            let run = || graph.commands.iter().try_for_each(|command| command(stream));
+            let Some((shared, own)) = graph.flag_address.zip(own_flag) else { return run() };
+            // The kernels' arguments are fixed, so every replay raises the same word. A copy tells them apart.
+            let (shared, own, bytes) = (pointer(shared), pointer(own), size_of::<u32>());
+            // SAFETY: the graph keeps the one word alive, and the ledger the other.
+            unsafe {
+                hip!(api, hipMemsetAsync(shared, 0, bytes, stream))?;
+                run().and(hip!(api, hipMemcpyAsync(own, shared, bytes, hipMemcpyDefault, stream)))
+            }
+        };
+        self.submit_operations(
+            &mut touched,
+            flags,
+            |_| Ok(()),
+            enqueue,
+            |tracer, touched| tracer.operation(touched.iter().copied(), own_flag.is_some()),
+        )
+    }
+
+    /// Calls `record`. Work that it gave to this stream would run at once and be missing from the graph.
+    fn refusing_work<R>(&self, record: impl FnOnce() -> R) -> R {
+        struct Leave;
+        impl Drop for Leave {
+            fn drop(&mut self) {
+                CAPTURING_FROM.with_borrow_mut(Vec::pop);
+            }
+        }
+        CAPTURING_FROM.with_borrow_mut(|streams| streams.push((self.device(), self.queue.raw().addr())));
+        let _even_on_panic = Leave;
+        record()
+    }
+
+    /// Other threads may go on using the stream.
+    #[inline]
+    pub(super) fn require_outside_own_capture(&self) -> Result<()> {
+        let this = (self.device(), self.queue.raw().addr());
+        require!(
+            !CAPTURING_FROM.try_with(|streams| streams.borrow().contains(&this)).unwrap_or(false),
+            Capture,
+            "capture",
+            "the closure used the stream that `capture` was called on; give the work to the closure's argument"
+        );
+        Ok(())
     }
 
     pub(crate) fn require_no_capture(&self, operation: &'static str) -> Result<()> {
@@ -106,72 +135,12 @@ impl Stream {
             operation,
             "this cannot be recorded in a graph; do it before or after the capture"
         );
-        Ok(())
-    }
-}
-
-/// What a private stream collects while it is captured.
-pub(super) struct Recording {
-    touched: Mutex<Vec<(Arc<Buffer>, Access)>>,
-    /// A stream whose work does run.
-    clearing: Box<Stream>,
-}
-
-impl Recording {
-    pub fn keep(&self, touched: &[Touch]) {
-        lock(&self.touched).extend(touched.iter().map(|&(buffer, access)| (buffer.clone(), access)));
+        self.require_outside_own_capture()
     }
 
-    /// The recorded writes of a new tensor have not run when safe code first gets it.
-    pub fn clear(&self, buffer: &Arc<Buffer>) -> Result<()> {
-        let (api, start) =
-            (buffer.device.api(), std::ptr::with_exposed_provenance_mut(buffer.address as usize));
-        // SAFETY: the buffer has that many bytes.
-        let clear = |stream| unsafe { hip!(api, hipMemsetAsync(start, 0, buffer.bytes, stream)) };
-        self.clearing.submit(&mut [(buffer, Access::Write)], clear)
-    }
-}
-
-/// Ends the capture however the closure is left.
-struct Capturing<'a> {
-    stream: &'a Stream,
-    is_open: bool,
-}
-
-impl<'a> Capturing<'a> {
-    fn begin(stream: &'a Stream) -> Result<Self> {
-        let device = stream.device();
-        Captures::around(device).into_iter().for_each(Captures::open);
-        let mut capturing = Self { stream, is_open: false };
-        let _current = device.enter()?;
-        // SAFETY: the stream is alive. Relaxed mode lets this and other threads go on allocating.
-        unsafe { hip!(device.api(), hipStreamBeginCapture(stream.as_raw(), hipStreamCaptureModeRelaxed)) }?;
-        capturing.is_open = true;
-        Ok(capturing)
-    }
-
-    fn end(mut self) -> Result<Handle> {
-        self.close()
-    }
-
-    fn close(&mut self) -> Result<Handle> {
-        let (device, stream) = (self.stream.device(), self.stream.as_raw());
-        // SAFETY: the stream is being captured, and the call makes a graph.
-        unsafe {
-            Handle::new(device, Resource::Graph, |graph| {
-                self.is_open = false;
-                hip!(device.api(), hipStreamEndCapture(stream, graph))
-            })
-        }
-    }
-}
-
-impl Drop for Capturing<'_> {
-    fn drop(&mut self) {
-        if self.is_open {
-            drop(self.close());
-        }
-        Captures::around(self.stream.device()).into_iter().for_each(Captures::close);
+    /// To be called before another library enqueues work on the stream.
+    pub(crate) fn admit_foreign_work(&self, operation: &'static str) -> Result<()> {
+        self.recording.as_ref().map_or(Ok(()), |recording| recording.admit_foreign_work(operation))
     }
 }
 

@@ -40,17 +40,22 @@ pub(super) struct Handle {
 }
 
 impl Handle {
-    /// Makes the device current for `create`.
+    /// Makes the device current for `create`. If memory runs out, it frees the cache and tries once more.
     ///
     /// # Safety
     /// If `create` succeeds, it must have written a new object of the kind `resource`.
     pub unsafe fn new<T>(
         device: Device,
         resource: Resource,
-        create: impl FnOnce(&mut *mut T) -> Result<()>,
+        mut create: impl FnMut(&mut *mut T) -> Result<()>,
     ) -> Result<Self> {
         let _current = device.enter()?;
-        Ok(Self { device, resource, raw: Raw(fetch(create)?.cast()) })
+        let raw = match resource {
+            // These are made under locks that making room would need, and take no device memory.
+            Resource::Event | Resource::Graph => fetch(create),
+            _ => device.making_room(|| fetch(&mut create)),
+        };
+        Ok(Self { device, resource, raw: Raw(raw?.cast()) })
     }
 
     pub fn raw<T>(&self) -> *mut T {

@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 use super::compile::{Job, compile};
 use super::handle::Raw;
 use super::module::Loaded;
+use super::tape::{self, Storable};
 use super::{Device, Platform, checked};
 use crate::Result;
 use crate::error::error;
@@ -92,7 +93,7 @@ impl Kernels {
     /// The device must be current, and `arguments` must be the kernel's, and describe memory that is there to
     /// use.
     #[inline]
-    pub unsafe fn launch<A>(
+    pub unsafe fn launch<A: Copy + Storable>(
         &self,
         kernel: Kernel,
         grid: [u32; 3],
@@ -106,25 +107,28 @@ impl Kernels {
             .launch_overlapping
             .filter(|_| self.may_overlap)
             .unwrap_or(self.api.hipModuleLaunchKernel);
-        let mut parameters = [ptr::from_ref(arguments).cast_mut().cast()];
-        let function = self.functions[&kernel].0;
-        // SAFETY: passed on to the caller. The runtime copies the arguments before it returns.
-        let code = unsafe {
-            launch(
-                function,
-                blocks,
-                1,
-                1,
-                threads,
-                1,
-                1,
-                shared_bytes,
-                stream,
-                parameters.as_mut_ptr(),
-                ptr::null_mut(),
-            )
-        };
-        checked(self.api, "hipModuleLaunchKernel", code)
+        let (api, function) = (self.api, self.functions[&kernel]);
+        tape::issue(stream, arguments, move |arguments, stream| {
+            let mut parameters = [ptr::from_ref(arguments).cast_mut().cast()];
+            let (function, parameters) = ({ function }.0, parameters.as_mut_ptr());
+            // SAFETY: passed on to the caller. The runtime copies the arguments before it returns.
+            let code = unsafe {
+                launch(
+                    function,
+                    blocks,
+                    1,
+                    1,
+                    threads,
+                    1,
+                    1,
+                    shared_bytes,
+                    stream,
+                    parameters,
+                    ptr::null_mut(),
+                )
+            };
+            checked(api, "hipModuleLaunchKernel", code)
+        })
     }
 }
 

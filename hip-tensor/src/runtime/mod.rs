@@ -14,10 +14,16 @@ mod flag;
 mod graph;
 mod handle;
 mod kernels;
+mod ledger;
 mod module;
 mod pinned;
 mod queue;
+mod recording;
+mod spares;
+mod staging;
 mod stream;
+mod taint;
+pub(crate) mod tape;
 mod timeline;
 
 pub use allocator::MemoryStats;
@@ -32,6 +38,7 @@ pub use module::{Argument, Function, LaunchConfig, Module};
 pub use pinned::Pinned;
 pub(crate) use stream::Completion;
 pub use stream::Stream;
+pub(crate) use taint::Taint;
 
 /// Calls a function of a HIP table, and turns a failure into an [`Error`](crate::Error). Needs `unsafe`.
 macro_rules! hip {
@@ -57,6 +64,11 @@ pub(crate) fn checked(
         // SAFETY: as above.
         crate::Error::new(kind, call, unsafe { api.error_name(status) })
     })
+}
+
+/// A device address, as the runtime takes it.
+pub(crate) fn pointer(address: u64) -> *mut std::ffi::c_void {
+    std::ptr::with_exposed_provenance_mut(address as usize)
 }
 
 /// The value that a call writes through its out-parameter.

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::compile::{Job, compile};
 use super::handle::{Handle, Raw, Resource};
-use super::{Access, Buffer, Device, Stream, Touch, fetch, hip};
+use super::{Access, Buffer, Device, Stream, Touch, fetch, hip, tape};
 use crate::error::{error, require};
 use crate::tensor::Operand;
 use crate::{Descriptor, Kind, Result, Storage, StorageMut, TensorBase};
@@ -233,27 +233,33 @@ impl Stream {
         if threads == 0 {
             return Ok(());
         }
-        let mut values: SmallVec<[*mut c_void; 8]> =
-            arguments.iter().map(|argument| argument.value.as_ptr().cast_mut().cast()).collect();
-        let (api, kernel, values) = (self.device().api(), function.raw.0, values.as_mut_ptr());
-        // SAFETY: passed on to the caller. The runtime copies the arguments before it returns.
-        self.submit(&mut touched, |stream| unsafe {
-            hip!(
-                api,
-                hipModuleLaunchKernel(
-                    kernel,
-                    x,
-                    y,
-                    z,
-                    tx,
-                    ty,
-                    tz,
-                    shared_bytes,
-                    stream,
-                    values,
-                    ptr::null_mut()
-                )
-            )
+        let values: SmallVec<[_; 8]> = arguments.iter().map(|argument| argument.value.clone()).collect();
+        let (api, kernel) = (self.device().api(), function.raw);
+        self.submit(&mut touched, |stream| {
+            tape::issue(stream, &values[..], move |values, stream| {
+                let mut values: SmallVec<[*mut c_void; 8]> =
+                    values.iter().map(|value| value.as_ptr().cast_mut().cast()).collect();
+                let (kernel, values, extra) = ({ kernel }.0, values.as_mut_ptr(), ptr::null_mut());
+                // SAFETY: passed on to the caller. The runtime copies the arguments before it returns.
+                unsafe {
+                    hip!(
+                        api,
+                        hipModuleLaunchKernel(
+                            kernel,
+                            x,
+                            y,
+                            z,
+                            tx,
+                            ty,
+                            tz,
+                            shared_bytes,
+                            stream,
+                            values,
+                            extra
+                        )
+                    )
+                }
+            })
         })
     }
 }

@@ -6,7 +6,7 @@ use hip_sys::{hipHostMallocMapped, hipHostMallocPortable};
 use super::handle::{Handle, Raw, Resource};
 use super::{Device, hip};
 use crate::tensor::byte_count;
-use crate::{Element, Result};
+use crate::{Element, Error, Result};
 
 /// Page-locked host memory, which a device can copy at full speed while the host goes on. It is a slice.
 ///
@@ -46,6 +46,16 @@ impl<T: Element> Pinned<T> {
     /// Its start and length, without a reference to what a device may be writing.
     pub(crate) fn raw_parts(&self) -> (*mut T, usize) {
         (self.elements.0, self.len)
+    }
+}
+
+impl Error {
+    /// The buffer of a transfer that was refused or failed, if it holds `T`. It can be taken once.
+    ///
+    /// After [`IndexOutOfRange`](crate::ErrorKind::IndexOutOfRange) it holds the spoiled result. There is none only
+    /// if the device can no longer be waited for, and so might still write to it.
+    pub fn take_pinned<T: Element>(&self) -> Option<Pinned<T>> {
+        self.take_returned()
     }
 }
 

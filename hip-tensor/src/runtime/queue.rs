@@ -8,7 +8,7 @@ use std::sync::Arc;
 use hip_sys::*;
 
 use super::handle::{Handle, Raw, Resource};
-use super::{Device, hip};
+use super::{Device, fetch, hip};
 use crate::Result;
 
 #[derive(Clone)]
@@ -41,6 +41,18 @@ impl Queue {
 
     pub fn is_owned(&self) -> bool {
         self.handle.is_some()
+    }
+
+    /// Whether the owner of a borrowed stream is capturing it. The null stream cannot be captured.
+    pub fn is_captured(&self) -> Result<bool> {
+        if self.is_lasting() {
+            return Ok(false);
+        }
+        let _current = self.device.enter()?;
+        // SAFETY: the stream is alive, and the pointer is a place for the result.
+        let status =
+            fetch(|status| unsafe { hip!(self.device.api(), hipStreamIsCapturing(self.raw(), status)) })?;
+        Ok(status != hipStreamCaptureStatusNone)
     }
 
     /// Whether the stream is there for as long as this is. The null stream always is.

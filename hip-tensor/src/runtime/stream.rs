@@ -1,14 +1,17 @@
+//! Streams, and the one path by which work reaches them.
+
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use hip_sys::*;
 use smallvec::SmallVec;
 
-use super::flag::{Flag, Watched};
-use super::graph::Recording;
+use super::flag::Flag;
+use super::ledger::{Ledger, Tracer};
 use super::queue::Queue;
+use super::recording::Recording;
 use super::timeline::{Timeline, Use};
-use super::{Access, Buffer, Device, Touch, hip};
+use super::{Access, Buffer, Device, Taint, Touch, hip, lock};
 use crate::Result;
 use crate::error::{error, require};
 
@@ -23,24 +26,21 @@ const PER_THREAD_STREAM: usize = 2;
 pub struct Stream {
     pub(super) timeline: Arc<Timeline>,
     pub(super) queue: Queue,
-    /// Raised by this stream's own index operations.
-    pub(super) flag: OnceLock<Arc<Flag>>,
-    /// Its own flag, and those of the graphs that it has replayed.
-    pub(super) watched: Arc<Watched>,
-    pub(super) recording: Option<Recording>,
+    pub(super) ledger: Arc<Ledger>,
+    /// Only the private stream of a capture has one.
+    pub(super) recording: Option<Box<Recording>>,
 }
 
 impl Device {
     /// A new stream. It does not wait for the runtime's null stream.
     pub fn stream(self) -> Result<Stream> {
-        Queue::new(self).map(Stream::new)
+        Ok(Stream::new(Queue::new(self)?, Arc::default()))
     }
 }
 
 impl Stream {
-    fn new(queue: Queue) -> Self {
-        let (flag, watched, recording) = Default::default();
-        Self { timeline: Arc::new(Timeline::new(queue.clone())), queue, flag, watched, recording }
+    pub(super) fn new(queue: Queue, ledger: Arc<Ledger>) -> Self {
+        Self { timeline: Arc::new(Timeline::new(queue.clone())), queue, ledger, recording: None }
     }
 
     /// Borrows another library's stream. Null and `hipStreamLegacy` are the device's default stream.
@@ -62,14 +62,17 @@ impl Stream {
         );
         // HIP before 6.3.2 crashes on the legacy handle.
         let raw = if raw.addr() == LEGACY_STREAM { std::ptr::null_mut() } else { raw };
-        let stream = Self::new(Queue::borrowed(device, raw));
-        stream.adopt(device.state().flags.of_borrowed(device, raw.addr())?);
-        Ok(stream)
+        let flag = Flag::new(device)?;
+        let mut ledgers = lock(&device.state().borrowed_ledgers);
+        let ledger = ledgers.entry(raw.addr()).or_insert_with(|| Arc::new(Ledger::of_borrowed_stream(flag)));
+        Ok(Self::new(Queue::borrowed(device, raw), ledger.clone()))
     }
 
     /// The runtime's handle, which is valid until this is dropped. For work on tensors, use [`Stream::lend`].
     #[inline]
     pub fn as_raw(&self) -> hipStream_t {
+        // If this is refused, so is the capture as a whole.
+        let _ = self.admit_foreign_work("as_raw");
         self.queue.raw()
     }
 
@@ -79,62 +82,84 @@ impl Stream {
         self.timeline.device
     }
 
-    /// Blocks until all work so far has finished, and reports any index that was out of range.
+    /// Blocks until all work so far has finished.
+    ///
+    /// It fails if an index out of range spoiled work that this thread gave to the stream, or any thread's work on
+    /// another library's memory, unless the thread has had that error already.
     pub fn synchronize(&self) -> Result<()> {
         self.require_no_capture("synchronize")?;
         self.drain()?;
-        self.watched.report(&self.timeline)
+        self.ledger.report(self)
     }
 
-    fn drain(&self) -> Result<()> {
+    /// Waits, and reports no index error.
+    pub(super) fn drain(&self) -> Result<()> {
         let last = self.timeline.submitted();
         let _current = self.device().enter()?;
         // SAFETY: the stream is alive.
-        unsafe { hip!(self.device().api(), hipStreamSynchronize(self.as_raw())) }?;
+        unsafe { hip!(self.device().api(), hipStreamSynchronize(self.queue.raw())) }?;
         self.timeline.complete(last);
         Ok(())
     }
 
     /// Waits for a copy to or from memory that is about to go back to its owner, even if enqueuing it failed.
-    pub(crate) fn settle(&self, enqueued: Result<()>) -> Result<()> {
+    pub(crate) fn finish_copy<R>(&self, enqueued: Result<R>) -> Result<R> {
         let waited = self.drain().inspect_err(|_| drop(self.drain()));
-        enqueued.and(waited).and_then(|()| self.watched.report(&self.timeline))
+        enqueued.and_then(|result| waited.map(|()| result))
     }
 
-    /// A way to wait for the work so far, and no more, that outlives the stream.
-    pub(crate) fn completion(&self) -> Completion {
-        let last = Use { timeline: self.timeline.clone(), number: self.timeline.submitted() };
-        Completion { last, watched: self.watched.clone() }
+    /// Fails if an index out of range spoiled a download that has finished. `taint` is that of its source.
+    pub(crate) fn report(&self, taint: &Taint) -> Result<()> {
+        self.ledger.report_download(taint)
+    }
+
+    /// Gives `buffer` the taint of data that reached it through the host. That data's download has finished.
+    pub(crate) fn inherit(&self, buffer: &Arc<Buffer>, taint: Taint) -> Result<()> {
+        let carrier = Buffer::foreign(self.device(), 0, 0, None);
+        carrier.set_taint(taint);
+        self.submit(&mut [(&carrier, Access::Read), (buffer, Access::Write)], |_| Ok(()))
+    }
+
+    /// A way to wait for the work so far, and no more, that outlives the stream. A download gives its `taint`.
+    pub(crate) fn completion(&self, taint: Option<Taint>) -> Completion {
+        Completion { last: self.timeline.last(), download: taint.map(|taint| (taint, self.ledger.clone())) }
     }
 
     /// Memory with unspecified contents. The caller writes all of it before safe code can see it.
     pub(crate) fn allocate(&self, bytes: usize) -> Result<Arc<Buffer>> {
-        let buffer = self.device().state().allocator.allocate(&self.timeline, bytes)?;
-        if let Some(recording) = &self.recording {
-            recording.clear(&buffer)?;
+        self.require_outside_own_capture()?;
+        match &self.recording {
+            Some(recording) if bytes > 0 => recording.allocate(self.device(), bytes),
+            _ => self.device().state().allocator.allocate(&self.timeline, bytes),
         }
-        Ok(buffer)
     }
 
     /// Runs `enqueue` with the device current, after the work on other streams that conflicts with `touched`.
+    /// Its work counts as one operation, with no index.
     #[inline]
     pub(crate) fn submit<R>(
         &self,
         touched: &mut [Touch],
         enqueue: impl FnOnce(hipStream_t) -> Result<R>,
     ) -> Result<R> {
-        self.submit_checked(touched, |_| Ok(()), enqueue)
+        let trace = |tracer: &mut Tracer, touched: &[Touch]| tracer.operation(touched.iter().copied(), false);
+        self.submit_operations(touched, Vec::new(), |_| Ok(()), enqueue, trace)
     }
 
-    /// The same, if `check` allows it. That gets the buffers sorted by address, unless they are known to share
-    /// no memory.
+    /// [`Stream::submit`] for any number of operations, whose indices report in `flags`.
+    ///
+    /// `check` may refuse them. It gets the buffers sorted by address, and is skipped if they are known to share no
+    /// memory. `trace` tells the tracer of each operation, and is skipped if nothing would come of that.
     #[inline]
-    pub(crate) fn submit_checked<R>(
+    pub(crate) fn submit_operations<R>(
         &self,
         touched: &mut [Touch],
+        flags: Vec<Flag>,
         check: impl FnOnce(&[Touch]) -> Result<()>,
         enqueue: impl FnOnce(hipStream_t) -> Result<R>,
+        trace: impl FnOnce(&mut Tracer, &[Touch]),
     ) -> Result<R> {
+        self.require_outside_own_capture()?;
         // The locks are held until the work is enqueued and noted, so that no other stream comes between.
         let mut held = SmallVec::<[_; 4]>::with_capacity(touched.len());
         // Nearly always the buffers are allocations of ours, each used once and by no other thread. Getting
@@ -145,41 +170,33 @@ impl Stream {
             touched.sort_unstable_by_key(|(buffer, _)| buffer.lock_order());
             check(touched)?;
         }
-        let _current = self.device().enter()?;
-        if let Some(recording) = &self.recording {
-            drop(held);
-            recording.keep(touched);
-            return enqueue(self.as_raw());
-        }
-        if held.is_empty() {
-            for same in touched.chunk_by(|a, b| Arc::ptr_eq(a.0, b.0)) {
-                let access = same.iter().fold(Access::Read, |strongest, touch| strongest.max(touch.1));
-                held.push((same[0].0.lock_uses(), access));
+        let (_current, raw) = (self.device().enter()?, self.queue.raw());
+        let (result, number) = if let Some(recording) = &self.recording {
+            held.clear();
+            (recording.record(|| enqueue(raw)), 0)
+        } else {
+            if held.is_empty() {
+                for same in touched.chunk_by(|a, b| Arc::ptr_eq(a.0, b.0)) {
+                    let access = same.iter().fold(Access::Read, |strongest, touch| strongest.max(touch.1));
+                    held.push((same[0].0.lock_uses(), access));
+                }
             }
-        }
-        held.iter().try_for_each(|(uses, access)| uses.order(&self.timeline, self.as_raw(), *access))?;
-        // Even a failure may have enqueued something.
-        let result = enqueue(self.as_raw());
-        let number = self.timeline.advance();
-        held.iter_mut().for_each(|(uses, access)| uses.note(&self.timeline, number, *access));
-        result
-    }
-
-    /// The address at which kernels report an index out of range.
-    pub(crate) fn flag_address(&self) -> Result<u64> {
-        let flag = match self.flag.get() {
-            Some(flag) => flag,
-            None => self.adopt(self.device().state().flags.take(self.device())?),
+            held.iter().try_for_each(|(uses, access)| uses.order(&self.timeline, raw, *access))?;
+            // Even a failure may have enqueued something.
+            let (result, number) = (enqueue(raw), self.timeline.advance());
+            held.iter_mut().for_each(|(uses, access)| uses.note(&self.timeline, number, *access));
+            (result, number)
         };
-        Ok(flag.device_address())
-    }
-
-    /// Makes `flag` its own, unless another thread came first. It is watched before anyone can raise it.
-    fn adopt(&self, flag: Arc<Flag>) -> &Arc<Flag> {
-        self.flag.get_or_init(|| {
-            self.watched.add(&flag, Watched::ALWAYS);
-            flag
-        })
+        if self.recording.is_some()
+            || !flags.is_empty()
+            || touched.iter().any(|(buffer, _)| buffer.is_tainted())
+        {
+            trace(
+                &mut Tracer { stream: self, number, flags: flags.into_iter(), has_failed: result.is_err() },
+                touched,
+            );
+        }
+        result
     }
 
     #[inline]
@@ -197,9 +214,10 @@ impl Stream {
     }
 }
 
+/// The end of an asynchronous transfer.
 pub(crate) struct Completion {
     last: Use,
-    watched: Arc<Watched>,
+    download: Option<(Taint, Arc<Ledger>)>,
 }
 
 impl Completion {
@@ -212,8 +230,9 @@ impl Completion {
         self.last.wait()
     }
 
+    /// As [`Stream::report`], after the wait.
     pub fn report(&self) -> Result<()> {
-        self.watched.report(&self.last.timeline)
+        self.download.as_ref().map_or(Ok(()), |(taint, ledger)| ledger.report_download(taint))
     }
 
     pub fn is_done(&self) -> Result<bool> {
@@ -223,9 +242,10 @@ impl Completion {
 
 impl Drop for Stream {
     fn drop(&mut self) {
-        // The flag goes to another stream next, so no kernel may raise it later.
-        if self.queue.is_owned() && self.flag.get().is_some() && self.drain().is_err() {
-            std::mem::forget(self.flag.take());
+        // A capture must end before its stream does.
+        self.recording = None;
+        if self.queue.is_owned() {
+            self.ledger.close(self);
         }
         self.timeline.close(&self.queue);
     }
@@ -233,6 +253,6 @@ impl Drop for Stream {
 
 impl fmt::Debug for Stream {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Stream {:?} on {:?}", self.as_raw(), self.device())
+        write!(f, "Stream {:?} on {:?}", self.queue.raw(), self.device())
     }
 }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, Weak};
 use hip_sys::*;
 
 use super::queue::Queue;
-use super::{Device, Event, fetch, hip, lock};
+use super::{Device, Event, hip, lock};
 use crate::Result;
 
 pub(super) struct Timeline {
@@ -62,6 +62,10 @@ impl Timeline {
         self.submitted.load(Acquire)
     }
 
+    pub fn last(self: &Arc<Self>) -> Use {
+        Use { timeline: self.clone(), number: self.submitted() }
+    }
+
     pub fn complete(&self, number: u64) {
         self.completed.fetch_max(number, Release);
     }
@@ -111,15 +115,13 @@ impl Timeline {
         *lock(&self.state) = State { stream: Some(Queue::borrowed(self.device, stream)), latest: None };
         if !self.has_completed(last) {
             let _current = self.device.enter();
-            // SAFETY: the stream is alive, and the pointer is a place for the result.
-            let status = fetch(|status| unsafe { hip!(api, hipStreamIsCapturing(stream, status)) });
             // What a caller captures does not run now, and is the caller's to order.
-            let is_captured = status.is_ok_and(|status| status != hipStreamCaptureStatusNone);
+            let is_captured = Queue::borrowed(self.device, stream).is_captured().unwrap_or(false);
             if !is_captured && self.mark(last).is_ok() {
                 lock(&self.state).stream = None;
                 return;
             } else if !is_captured {
-                // SAFETY: as above. If this fails too, the device has stopped.
+                // SAFETY: the stream is alive. If this fails too, the device has stopped.
                 let _ = unsafe { hip!(api, hipStreamSynchronize(stream)) };
             }
             self.complete(last);

@@ -11,7 +11,7 @@ pub use allocate::{Pending, Placeholder};
 
 use crate::error::{error, require};
 use crate::layout::Footprint;
-use crate::runtime::Buffer;
+use crate::runtime::{Access, Buffer, Touch};
 use crate::{DType, Descriptor, Device, Dyn, Element, Kind, Layout, Result};
 
 /// A packed tensor that owns its memory.
@@ -203,6 +203,12 @@ impl<S: StorageMut, T: Kind> TensorBase<S, T> {
     pub fn view_mut(&mut self) -> ViewMut<'_, T> {
         self.with_storage(BorrowedMut(self.buffer()))
     }
+
+    /// Accepts the contents of its whole buffer as they will be after the work so far. No thread's download of
+    /// it, or of what is made from it from now on, fails for an index that was out of range before.
+    pub fn clear_index_errors(&mut self) {
+        self.buffer().clear_taint();
+    }
 }
 
 impl<T: Kind> Tensor<T> {
@@ -244,6 +250,16 @@ impl<'a> Operand<'a> {
 
     pub fn pointer(&self) -> *mut c_void {
         std::ptr::with_exposed_provenance_mut(self.address() as usize)
+    }
+
+    /// The size of its elements together, which must be known not to overflow.
+    pub fn bytes(&self) -> usize {
+        self.layout.len() * self.dtype.size()
+    }
+
+    /// How an operation uses the buffer, if it writes each of these elements once and reads none.
+    pub fn filled(&self) -> Touch<'a> {
+        (self.buffer, if self.bytes() == self.buffer.bytes { Access::Overwrite } else { Access::Write })
     }
 
     pub fn descriptor(&self) -> Descriptor {

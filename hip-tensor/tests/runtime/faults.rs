@@ -24,6 +24,7 @@ fn use_everything([device, peer]: [Device; 2]) -> Result<()> {
         first.launch(&device.load_module(&[1; 64])?.function("kernel")?, LaunchConfig::for_elements(1), &[])
     }?;
     first.record_event()?.elapsed_since(&start)?;
+    first.upload(&vec![0u8; 3 << 20], [3 << 20])?;
     device.free_memory()?;
     device.trim()
 }

@@ -119,3 +119,27 @@ fn waiting_for_another_device_is_refused_rather_than_break_a_capture() {
         assert!(graph.is_ok() && other.synchronize().is_ok());
     });
 }
+
+#[test]
+#[serial]
+fn work_given_to_the_outer_stream_while_recording_is_refused() {
+    crate::everywhere(|device| {
+        let stream = device.stream()?;
+        let (mut x, mut y) = (stream.upload(&[1, 2], [2])?, stream.upload(&[1], [1])?);
+        let graph = stream.capture(|recorder| recorder.scale(2, &mut x))?;
+        let refusals = [
+            stream.capture(|_| stream.scale(2, &mut x)),
+            stream.capture(|_| stream.contiguous(&x).map(drop)),
+            stream.capture(|_| stream.upload_into(&[0, 0], &mut x)),
+            stream.capture(|_| stream.replay(&graph)),
+            stream.capture(|_| device.stream()?.capture(|_| stream.scale(2, &mut x)).map(drop)),
+        ];
+        assert_eq!(refusals.map(|refusal| refusal.unwrap_err().kind()), [ErrorKind::Capture; 5]);
+        // Another thread's work has nothing to do with the capture.
+        stream.capture(|_| {
+            std::thread::scope(|scope| scope.spawn(|| stream.scale(3, &mut y)).join().unwrap())
+        })?;
+        assert_eq!((stream.download(&x)?, stream.download(&y)?), (vec![1, 2], vec![3]));
+        Ok(())
+    });
+}

@@ -2,13 +2,16 @@
 //!
 //! There, a missing wait gives wrong data every time, and touching freed memory is recorded as a violation.
 
+mod amd;
 mod calls;
 mod faults;
 mod graphs;
+mod growth;
+mod index_errors;
 mod lifetimes;
 mod ordering;
 
-use hip_stand_in::Config;
+use hip_stand_in::{Config, Version};
 use hip_tensor::{Device, Platform};
 
 /// As a CPU, the stand-in is given the kernels that it can run.
@@ -26,5 +29,24 @@ fn with_devices<const N: usize>(config: Config, test: impl FnOnce([Device; N])) 
 }
 
 fn with_device(test: impl FnOnce(Device) -> hip_tensor::Result<()>) {
-    with_devices(Config::default(), |[device]| test(device).unwrap());
+    with_version(Config::default().version, test);
+}
+
+fn with_version(version: Version, test: impl FnOnce(Device) -> hip_tensor::Result<()>) {
+    with_devices(Config { version, ..Config::default() }, |[device]| test(device).unwrap());
+}
+
+/// This machine's best device, with an allocator that no other test has used.
+fn fresh_best_device() -> hip_tensor::Result<Device> {
+    let best = Device::best()?;
+    // SAFETY: the table is the device's own.
+    unsafe { Device::with_api(best.api(), best.info().platform, best.info().ordinal) }
+}
+
+/// Runs `test` on the stand-in, with each way of replaying a graph, and then on this machine's best device.
+fn everywhere(test: impl Fn(Device) -> hip_tensor::Result<()>) {
+    [Version(5, 2), Version(6, 3), Version(7, 2)]
+        .into_iter()
+        .for_each(|version| with_version(version, &test));
+    fresh_best_device().and_then(test).unwrap();
 }

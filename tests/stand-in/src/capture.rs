@@ -5,6 +5,9 @@ use hip_sys::*;
 use crate::runtime::{Id, Outcome, Runtime, new_id, this_thread};
 use crate::stream::Work;
 
+/// The device memory that must be free for a graph to be instantiated, for its kernels' arguments.
+const EXECUTABLE_BYTES: usize = 128 << 10;
+
 /// Work in the order it was issued.
 pub type Graph = Vec<Work>;
 
@@ -110,6 +113,10 @@ impl Runtime {
 
     pub fn instantiate(&mut self, graph: Id) -> Outcome<Id> {
         let Some(work) = self.graphs.get(&graph).cloned() else { return self.stale("graph", graph) };
+        let device = self.current_device()?;
+        if self.free_bytes(device) < EXECUTABLE_BYTES {
+            return Err(hipErrorOutOfMemory);
+        }
         let id = new_id();
         self.executables.insert(id, work);
         Ok(id)

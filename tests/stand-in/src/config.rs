@@ -14,7 +14,7 @@ use hip_sys::hipError_t;
 /// | `device=gfx1036,wave=32,integrated` | the next [`Device`]; its options may be left out |
 /// | `no-devices` | an empty list of devices |
 /// | `memory=1048576` | [`memory_bytes`](Self::memory_bytes) |
-/// | `refuse-first-image`, `free-waits` | the field of that name |
+/// | `refuse-first-image`, `free-waits`, `corrupts-peer-copies` | the field of that name |
 /// | `fail=hipMalloc,3,2` | a [`Failure`]: the function or `any`, which call, and the code |
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Config {
@@ -29,6 +29,9 @@ pub struct Config {
     /// Makes freeing and unloading wait for the device, as `hipFree` does on AMD.
     /// Off by default, so that a caller that leans on this is found out.
     pub free_waits: bool,
+    /// Loses the second half of each copy between devices and reports success, as some machines with several
+    /// Radeons do.
+    pub corrupts_peer_copies: bool,
     /// A call to fail.
     pub failure: Option<Failure>,
 }
@@ -70,6 +73,7 @@ impl Default for Config {
             memory_bytes: 4 << 30,
             refuse_first_image: false,
             free_waits: false,
+            corrupts_peer_copies: false,
             failure: None,
         }
     }
@@ -133,6 +137,7 @@ impl FromStr for Config {
                 ("memory", bytes) => config.memory_bytes = bytes.parse().ok()?,
                 ("refuse-first-image", "") => config.refuse_first_image = true,
                 ("free-waits", "") => config.free_waits = true,
+                ("corrupts-peer-copies", "") => config.corrupts_peer_copies = true,
                 ("fail", failure) => config.failure = Some(Failure::parse(failure)?),
                 _ => return None,
             }

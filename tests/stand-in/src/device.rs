@@ -50,7 +50,7 @@ impl Runtime {
         let device = &self.config.devices[self.device(ordinal)?];
         Ok(match attribute {
             hipDeviceAttributeWarpSize => device.wave_size,
-            hipDeviceAttributeIntegrated => device.integrated.into(),
+            hipDeviceAttributeIntegrated => (device.integrated && !self.before(6, 2)).into(),
             hipDeviceAttributeMultiprocessorCount => {
                 if device.integrated {
                     2

@@ -91,6 +91,7 @@ exports! {
         if hip.streams[&stream].capture.is_some() {
             return hip.refuse(hipErrorStreamCaptureUnsupported, "a peer copy is not captured");
         }
+        let bytes = if hip.config.corrupts_peer_copies { bytes / 2 } else { bytes };
         hip.copy(dst.cast(), src.cast(), bytes, hipMemcpyDeviceToDevice, stream)
     }
     fn hipMemsetAsync(dst: *mut c_void, value: c_int, bytes: usize, stream: hipStream_t) {

@@ -7,7 +7,7 @@ use std::{ptr, slice};
 use hip_sys::*;
 
 use crate::runtime::{Id, Outcome, Runtime};
-use crate::stream::Work;
+use crate::stream::{Stream, Work};
 
 /// Every byte of a new block.
 pub const FRESH: u8 = 0xcd;
@@ -16,6 +16,9 @@ pub const FREED: u8 = 0xdd;
 
 /// Freed blocks are kept, so that their addresses are not used again, until they add up to this.
 const QUARANTINE_BYTES: usize = 256 << 20;
+
+/// HIP pins a larger pageable source in place.
+const MOST_STAGED_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Owner {
@@ -106,6 +109,11 @@ impl Runtime {
             Some(&block) if (block.owner == Owner::Host) == pinned => block,
             _ => return self.refuse(hipErrorInvalidValue, format!("{start:p} is not a block of this kind")),
         };
+        let is_broken =
+            |stream: &Stream| stream.capture.is_some() && block.owner == Owner::Device(stream.device);
+        if self.config.free_waits && self.streams.values().any(is_broken) {
+            self.violation("a free waits for every stream of its device, and one is being captured");
+        }
         if self.config.free_waits {
             self.finish(|stream| pinned || block.owner == Owner::Device(stream.device));
         }
@@ -177,6 +185,11 @@ impl Runtime {
         }
         if (to.is_none() || from.is_none()) && self.streams[&stream].capture.is_some() {
             return self.refuse(hipErrorInvalidValue, "a graph would keep a pointer to pageable memory");
+        }
+        if from.is_none() && bytes > MOST_STAGED_BYTES {
+            self.violation(
+                "a large pageable source is pinned in place, which can hang if it is a mapped file",
+            );
         }
 
         // A pageable source is reusable on return, though the stream may be busy. A pageable destination

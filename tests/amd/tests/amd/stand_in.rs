@@ -13,7 +13,7 @@ use crate::program::Program;
 use crate::{NOT_BUILT_IN, embedded};
 
 /// Each release in which something that we use changed, and the newest.
-const VERSIONS: [&str; 7] = ["5.2", "5.7", "6.0", "6.3", "6.4", "7.0", "7.15"];
+const VERSIONS: [&str; 8] = ["5.2", "5.7", "6.0", "6.3", "6.4", "7.0", "7.2", "7.15"];
 
 /// Asserts that `program` gives `expected` on every release, with these cards.
 fn assert_on_every_version(program: &Program, cards: &str, expected: &str) {
@@ -101,7 +101,7 @@ fn an_unusable_integrated_card_does_not_hinder_a_discrete_one() {
         assert_eq!(Device::open(Platform::Amd, 0).unwrap_err().kind(), ErrorKind::DeviceUnavailable);
         exercise(Device::best()?)
     });
-    assert_on_every_version(&program, "device=gfx1999,integrated device=gfx1100", "amd:1 gfx1100 Embedded");
+    assert_on_every_version(&program, "device=gfx1037,integrated device=gfx1100", "amd:1 gfx1100 Embedded");
 }
 
 #[test]
@@ -206,11 +206,5 @@ fn a_free_waits_for_the_end_of_a_capture() {
         stream.replay(&double)?;
         Ok(format!("{:?}", stream.download(&x)?))
     });
-    for version in VERSIONS {
-        let expected = match version {
-            "5.2" => "capture: HIP 5.2 cannot capture kernels; 5.7 and later can (Capture)",
-            _ => "[4, 8, 12]",
-        };
-        assert_eq!(program.machine(&format!("version={version}")).answer(), expected, "{version}");
-    }
+    assert_on_every_version(&program, "device=gfx942", "[4, 8, 12]");
 }

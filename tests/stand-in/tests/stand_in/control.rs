@@ -23,7 +23,8 @@ fn each_version_describes_its_cards_in_its_own_layout() {
         );
         assert_eq!(
             [0, 1].map(|card| get!(hipDeviceGetAttribute(hipDeviceAttributeIntegrated, card))),
-            [0, 1]
+            // HIP fills this in only from 6.2.
+            [0, (version >= "6.2").into()]
         );
     }
     start("version=5.2 no-devices");
