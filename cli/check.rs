@@ -12,7 +12,7 @@ use crate::case::{Case, Expect, QUICK_SUITES};
 use crate::common::CommonOptions;
 use crate::progress::Progress;
 use crate::report::Report;
-use crate::{note, print};
+use crate::{note, print, probes};
 
 #[derive(Serialize)]
 struct Row<'a> {
@@ -42,13 +42,19 @@ pub fn run(options: &CommonOptions) -> Result<ExitCode> {
     }
     drop(progress);
 
-    let summary = summary(&cases, &failures);
+    let probes = if options.is_default_selection() { probes::run(&stream) } else { Vec::new() };
+    let lines = probes.iter().map(|(name, outcome)| match outcome {
+        Ok(remark) => format!("- {name}: {remark}\n"),
+        Err(error) => format!("- FAILED {name}: {error}\n"),
+    });
+    let gap = if probes.is_empty() { "" } else { "\n" };
+    let summary = lines.collect::<String>() + gap + &summary(&cases, &failures);
     report.append(stream.device(), &summary)?;
     match options.json {
         true => note(summary),
         false => print(summary)?,
     }
-    Ok(ExitCode::from(u8::from(!failures.is_empty())))
+    Ok(ExitCode::from(u8::from(!failures.is_empty() || probes.iter().any(|(_, outcome)| outcome.is_err()))))
 }
 
 fn summary(cases: &[Case], failures: &[String]) -> String {

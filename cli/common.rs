@@ -38,6 +38,11 @@ impl CommonOptions {
         self.narrow(cases, |case| &case.id)
     }
 
+    /// Whether the user chose no cases, and so wants the machine as a whole looked at.
+    pub fn is_default_selection(&self) -> bool {
+        self.files.is_empty() && self.only.is_none()
+    }
+
     /// Applies `--only`. Running nothing must not look like passing.
     pub fn narrow<C>(&self, mut cases: Vec<C>, id: impl Fn(&C) -> &str) -> Result<Vec<C>> {
         let only = self.only.as_deref().unwrap_or_default();

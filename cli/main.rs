@@ -7,6 +7,7 @@ mod case;
 mod check;
 mod common;
 mod info;
+mod probes;
 mod progress;
 mod report;
 

@@ -10,6 +10,8 @@ fn the_quick_suites_pass_on_the_best_device() {
     let cases = suites.map(|name| std::fs::read_to_string(format!("tests/cases/{name}.jsonl")).unwrap());
     assert_eq!(run.rows().len(), cases.concat().lines().count());
     assert_contains(&run.stderr, "; kernels: ");
+    assert_contains(&run.stderr, "- a replayed graph: right");
+    assert_contains(&run.stderr, "- a copy to cpu:0 and back: right");
 }
 
 /// The CPU device runs the plans that each family of GPUs would get.
