@@ -1,7 +1,9 @@
 //! The forms of the API through which a case can be timed.
 
 use anyhow::{Result, bail};
-use hip_tensor::{DType, Element, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, Input, Output, Stream, bf16, f16};
+use hip_tensor::{
+    DType, Element, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, Input, Output, Prepared, Stream, bf16, f16,
+};
 
 use super::timing::{calls_per_round, microseconds, microseconds_in_graph};
 use crate::call::{Call, run_batch, run_case};
@@ -75,7 +77,7 @@ impl Door {
             Self::Graph => {
                 microseconds_in_graph(stream, count, |recorder| run_case(recorder, &mut calls, is_batch))
             }
-            Self::Prepared => prepared(stream, count, &mut calls[0]),
+            Self::Prepared => prepared(stream, count, &stream.prepare(&calls[0].op()?)?, &mut calls[0]),
             Self::Allocating => microseconds(stream, count, || calls[0].run_new(stream)),
             Self::Typed => {
                 // After this, the operands are known to be what the operation takes.
@@ -92,11 +94,10 @@ fn typed<T: Element>(stream: &Stream, count: usize, call: Call) -> Result<f64> {
     microseconds(stream, count, || call.run(stream))
 }
 
-fn prepared(stream: &Stream, count: usize, call: &mut Call) -> Result<f64> {
-    let prepared = stream.prepare(&call.op()?)?;
+pub fn prepared(stream: &Stream, count: usize, prepared: &Prepared, call: &mut Call) -> Result<f64> {
     let inputs: Vec<_> = call.sources.iter().chain(&call.others).map(Input::new).collect();
     let outputs: Vec<_> = call.outputs.iter_mut().map(Output::new).collect();
-    microseconds(stream, count, || stream.run_prepared(&prepared, &inputs, &outputs))
+    microseconds(stream, count, || stream.run_prepared(prepared, &inputs, &outputs))
 }
 
 fn obstacle_to_allocating(task: &Task) -> Option<&'static str> {

@@ -1,5 +1,6 @@
 //! `hip-tensor bench`: times each case against the runtime's own copy of as many bytes.
 
+mod candidates;
 mod chart;
 mod doors;
 mod measure;
@@ -9,6 +10,7 @@ mod plans;
 mod table;
 mod timing;
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -36,6 +38,10 @@ pub struct Options {
     /// Show only the plans, and run nothing
     #[arg(long, conflicts_with_all = ["door", "print_cases", "peers", "chart", "report", "overheads"])]
     dry_run: bool,
+    /// Time each plan that the planner has for a case, or with `=N` the N cheapest
+    #[arg(long, value_name = "N", require_equals = true)]
+    #[arg(conflicts_with_all = ["door", "plans", "print_cases", "peers", "chart", "report", "overheads"])]
+    candidates: Option<Option<NonZeroUsize>>,
     /// Time this many random large cases, instead of files
     #[arg(long, value_name = "N", conflicts_with = "files")]
     random: Option<usize>,
@@ -77,6 +83,9 @@ pub fn run(options: &Options) -> Result<ExitCode> {
 
 fn time(options: &Options, cases: &[Case]) -> Result<ExitCode> {
     let common = &options.common;
+    if let Some(most) = options.candidates {
+        return candidates::run(options, cases, most.map_or(usize::MAX, NonZeroUsize::get));
+    }
     if options.dry_run {
         return plans::run(common, cases);
     }

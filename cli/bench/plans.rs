@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use hip_tensor::Stream;
 use serde_json::json;
 
-use crate::buffers::Buffers;
+use crate::buffers::{self, Buffers};
 use crate::call::Call;
 use crate::case::{Case, Operand, Task};
 use crate::common::CommonOptions;
@@ -16,19 +16,20 @@ use crate::print;
 pub fn run(common: &CommonOptions, cases: &[Case]) -> Result<ExitCode> {
     let stream = common.open()?.stream()?;
     for case in cases {
-        let (id, plan) = (&case.id, dry_plan(&stream, case).with_context(|| case.id.clone())?);
+        let plan = || describe(&stream, &mut Call::of(case.tasks.iter(), &mut reserve(&stream, case)?)?);
+        let (id, plan) = (&case.id, plan().with_context(|| case.id.clone())?);
         print(if common.json {
             json!({"id": id, "plan": plan}).to_string()
         } else {
             format!("{id}: {plan}")
         })?;
-        stream.device().trim()?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
-/// The buffers are never touched, so on the CPU device they take addresses but no memory.
-fn dry_plan(stream: &Stream, case: &Case) -> Result<String> {
+/// A case's buffers, to plan with. They are never touched, so on the CPU device they take no memory.
+pub fn reserve(stream: &Stream, case: &Case) -> Result<Vec<Buffers>> {
+    buffers::release_cache(stream.device())?;
     // SAFETY: nothing is run, so nothing is read.
     let reserve = |operand: &Operand| unsafe { stream.uninitialized(operand.dtype, &operand.shape) };
     let buffers = |task: &Task| {
@@ -36,8 +37,7 @@ fn dry_plan(stream: &Stream, case: &Case) -> Result<String> {
             .map(|operands| operands.iter().map(reserve).collect::<Result<_, _>>());
         Ok(Buffers { inputs: inputs?, outputs: outputs? })
     };
-    let mut buffers = case.tasks.iter().map(buffers).collect::<Result<Vec<_>>>()?;
-    describe(stream, &mut Call::of(case.tasks.iter(), &mut buffers)?)
+    case.tasks.iter().map(buffers).collect()
 }
 
 /// The distinct launches of all the calls, on one line.

@@ -4,6 +4,7 @@ mod bench;
 mod check;
 mod input;
 mod plans;
+mod tuning;
 
 use std::fs;
 use std::process::Command;

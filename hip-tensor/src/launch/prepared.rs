@@ -26,6 +26,7 @@ use crate::{DType, Device, Kind, Layout, Op, Result, Storage, StorageMut, Stream
 /// assert_eq!(stream.download(&cache)?, [0, 7, 7, 0, 8, 8]);
 /// # Ok::<(), hip_tensor::Error>(())
 /// ```
+#[derive(Clone)]
 pub struct Prepared {
     device: Device,
     request: Request,
@@ -34,10 +35,18 @@ pub struct Prepared {
     plan: Arc<Plan>,
 }
 
+#[derive(Clone)]
 struct Planned {
     layout: Layout,
     dtype: DType,
     alignment: u32,
+}
+
+impl Prepared {
+    /// What the planner expects it to take, as the bytes of memcpy traffic that would take as long.
+    pub fn cost(&self) -> f32 {
+        self.plan.cost()
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -95,6 +104,18 @@ impl Stream {
             operands,
             plan: self.plan(op)?,
         })
+    }
+
+    /// Every plan that the planner has for an operation, the one that it chooses first. All give the same
+    /// result, so running another forces that plan. `hip-tensor bench --candidates` times them.
+    pub fn candidates(&self, op: &Op) -> Result<Vec<Prepared>> {
+        let chosen = self.prepare(op)?;
+        let infos: Vec<_> = op.operands.iter().map(Operand::info).collect();
+        let others = Plan::candidates(&op.request, &infos, self.device().tuning()).into_iter().map(Arc::new);
+        Ok(iter::once(chosen.plan.clone())
+            .chain(others)
+            .map(|plan| Prepared { plan, ..chosen.clone() })
+            .collect())
     }
 
     /// Runs a prepared operation. Bounds, overlap and alignment are checked again; operands that are less

@@ -89,8 +89,9 @@ impl Work {
         let traffic = self.traffic * if stays_cached { costs.cached_byte } else { 1.0 };
 
         let threads = self.blocks * self.threads as f32;
-        let instructions = self.instructions + costs.instructions.member * threads;
-        let life = self.waiting + costs.instruction_latency * instructions / threads;
+        // A card with more units has more bandwidth too, so the same wait is worth more bytes on it.
+        let scale = units.count as f32 / tuning.costed_units as f32;
+        let life = scale * (self.waiting + costs.instruction_latency * self.instructions / threads);
         let resident = (units.shared_bytes / (self.shared_bytes + RESERVED_SHARED_BYTES))
             .min(units.threads.min(units.registers / self.registers) / self.threads as usize);
         let in_flight = traffic / self.blocks * resident as f32;
@@ -98,7 +99,7 @@ impl Work {
         let waiting = life * self.blocks / (resident * units.count) as f32;
 
         // These overlap, but not perfectly; and nothing hides the last block.
-        let limits = [memory, instructions * costs.instruction, self.accesses, waiting];
+        let limits = [memory, self.instructions * costs.instruction, self.accesses, waiting];
         limits.iter().map(|&limit| f64::from(limit).powi(8)).sum::<f64>().powf(0.125) as f32 + life
     }
 }

@@ -1,4 +1,4 @@
-//! A plan as text, a line for each launch.
+//! A plan as text, a line for each launch. `{:#}` says enough to tell one candidate from another.
 
 use std::fmt;
 
@@ -36,6 +36,9 @@ fn describe_tiles(
     let lens: Vec<_> = axes().map(|axis| axis.length).collect();
     let steps: Vec<_> = axes().map(|axis| axis.step).collect();
     write!(f, ", tiles of {steps:?} in {lens:?}{}", if plan.halo != 0 { " with a halo" } else { "" })?;
+    if f.alternate() {
+        write!(f, ", written in runs of {}", plan.inner.value * plan.axis[plan.top_axis as usize].step)?;
+    }
     for input in inputs.iter().filter(|input| input.spread.value > 0) {
         write!(f, ", operand {} by elements", input.operand)?;
     }

@@ -129,32 +129,64 @@ pub(crate) enum Method {
 }
 
 impl Plan {
+    /// The cheapest plan.
     pub fn new(request: &Request, infos: &[OperandInfo], tuning: &Tuning) -> Result<Self> {
         infos[..request.outputs].iter().try_for_each(|info| info.layout.require_writable(request.name))?;
+        let cheapest =
+            Self::ways(request, infos, tuning).into_iter().min_by(|a, b| a.cost().total_cmp(&b.cost()));
+        Ok(cheapest.expect("only a concat can lack a kernel"))
+    }
+
+    /// Every plan that [`Plan::new`] may choose from, once that has accepted the request. Where a way has several
+    /// launches, only the cheapest of each is listed.
+    pub fn candidates(request: &Request, infos: &[OperandInfo], tuning: &Tuning) -> Vec<Self> {
+        let (mut plans, signature) =
+            (Self::ways(request, infos, tuning), Signature::new(request, infos, tuning));
+        let lowerings = [lower::lower(request, signature, infos), concat::lower(request, signature, infos)];
+        for problems in lowerings.into_iter().flatten() {
+            let [problem] = &normalised(problems, tuning)[..] else { continue };
+            let rows = (!problem.is_concat()).then(|| direct::Rows::ways(problem, tuning));
+            let launches = rows.into_iter().flatten().map(|rows| rows.launch(rows.cost()));
+            let launches =
+                launches.chain(row_gather::plan(problem, tuning)).chain(tile::candidates(problem, tuning));
+            plans.extend(launches.map(|launch| Self { launches: vec![launch] }));
+        }
+        plans
+    }
+
+    /// The cheapest plan for each way to cut the operation into problems.
+    fn ways(request: &Request, infos: &[OperandInfo], tuning: &Tuning) -> Vec<Self> {
         let signature = Signature::new(request, infos, tuning);
         let Some(problems) = lower::lower(request, signature, infos) else {
-            return Ok(Self { launches: vec![direct::general(signature, infos, tuning)] });
+            return vec![Self { launches: vec![direct::general(signature, infos, tuning)] }];
         };
         let launches = |problems| launches(request, problems, tuning);
-        let mut ways = Vec::new();
+        let mut others = Vec::new();
         if infos[0].layout.len() * infos[0].width as usize > tuning.small_bytes {
-            ways.extend(concat::lower(request, signature, infos).and_then(launches));
-            ways.extend(replicate::plan(&problems, tuning, launches));
+            others.extend(concat::lower(request, signature, infos).and_then(launches));
+            others.extend(replicate::plan(&problems, tuning, launches));
         }
-        let cost = |launches: &[Launch]| launches.iter().map(|launch| launch.cost).sum::<f32>();
-        let cheapest = launches(problems).into_iter().chain(ways).min_by(|a, b| cost(a).total_cmp(&cost(b)));
-        Ok(Self { launches: cheapest.expect("only a concat can lack a kernel") })
+        launches(problems).into_iter().chain(others).map(|launches| Self { launches }).collect()
+    }
+
+    /// The bytes of memcpy traffic that the cost model expects to take as long.
+    pub fn cost(&self) -> f32 {
+        self.launches.iter().map(|launch| launch.cost).sum()
     }
 }
 
-/// `None` if some concat has no tiling.
-fn launches(request: &Request, problems: Vec<Problem>, tuning: &Tuning) -> Option<Vec<Launch>> {
+/// The same work as `problems`, in the form that the kernels take.
+fn normalised(problems: Vec<Problem>, tuning: &Tuning) -> Vec<Problem> {
     let mut problems: Vec<Problem> = problems.into_iter().flat_map(Problem::normalised).collect();
-    // Launches of one width can be batched.
+    // All are widened alike, as only launches of one width can be batched.
     let widening = problems.iter().map(Problem::widening).min().unwrap_or(1);
     problems.iter_mut().for_each(|problem| problem.widen(widening, tuning));
+    problems.into_iter().flat_map(Problem::within_limits).collect()
+}
 
-    let parts: Vec<Problem> = problems.into_iter().flat_map(Problem::within_limits).collect();
+/// The cheapest launch for each problem; `None` if some concat has no tiling.
+fn launches(request: &Request, problems: Vec<Problem>, tuning: &Tuning) -> Option<Vec<Launch>> {
+    let parts = normalised(problems, tuning);
     let tuning = if parts.len() > 1 && !parts[0].is_concat() { &tuning.for_members() } else { tuning };
     // A meshgrid is one launch, whose arguments hold five tile plans among eight. Its last outputs, which have
     // the shortest rows, gain most from them.

@@ -45,7 +45,7 @@ pub(super) fn plan(problem: &Problem, tuning: &Tuning) -> Option<Launch> {
         threads,
         ..Zeroable::zeroed()
     };
-    let (costs, counts) = (&tuning.costs, &tuning.costs.instructions);
+    let (costs, counts) = (&tuning.costs, &tuning.instructions);
     let work = Work {
         blocks: blocks as f32,
         threads,

@@ -13,8 +13,8 @@ pub(super) const BURST: usize = 64;
 pub(super) const LINE: usize = HT_LINE_BYTES as usize;
 /// Device memory is fastest where each of these is touched by one block alone.
 pub(super) const GRANULE: usize = 256;
-/// The threads whose accesses are counted together.
-pub(super) const WAVE: usize = 32;
+/// The threads whose accesses to memory are served together, whatever the size of a wave.
+pub(super) const ACCESS_GROUP: usize = 32;
 
 /// A tile's size along each axis.
 pub(super) type Extents = [usize; MAX_RANK];
@@ -87,7 +87,7 @@ impl Runs {
 
 /// The lines or sectors that a wave touches, given the stride and count of each digit of a thread's number.
 pub(super) fn units_touched(unit: usize, digits: impl Iterator<Item = (usize, usize)>) -> f32 {
-    let (mut left, mut stretches, mut span) = (WAVE as f32, 1.0, 0.0);
+    let (mut left, mut stretches, mut span) = (ACCESS_GROUP as f32, 1.0, 0.0);
     for (stride, count) in digits {
         let count = left.min(count as f32);
         left /= count;
@@ -97,5 +97,5 @@ pub(super) fn units_touched(unit: usize, digits: impl Iterator<Item = (usize, us
             stretches *= count;
         }
     }
-    (stretches * (1.0 + span / unit as f32)).min(WAVE as f32)
+    (stretches * (1.0 + span / unit as f32)).min(ACCESS_GROUP as f32)
 }

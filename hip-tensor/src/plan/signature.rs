@@ -33,7 +33,7 @@ impl Signature {
             }
             operation => unreachable!("operation {operation} belongs to no formula"),
         };
-        let counts = &tuning.costs.instructions;
+        let counts = &tuning.instructions;
         let is_slow = request.operation == HT_CAST_DOUBLE
             || request.types.iter().any(|code| tuning.emulated_types.contains(code));
         let per_item = if is_slow { counts.emulated_item } else { counts.computed_item };

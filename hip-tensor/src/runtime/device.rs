@@ -36,7 +36,7 @@ pub struct Device(&'static State);
 pub(super) struct State {
     api: &'static Api,
     info: DeviceInfo,
-    tuning: &'static Tuning,
+    tuning: Tuning,
     /// These two are set before the device is handed out.
     kernels: OnceLock<Kernels>,
     relay: OnceLock<Queue>,
@@ -101,13 +101,7 @@ impl Device {
     }
 
     fn start(api: &'static Api, info: DeviceInfo) -> Result<Self> {
-        let tuning = match setting("HIP_TENSOR_TUNING") {
-            None => Tuning::for_architecture(&info.architecture),
-            Some(name) => Tuning::ALL.into_iter().find(|tuning| tuning.name == name).ok_or_else(|| {
-                let names = Tuning::ALL.map(|tuning| tuning.name).join(", ");
-                error!(InvalidArgument, "HIP_TENSOR_TUNING", "`{name}` is not one of {names}")
-            })?,
-        };
+        let tuning = super::tuning::choose(api, &info)?;
         let (kernels, relay, no_memory, allocator, captures, flags, spares, borrowed_ledgers, peers) =
             Default::default();
         // Never dropped: HIP must not be called while the process exits.
@@ -172,7 +166,7 @@ impl Device {
 
     #[inline]
     pub(crate) fn tuning(self) -> &'static Tuning {
-        self.0.tuning
+        &self.0.tuning
     }
 
     #[inline]

@@ -25,6 +25,7 @@ mod stream;
 mod taint;
 pub(crate) mod tape;
 mod timeline;
+mod tuning;
 
 pub use allocator::MemoryStats;
 pub use buffer::Access;

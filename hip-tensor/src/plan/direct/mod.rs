@@ -39,7 +39,7 @@ impl<'a> Rows<'a> {
         best.expect("the index stays the same along some axis")
     }
 
-    fn ways(problem: &'a Problem, tuning: &'a Tuning) -> impl Iterator<Item = Self> {
+    pub fn ways(problem: &'a Problem, tuning: &'a Tuning) -> impl Iterator<Item = Self> {
         let items = problem.signature.items;
         let packed = Self { problem, tuning, items, row_axis: 0, is_spread: false };
         let is_spread = packed.access(0) != HT_VECTOR || problem.is_indexed_along(0);

@@ -5,7 +5,7 @@ use kernels_hip::*;
 use super::Rows;
 use crate::MAX_RANK;
 use crate::plan::cost::{Tiles, Work};
-use crate::plan::runs::{BURST, Extents, LINE, Runs, SECTOR, VECTOR, WAVE, units_touched};
+use crate::plan::runs::{ACCESS_GROUP, BURST, Extents, LINE, Runs, SECTOR, VECTOR, units_touched};
 
 impl Rows<'_> {
     pub fn cost(&self) -> f32 {
@@ -14,7 +14,7 @@ impl Rows<'_> {
 
     fn work(&self) -> Work {
         let (problem, costs, threads) = (self.problem, &self.tuning.costs, self.tuning.direct_threads);
-        let (counts, vectors) = (&costs.instructions, self.vectors() as f32);
+        let (counts, vectors) = (&self.tuning.instructions, self.vectors() as f32);
         let mut work = Work {
             blocks: (vectors / threads as f32).ceil(),
             threads,
@@ -36,7 +36,7 @@ impl Rows<'_> {
         if self.is_spread && self.row_axis == 0 && is_packed {
             // Each store of a wave covers a stretch of a row, and splits the sectors at its ends.
             work.traffic +=
-                (problem.elements() / self.vectors_per_row().min(WAVE)) as f32 * costs.inner_split;
+                (problem.elements() / self.vectors_per_row().min(ACCESS_GROUP)) as f32 * costs.inner_split;
         }
         work
     }
@@ -68,22 +68,24 @@ impl Rows<'_> {
         let (costs, vectors) = (&self.tuning.costs, self.vectors() as f32);
         let bytes = self.items * self.problem.width(operand);
         // A vector in which a roll wraps is read an element at a time, and holds up its wave.
-        let often_wraps = self.problem.axis(operand, 0).shift != 0 && self.vectors_per_row() <= WAVE;
+        let often_wraps =
+            self.problem.axis(operand, 0).shift != 0 && self.vectors_per_row() <= self.tuning.wave;
         let access = self.access(operand);
         let (accesses, instructions) = match access {
             HT_SPLAT => (1, 0.0),
             HT_VECTOR => (bytes.div_ceil(VECTOR), 0.0),
-            HT_SHIFTED if !often_wraps => (bytes.div_ceil(VECTOR), costs.instructions.shifted),
-            _ => (self.items, self.items as f32 * costs.instructions.scattered),
+            HT_SHIFTED if !often_wraps => (bytes.div_ceil(VECTOR), self.tuning.instructions.shifted),
+            _ => (self.items, self.items as f32 * self.tuning.instructions.scattered),
         };
         let price = match (operand, access) {
             (0, HT_EACH) => self.touched(operand, SECTOR) * costs.scattered_sector,
             _ => self.touched(operand, LINE) * costs.scattered_line,
         };
         work.instructions += vectors * instructions;
-        work.accesses += vectors / WAVE as f32 * accesses as f32 * price;
+        work.accesses += vectors / ACCESS_GROUP as f32 * accesses as f32 * price;
         if operand == 1 && access == HT_VECTOR {
-            work.traffic += vectors / WAVE as f32 * VECTOR.saturating_sub(bytes) as f32 * costs.narrow_load;
+            work.traffic +=
+                vectors / ACCESS_GROUP as f32 * VECTOR.saturating_sub(bytes) as f32 * costs.narrow_load;
         }
     }
 

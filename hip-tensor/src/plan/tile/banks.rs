@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::Tiling;
 use super::staging::{Fetch, Staging};
 use super::stripes::Stripes;
-use crate::plan::runs::{SECTOR, WAVE};
+use crate::plan::runs::{ACCESS_GROUP, SECTOR};
 
 /// The bits that choose the swizzle lie above those that it changes, and within a 16-bit offset.
 const SHIFTS: RangeInclusive<u32> = 3..=9;
@@ -22,7 +22,7 @@ const SWAP_BIT: usize = 8;
 const RUN_STEPS: [usize; 3] = [3, 5, 7];
 
 /// The offsets that the threads of a wave touch at one moment, rolls and edges aside.
-type Sample = [usize; WAVE];
+type Sample = [usize; ACCESS_GROUP];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Swizzle {
@@ -44,8 +44,9 @@ impl Tiling<'_> {
     /// neighbours may then all use the same few banks.
     pub(super) fn run_step(&self) -> usize {
         let is_gathered = |input: &&Staging| input.access == HT_EACH && self.problem.width(input.operand) < 4;
-        let may_help =
-            self.cut_alignment() < SECTOR && self.vectors_per_run() < WAVE && !self.runs_share_sectors();
+        let may_help = self.cut_alignment() < SECTOR
+            && self.vectors_per_run() < ACCESS_GROUP
+            && !self.runs_share_sectors();
         let Some(input) = self.inputs.iter().find(is_gathered).filter(|_| may_help) else { return 1 };
         let steps = RUN_STEPS.into_iter().filter(|&step| !self.runs().is_multiple_of(step));
         [1].into_iter().chain(steps).min_by_key(|&step| self.swizzle(input, 0, step).passes).unwrap_or(1)
@@ -82,7 +83,7 @@ impl Tiling<'_> {
         };
         // Lanes that touch one unit share a pass, whatever the swizzle.
         let distinct = |group: &[usize]| {
-            let mut units: SmallVec<[usize; WAVE]> =
+            let mut units: SmallVec<[usize; ACCESS_GROUP]> =
                 group.iter().map(|offset| offset.wrapping_add(origin) & !(unit - 1)).collect();
             units.sort_unstable();
             units.dedup();
@@ -100,7 +101,7 @@ impl Tiling<'_> {
         let digit = |axis: usize| (self.extents[axis], input.pitches[axis]);
         array::from_fn(|lane| {
             let lane = if is_wide { self.tuning.wide_read_order[lane / 4] * 4 + lane % 4 } else { lane };
-            let vector = sample * WAVE + lane;
+            let vector = sample * ACCESS_GROUP + lane;
             let (run, column) = (vector / vectors_per_run * run_step % self.runs(), vector % vectors_per_run);
             let within = sample % self.items + if vector & swap_bit != 0 { self.items / 2 } else { 0 };
             let element = if self.is_spread() {
@@ -119,7 +120,7 @@ impl Tiling<'_> {
 
 fn staged(input: &Staging, stripes: &Stripes, sample: usize) -> Sample {
     let digits = || stripes.digits().map(|(axis, count, step)| (count, input.pitches[axis] * step as isize));
-    array::from_fn(|lane| offset(sample * WAVE + lane, digits()))
+    array::from_fn(|lane| offset(sample * ACCESS_GROUP + lane, digits()))
 }
 
 /// Where `number` lies, given how many values each of its digits has, and their pitches.

@@ -11,7 +11,7 @@ mod tests;
 mod work;
 
 use kernels_hip::*;
-pub(super) use search::cheaper_than;
+pub(super) use search::{candidates, cheaper_than};
 use staging::Staging;
 
 use super::Tuning;

@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 use super::Tiling;
 use super::staging::{Fetch, Staging};
 use crate::MAX_RANK;
+use crate::plan::cost::Work;
 use crate::plan::runs::{Axes, LINE, Runs, VECTOR};
 use crate::plan::{Launch, Method, divisor};
 
@@ -64,7 +65,7 @@ impl Tiling<'_> {
         self.shared_memory().bytes
     }
 
-    pub fn launch(&self, threads: u32, cost: f32) -> Launch {
+    pub fn launch(&self, Work { threads, shared_bytes, .. }: Work, cost: f32) -> Launch {
         let (problem, memory) = (self.problem, self.shared_memory());
         let (grid_axes, run_step) = (self.grid_axes(), self.run_step());
         let plan = self.packed_plan(memory.run_table, &grid_axes, run_step);
@@ -89,7 +90,7 @@ impl Tiling<'_> {
             Method::Tile(Box::new(plan), inputs)
         };
         let grid = [self.tiles() as u32, threads, memory.bytes as u32];
-        Launch::new(problem, method, grid, cost)
+        Launch { reserved_bytes: shared_bytes as u32, ..Launch::new(problem, method, grid, cost) }
     }
 
     fn packed_plan(&self, run_table: usize, grid_axes: &[usize], run_step: usize) -> HtTilePlan {

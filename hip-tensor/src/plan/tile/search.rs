@@ -1,5 +1,7 @@
 //! The tiles that are worth costing.
 
+use std::collections::BTreeSet;
+
 use smallvec::SmallVec;
 
 use super::Tiling;
@@ -27,63 +29,65 @@ const CUT_BYTES: usize = 64;
 
 /// The best tiling, if it costs less than `limit`.
 pub(in crate::plan) fn cheaper_than(limit: f32, problem: &Problem, tuning: &Tuning) -> Option<Launch> {
-    let tiles = |biases: &[f32]| {
-        let mut tiles: Vec<Extents> = biases.iter().flat_map(|&bias| growth(problem, bias)).collect();
-        tiles.sort_unstable();
-        tiles.dedup();
-        tiles
-    };
-    // The operands that are staged by elements. In a concat, that is all of them or none.
-    let usual: &[u64] = if problem.is_concat() { &[0, u64::MAX] } else { &[0] };
-    let usually = |tiles: Vec<Extents>| {
-        tiles.into_iter().flat_map(|steps| usual.iter().map(move |&operands| (steps, operands)))
-    };
-    let first =
-        usually(tiles(&BIASES)).flat_map(|(steps, operands)| tilings(problem, tuning, steps, operands));
-    let first = cheapest(limit, first.collect());
-
+    let first = cheapest(limit, likely(problem, tuning, &BIASES));
     // Most problems are now near enough to the memory's limit that a longer search would not pay.
     let limit = first.as_ref().map_or(limit, |launch| launch.cost);
     if limit < NEAR_ENOUGH * problem.bytes() as f32 + 2.0 * tuning.costs.latency {
         return first;
     }
-    let far = usually(tiles(&FAR_BIASES));
-    let by_elements = tiles(&BIASES)
-        .into_iter()
-        .flat_map(|steps| stagings(problem, &steps).map(move |operands| (steps, operands)));
-    let second =
-        far.chain(by_elements).flat_map(|(steps, operands)| tilings(problem, tuning, steps, operands));
-    cheapest(limit, second.collect()).or(first)
+    cheapest(limit, unlikely(problem, tuning)).or(first)
+}
+
+/// Every launch that [`cheaper_than`] may choose from.
+pub(in crate::plan) fn candidates(problem: &Problem, tuning: &Tuning) -> Vec<Launch> {
+    let mut launches = Vec::new();
+    for tiling in likely(problem, tuning, &BIASES).into_iter().chain(unlikely(problem, tuning)) {
+        let banking = tiling.banking_with_conflicts();
+        launches.extend(
+            tiling.occupancies(tiling.work()).map(|work| tiling.launch(work, tiling.cost(work, banking))),
+        );
+    }
+    launches
+}
+
+fn tiles(problem: &Problem, biases: &[f32]) -> impl Iterator<Item = Extents> + use<> {
+    biases.iter().flat_map(|&bias| growth(problem, bias)).collect::<BTreeSet<_>>().into_iter()
+}
+
+/// Tilings that stage by vectors. A concat may also stage all of its inputs by elements.
+fn likely<'a>(problem: &'a Problem, tuning: &'a Tuning, biases: &[f32]) -> Vec<Tiling<'a>> {
+    let sets: &[u64] = if problem.is_concat() { &[0, u64::MAX] } else { &[0] };
+    let each = |steps| sets.iter().flat_map(move |&set| tilings(problem, tuning, steps, set));
+    tiles(problem, biases).flat_map(each).collect()
+}
+
+/// Tilings that are more lopsided, or that stage some inputs by elements.
+fn unlikely<'a>(problem: &'a Problem, tuning: &'a Tuning) -> Vec<Tiling<'a>> {
+    let each = |steps| stagings(problem, &steps).flat_map(move |set| tilings(problem, tuning, steps, set));
+    likely(problem, tuning, &FAR_BIASES).into_iter().chain(tiles(problem, &BIASES).flat_map(each)).collect()
 }
 
 fn cheapest(mut limit: f32, tilings: Vec<Tiling>) -> Option<Launch> {
-    let cost = |tiling: &Tiling, work: Work, banking: f32| {
-        Work { accesses: work.accesses + banking, ..work }.cost(tiling.problem, tiling.tuning)
-    };
+    // Counting bank conflicts is slow, so each tiling is first costed as if it had none.
     let mut hopes: Vec<(f32, Work, &Tiling)> = Vec::new();
     for tiling in &tilings {
-        let (work, banking) = (tiling.work(), tiling.banking(|_| 1.0));
-        let hoped = tiling.occupancies(work).map(|work| (cost(tiling, work, banking), work, tiling));
+        let banking = tiling.banking(|_| 1.0);
+        let hoped = tiling.occupancies(tiling.work()).map(|work| (tiling.cost(work, banking), work, tiling));
         hopes.extend(hoped.min_by(|a, b| a.0.total_cmp(&b.0)));
     }
     hopes.sort_by(|a, b| a.0.total_cmp(&b.0));
 
-    // Bank conflicts are counted only for those that would win if they had none.
     let mut best = None;
     for (hope, work, tiling) in hopes {
         if hope >= limit {
             break;
         }
-        let run_step = tiling.run_step();
-        let cost = cost(tiling, work, tiling.banking(|input| tiling.swizzle(input, 0, run_step).passes()));
+        let cost = tiling.cost(work, tiling.banking_with_conflicts());
         if cost < limit {
             (limit, best) = (cost, Some((tiling, work)));
         }
     }
-    best.map(|(tiling, work)| Launch {
-        reserved_bytes: work.shared_bytes as u32,
-        ..tiling.launch(work.threads, limit)
-    })
+    best.map(|(tiling, work)| tiling.launch(work, limit))
 }
 
 /// The sets of operands that are worth staging by elements.

@@ -5,8 +5,8 @@ use kernels_hip::{HT_NARROW_WIDTH, HT_STRIPE_ITEMS};
 use super::Tiling;
 use crate::MAX_RANK;
 use crate::plan::problem::Operand;
-use crate::plan::runs::{Axes, Extents, LINE, SECTOR, WAVE, units_touched};
-use crate::plan::tuning::{Costs, Instructions};
+use crate::plan::runs::{ACCESS_GROUP, Axes, Extents, LINE, SECTOR, units_touched};
+use crate::plan::tuning::{Costs, Tuning};
 
 pub(super) const STRIPE_ITEMS: usize = HT_STRIPE_ITEMS as usize;
 
@@ -72,10 +72,10 @@ impl Stripes {
                 && problem.axis(operand, axis).stride == width as isize
                 && problem.operands[operand..operand + sources].iter().all(is_aligned)
         };
-        let costs = &tiling.tuning.costs;
+        let (tuning, costs) = (tiling.tuning, &tiling.tuning.costs);
         let cost = |stripes: &Self| {
-            let entries = (stripes.rows + stripes.columns) as f32 * costs.instructions.entry;
-            (stripes.instructions(&costs.instructions) + entries) * costs.instruction + stripes.loading(costs)
+            let entries = (stripes.rows + stripes.columns) as f32 * tuning.instructions.entry;
+            (stripes.instructions(tuning) + entries) * costs.instruction + stripes.loading(costs)
         };
         let linear = axes.iter().copied().filter(is_linear);
         let ways =
@@ -94,7 +94,7 @@ impl Stripes {
     ) -> Self {
         let elements: usize = axes.iter().map(|&axis| extents[axis]).product();
         // The tables are shortest when they are equally long.
-        let wanted = (elements * sources / STRIPE_ITEMS).isqrt().max(WAVE);
+        let wanted = (elements * sources / STRIPE_ITEMS).isqrt().max(ACCESS_GROUP);
         let (mut column_axes, mut row_axes) = (Axes::new(), Axes::new());
         let (mut columns, mut interleaved, mut is_full) = (1, 1, false);
         for &next in axes {
@@ -163,21 +163,22 @@ impl Stripes {
     }
 
     /// Of all the threads of a block, once the tables are made.
-    pub fn instructions(&self, counts: &Instructions) -> f32 {
+    pub fn instructions(&self, tuning: &Tuning) -> f32 {
+        let counts = &tuning.instructions;
         let each = match (self.is_packed, self.extents[self.axis].is_multiple_of(STRIPE_ITEMS)) {
             (true, true) => counts.packed_stripe,
             // Most waves then have a short stripe too.
             (true, false) => counts.packed_stripe + counts.stripe,
             (false, _) => counts.stripe,
         };
-        self.count().next_multiple_of(WAVE) as f32 * each
+        self.count().next_multiple_of(tuning.wave) as f32 * each
     }
 
     /// What all the loads of a block cost the units that make them.
     pub fn loading(&self, costs: &Costs) -> f32 {
         let (loads, [lines, sectors]) =
             (self.count() * if self.is_packed { 1 } else { STRIPE_ITEMS }, self.touched);
-        loads as f32 / WAVE as f32 * (lines * costs.stripe_line + sectors * costs.stripe_sector)
+        loads as f32 / ACCESS_GROUP as f32 * (lines * costs.stripe_line + sectors * costs.stripe_sector)
     }
 
     /// The digits of a stripe's number, fastest first: the axis, the values, and the indices between them.

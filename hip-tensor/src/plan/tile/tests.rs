@@ -63,7 +63,7 @@ impl Trial {
     fn new(rng: &mut Rng, lens: &[usize], width: usize, relation: Relation) -> Self {
         let (output, bytes) = random_operand(rng, 0, lens, width);
         let problem = Problem {
-            signature: Signature::moving(width as u32, Tuning::ALL[0]),
+            signature: Signature::moving(width as u32, &Tuning::ALL[0]),
             relation,
             operands: vec![output],
         };
@@ -252,10 +252,10 @@ fn check_tilings<const N: usize>(
             *step = [len, rng.usize(1..=len), 1 << rng.u32(..=len.ilog2())][rng.usize(..3)];
         }
         let by_elements = if problem.is_concat() { rng.choice([0, u64::MAX]).unwrap() } else { rng.u64(..) };
-        let tuning = Tuning::ALL[seed as usize % Tuning::ALL.len()];
+        let tuning = &Tuning::ALL[seed as usize % Tuning::ALL.len()];
         for tiling in search::tilings(&problem, tuning, steps, by_elements) {
             iter::zip(&mut counts, features(&tiling)).for_each(|(count, has)| *count += usize::from(has));
-            trial.run(tiling.launch(tuning.tile_threads[0], 0.0));
+            trial.run(tiling.launch(tiling.occupancies(tiling.work()).next().unwrap(), 0.0));
             let Tiling { top, halo, .. } = tiling;
             assert!(
                 trial.buffers[0] == trial.wanted,

@@ -6,14 +6,14 @@ use super::Tiling;
 use super::staging::{Fetch, Staging};
 use super::stripes::STRIPE_ITEMS;
 use crate::plan::cost::{Tiles, Work};
-use crate::plan::runs::{Runs, SECTOR, WAVE};
-
-/// The threads that `count` visits keep busy.
-fn in_waves(count: usize) -> f32 {
-    count.next_multiple_of(WAVE) as f32
-}
+use crate::plan::runs::{ACCESS_GROUP, Runs, SECTOR};
 
 impl Tiling<'_> {
+    /// The threads that `count` visits keep busy.
+    fn in_waves(&self, count: usize) -> f32 {
+        count.next_multiple_of(self.tuning.wave) as f32
+    }
+
     /// Its work, but for what depends on the size of a block, and for bank conflicts.
     pub(super) fn work(&self) -> Work {
         let (problem, costs) = (self.problem, &self.tuning.costs);
@@ -44,7 +44,7 @@ impl Tiling<'_> {
     fn shared_among(&self, threads: u32, mut work: Work) -> Work {
         let (problem, costs) = (self.problem, &self.tuning.costs);
         let turns = |count: usize| count.div_ceil(threads as usize) as f32;
-        work.instructions += work.blocks * threads as f32 * costs.instructions.tile_thread;
+        work.instructions += work.blocks * threads as f32 * self.tuning.instructions.tile_thread;
         if problem.signature.reads_output {
             work.waiting += turns(self.stores()) * costs.output_latency;
             work.traffic += turns(self.stores()) * problem.output_bytes() as f32 * costs.held_byte;
@@ -65,17 +65,17 @@ impl Tiling<'_> {
 
     fn add_staging(&self, work: &mut Work, input: &Staging) {
         let (costs, rank) = (&self.tuning.costs, self.problem.rank() as f32);
-        let counts = &costs.instructions;
+        let counts = &self.tuning.instructions;
         let (instructions, accesses) = match &input.method {
             Fetch::Vectors(per_run) => {
                 let vectors = (input.entries() * per_run) as f32;
-                let listing = in_waves(input.entries()) * (counts.entry + counts.digit * rank);
+                let listing = self.in_waves(input.entries()) * (counts.entry + counts.digit * rank);
                 (listing + vectors * counts.staged_vector, vectors * costs.vector)
             }
             Fetch::Stripes(stripes) => {
-                let entries = in_waves(stripes.rows) + in_waves(stripes.columns);
+                let entries = self.in_waves(stripes.rows) + self.in_waves(stripes.columns);
                 let listing = entries * (counts.entry + counts.digit * rank / 2.0);
-                (listing + stripes.instructions(counts), stripes.loading(costs))
+                (listing + stripes.instructions(self.tuning), stripes.loading(costs))
             }
         };
         work.instructions += work.blocks * instructions;
@@ -84,9 +84,10 @@ impl Tiling<'_> {
 
     fn add_writing(&self, work: &mut Work) {
         let (problem, costs) = (self.problem, &self.tuning.costs);
-        let (counts, stores, items) = (&costs.instructions, self.stores() as f32, self.items as f32);
-        let locating = (WAVE * problem.rank()) as f32 * counts.digit;
-        let listing = in_waves(self.runs()) * (counts.entry + counts.digit * self.row_axes().len() as f32);
+        let (counts, stores, items) = (&self.tuning.instructions, self.stores() as f32, self.items as f32);
+        let locating = (self.tuning.wave * problem.rank()) as f32 * counts.digit;
+        let listing =
+            self.in_waves(self.runs()) * (counts.entry + counts.digit * self.row_axes().len() as f32);
         let mut instructions = locating + listing + stores * counts.stored_vector;
         for input in self.staged_tiles() {
             instructions += stores * counts.read;
@@ -99,10 +100,10 @@ impl Tiling<'_> {
         // Threads that store less than a vector at a time hold up their whole wave.
         let is_ragged = self.halo == 0 && self.cut_alignment() < self.items * problem.width(0);
         let (held_up, sectors) = if self.is_spread() {
-            let neighbours = self.vectors_per_run().min(WAVE) as f32;
+            let neighbours = self.vectors_per_run().min(ACCESS_GROUP) as f32;
             (stores, stores * (problem.axis(0, 0).stride as f32 / SECTOR as f32 + 1.0 / neighbours).min(1.0))
         } else if is_ragged {
-            (stores.min((WAVE * self.runs()) as f32), self.runs() as f32)
+            (stores.min((self.tuning.wave * self.runs()) as f32), self.runs() as f32)
         } else {
             (0.0, 0.0)
         };
@@ -137,6 +138,15 @@ impl Tiling<'_> {
         }
     }
 
+    pub(super) fn cost(&self, work: Work, banking: f32) -> f32 {
+        Work { accesses: work.accesses + banking, ..work }.cost(self.problem, self.tuning)
+    }
+
+    pub(super) fn banking_with_conflicts(&self) -> f32 {
+        let run_step = self.run_step();
+        self.banking(|input| self.swizzle(input, 0, run_step).passes())
+    }
+
     /// What single accesses to shared memory add, given the passes that a wave's takes in each input.
     pub(super) fn banking(&self, passes: impl Fn(&Staging) -> f32) -> f32 {
         let each = |input: &Staging| match &input.method {
@@ -146,7 +156,7 @@ impl Tiling<'_> {
             }
             Fetch::Vectors(_) => 0.0,
         };
-        self.inputs.iter().map(each).sum::<f32>() * self.tiles() as f32 / WAVE as f32
+        self.inputs.iter().map(each).sum::<f32>() * self.tiles() as f32 / ACCESS_GROUP as f32
             * self.tuning.costs.bank_pass
     }
 }

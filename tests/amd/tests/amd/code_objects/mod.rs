@@ -7,8 +7,8 @@ mod assembly;
 mod compute_unit;
 mod metadata;
 // The planner's numbers are private to the library.
-#[allow(dead_code)]
-#[path = "../../../../../hip-tensor/src/plan/tuning.rs"]
+#[allow(dead_code, unused_imports)]
+#[path = "../../../../../hip-tensor/src/plan/tuning/mod.rs"]
 mod tuning;
 
 use std::collections::BTreeSet;
@@ -100,7 +100,7 @@ fn no_kernel_spills_or_uses_scratch_memory() {
 #[ignore = "needs AMD targets"]
 fn enough_blocks_of_the_largest_launch_fit_on_a_compute_unit() {
     for_each_kernel(|target, kernel, found| {
-        let (unit, tuning) = (ComputeUnit::of(target), Tuning::for_architecture(target));
+        let (unit, tuning) = (ComputeUnit::of(target), Tuning::for_device(target, 1));
         let tile_threads = *tuning.tile_threads.iter().max().unwrap();
         let (threads, shared_bytes) = match kernel {
             Kernel::Direct(_) | Kernel::SmallBatched | Kernel::General => (tuning.direct_threads, 0),

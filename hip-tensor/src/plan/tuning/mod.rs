@@ -1,0 +1,238 @@
+//! The numbers that differ between families of devices.
+
+mod costs;
+mod text;
+
+pub(super) use costs::{Costs, Instructions};
+use kernels_hip::{Formula, HT_E4M3FNUZ, HT_E5M2FNUZ, HtType};
+
+/// The planner's numbers for one family.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Tuning {
+    pub name: &'static str,
+    pub direct_threads: u32,
+    /// The block sizes that the tile kernel chooses from.
+    pub tile_threads: &'static [u32],
+    /// The most shared memory that a block may take.
+    pub shared_bytes: usize,
+    /// What a block may take without needing it, so that fewer run at once and memory keeps more order; or 0.
+    pub roomy_bytes: usize,
+    /// An output no larger than this takes less time than its launch, and goes to the direct kernel.
+    pub small_bytes: usize,
+    /// What can be read twice, with as much written in between, and come from the cache the second time.
+    pub cache_bytes: usize,
+    /// The narrowest copy to shared memory that a thread need not wait for.
+    pub asynchronous_bytes: usize,
+    pub units: Units,
+    /// The threads that run in step, so that all pay for a branch that one takes.
+    pub wave: usize,
+    /// The 4-byte banks of shared memory.
+    pub banks: usize,
+    /// For 16-byte reads of shared memory: the groups of four lanes, in an order in which those that are
+    /// served together are neighbours.
+    pub wide_read_order: [usize; 8],
+    /// The registers that a formula's kernels take, which limit how many blocks run at once.
+    pub registers: fn(Formula) -> Registers,
+    /// The types that are converted in software.
+    pub emulated_types: &'static [HtType],
+    pub sharing: Sharing,
+    pub costs: Costs,
+    pub instructions: Instructions,
+    /// How many units the card had that the latencies among the costs are for.
+    pub costed_units: usize,
+}
+
+/// The registers of one thread, in each of a formula's kernels.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Registers {
+    pub direct: usize,
+    pub tile: usize,
+}
+
+/// For launches that are batched.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Sharing {
+    /// A member with more blocks takes longer than its launch.
+    pub slight_blocks: u32,
+    /// Arithmetic is slower among other members, which costs more than a launch from this many blocks on.
+    pub lone_blocks: u32,
+    /// A round has at least this many blocks for each member, of which at most one is idle.
+    pub blocks_per_share: u32,
+    /// The most blocks of the direct kernel that one block does.
+    pub most_turns: u32,
+    /// Blocks take turns only as far as leaves enough of them to fill the device this often.
+    pub least_fillings: u32,
+}
+
+/// The compute units, and what each can hold at once.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Units {
+    /// A device reports its own, which replaces the table's.
+    pub count: usize,
+    pub threads: usize,
+    pub registers: usize,
+    pub shared_bytes: usize,
+}
+
+const IN_ORDER: [usize; 8] = [0, 1, 2, 3, 4, 5, 6, 7];
+
+/// Measured on an H100.
+const NVIDIA: Tuning = Tuning {
+    name: "nvidia",
+    direct_threads: 256,
+    tile_threads: &[128, 256],
+    shared_bytes: 48 << 10,
+    roomy_bytes: 38 << 10,
+    cache_bytes: 16 << 20,
+    small_bytes: 128 << 10,
+    asynchronous_bytes: 4,
+    units: Units { count: 132, threads: 2048, registers: 64 << 10, shared_bytes: 228 << 10 },
+    wave: 32,
+    banks: 32,
+    wide_read_order: IN_ORDER,
+    registers: sm_90_registers,
+    emulated_types: &[HT_E4M3FNUZ, HT_E5M2FNUZ],
+    sharing: Sharing {
+        slight_blocks: 512,
+        lone_blocks: 4096,
+        blocks_per_share: 32,
+        most_turns: 4,
+        least_fillings: 8,
+    },
+    costs: Costs::H100,
+    instructions: Instructions::H100,
+    costed_units: 132,
+};
+
+/// From `nvcc -Xptxas -v`, rounded up to the 8 in which they are handed out.
+fn sm_90_registers(formula: Formula) -> Registers {
+    let (direct, tile) = match formula {
+        Formula::Move(_) | Formula::Blend(2..) | Formula::Cast(..8, 8) => (32, 32),
+        Formula::Blend(_) => (48, 64),
+        Formula::Cast(1 | 2, 1) => (64, 64),
+        Formula::Cast(_, 1) => (40, 64),
+        Formula::Cast(_, 2) => (40, 40),
+        Formula::Cast(..) => (40, 32),
+    };
+    Registers { direct, tile }
+}
+
+/// Reasoned, for Vega and CDNA 1 to 3: four blocks share a compute unit's 64 KB, and each has a wave on every
+/// SIMD. The costs are the H100's, and so is the wave of 32 that they were fitted with. A wave here has 64 threads,
+/// and `scripts/fit_costs.py` starts from that.
+const CDNA: Tuning = Tuning {
+    name: "cdna",
+    tile_threads: &[256],
+    shared_bytes: 16 << 10,
+    roomy_bytes: 0,
+    cache_bytes: 4 << 20,
+    asynchronous_bytes: usize::MAX,
+    units: Units { count: 304, threads: 2048, registers: 128 << 10, shared_bytes: 64 << 10 },
+    costed_units: 304,
+    wide_read_order: [0, 5, 1, 4, 2, 7, 3, 6],
+    ..NVIDIA
+};
+
+/// Reasoned: 160 KB in 64 banks.
+const CDNA4: Tuning = Tuning {
+    name: "cdna4",
+    shared_bytes: 40 << 10,
+    units: Units { count: 256, threads: 2048, registers: 128 << 10, shared_bytes: 160 << 10 },
+    costed_units: 256,
+    banks: 64,
+    wide_read_order: [0, 3, 5, 6, 1, 2, 4, 7],
+    ..CDNA
+};
+
+/// Reasoned, for RDNA 1 to 3.5. A card has about as many work-group processors for each byte a second as the
+/// H100 has units, so the H100's latencies are spread over as many units as there.
+const RDNA: Tuning = Tuning {
+    name: "rdna",
+    tile_threads: &[128, 256],
+    units: Units { count: 132, threads: 2048, registers: 128 << 10, shared_bytes: 128 << 10 },
+    costed_units: 132,
+    ..CDNA
+};
+
+/// Reasoned: as RDNA 3, but neighbouring lanes are served together.
+const RDNA4: Tuning = Tuning { name: "rdna4", wide_read_order: IN_ORDER, ..RDNA };
+
+/// Reasoned: a block is one loop, a tile stays in the first-level cache, and instructions are what costs.
+const CPU: Tuning = Tuning {
+    name: "cpu",
+    tile_threads: &[1],
+    shared_bytes: 40 << 10,
+    roomy_bytes: 0,
+    cache_bytes: 1 << 20,
+    small_bytes: 1 << 10,
+    costs: Costs {
+        input_run: 64.0,
+        output_run: 64.0,
+        held_byte: 0.0,
+        crowding: 0.0,
+        split_sector: 0.0,
+        inner_split: 0.0,
+        instruction: 0.6,
+        bank_pass: 0.0,
+        scattered_line: 64.0,
+        stripe_line: 64.0,
+        latency: 0.0,
+        tile_latency: 0.0,
+        index_latency: 0.0,
+        output_latency: 0.0,
+        axis_latency: 0.0,
+        stripe_latency: 0.0,
+        instruction_latency: 0.0,
+        ..Costs::H100
+    },
+    ..NVIDIA
+};
+
+impl Tuning {
+    pub const ALL: [Self; 6] = [CDNA, CDNA4, RDNA, RDNA4, NVIDIA, CPU];
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|tuning| tuning.name == name)
+    }
+
+    /// The numbers for launches that are batched. All have one block size, and each block first has to find
+    /// its plan, which favours large blocks.
+    pub fn for_members(&self) -> Self {
+        const SEARCH_INSTRUCTIONS: f32 = 100.0;
+        let mut tuning =
+            Self { tile_threads: &self.tile_threads[self.tile_threads.len() - 1..], roomy_bytes: 0, ..*self };
+        // The search waits for the arguments, much as the kernel then waits for its loads.
+        tuning.costs.latency *= 2.0;
+        tuning.instructions.direct_vector += SEARCH_INSTRUCTIONS;
+        tuning.instructions.tile_thread += SEARCH_INSTRUCTIONS;
+        tuning
+    }
+
+    /// For a device that has `count` units.
+    pub fn for_device(architecture: &str, count: usize) -> Self {
+        let family = match architecture.strip_prefix("gfx") {
+            Some(number) if number.starts_with("95") => CDNA4,
+            Some(number) if number.starts_with('9') => CDNA,
+            Some(number) if number.starts_with("10") || number.starts_with("11") => RDNA,
+            Some(_) => RDNA4,
+            None if kernels_hip::is_nvidia(architecture) => NVIDIA,
+            None => CPU,
+        };
+        Self { units: Units { count: count.max(1), ..family.units }, ..family }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_tuning_is_within_what_the_kernels_can_do() {
+        for Tuning { name, direct_threads, tile_threads, shared_bytes, .. } in Tuning::ALL {
+            for threads in tile_threads.iter().chain([&direct_threads]) {
+                assert!(threads.is_power_of_two() && *threads <= kernels_hip::HT_MAX_THREADS, "{name}");
+            }
+            assert!(shared_bytes <= 1 << u16::BITS, "{name}: offsets in a tile have 16 bits");
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! A tuning as lines of `name = value`, which is how a table that was fitted to a card is kept.
+
+use super::Tuning;
+
+impl Tuning {
+    pub fn to_text(mut self) -> String {
+        let head = format!("family = {}\nunits = {}\nwave = {}\n", self.name, self.units.count, self.wave);
+        self.numbers().fold(head, |text, (name, value)| text + &format!("{name} = {value}\n"))
+    }
+
+    /// The first line names a family, and the rest change its numbers. `#` starts a comment.
+    pub fn from_text(text: &str) -> Result<Self, String> {
+        let lines = text.trim_start_matches('\u{feff}').lines().filter_map(|line| line.split('#').next());
+        let mut settings = lines.filter(|line| !line.trim().is_empty()).map(|line| {
+            let (name, value) = line.split_once('=').unwrap_or((line, ""));
+            (name.trim(), value.trim())
+        });
+        let family =
+            settings.next().filter(|(name, _)| *name == "family").and_then(|(_, name)| Self::named(name));
+        let mut tuning = family.ok_or("its first line must name a family, as in `family = cdna`")?;
+        for (name, text) in settings {
+            let wrong = |wanted| format!("`{name}` must be {wanted}, not `{text}`");
+            match (name, text.parse::<f32>()) {
+                ("units", Ok(count @ 1.0..=4096.0)) => tuning.units.count = count as usize,
+                ("units", _) => return Err(wrong("from 1 to 4096")),
+                ("wave", Ok(threads @ (32.0 | 64.0))) => tuning.wave = threads as usize,
+                ("wave", _) => return Err(wrong("32 or 64")),
+                (_, Ok(value @ 0.0..=1e12)) => {
+                    let number = tuning.numbers().find(|(known, _)| *known == name);
+                    *number.ok_or_else(|| format!("the cost model has no `{name}`"))?.1 = value;
+                }
+                _ => return Err(wrong("a number from 0 to 1e12")),
+            }
+        }
+        Ok(tuning)
+    }
+
+    fn numbers(&mut self) -> impl Iterator<Item = (&'static str, &mut f32)> {
+        self.costs.named().chain(self.instructions.named())
+    }
+}

@@ -1,0 +1,39 @@
+//! Which of the planner's tables a device uses.
+
+use std::fs;
+
+use hip_sys::{Api, hipDeviceAttributeMultiprocessorCount as UNITS};
+
+use super::device::setting;
+use super::{Device, DeviceInfo, fetch, hip};
+use crate::Result;
+use crate::error::error;
+use crate::plan::Tuning;
+
+const VARIABLE: &str = "HIP_TENSOR_TUNING";
+
+/// The family or the file that the user named, as it is; or else the device's own family.
+pub(super) fn choose(api: &Api, info: &DeviceInfo) -> Result<Tuning> {
+    let Some(name) = setting(VARIABLE) else {
+        // SAFETY: the pointer is a place for the result.
+        let units =
+            fetch(|count| unsafe { hip!(api, hipDeviceGetAttribute(count, UNITS, info.ordinal as i32)) })?;
+        return Ok(Tuning::for_device(&info.architecture, units as usize));
+    };
+    let from_file = || {
+        let names = Tuning::ALL.map(|tuning| tuning.name).join(", ");
+        let text = fs::read_to_string(&name)
+            .map_err(|cause| format!("it is not one of {names}, nor a file ({cause})"))?;
+        Tuning::from_text(&text)
+    };
+    Tuning::named(&name)
+        .map_or_else(from_file, Ok)
+        .map_err(|cause| error!(InvalidArgument, VARIABLE, "`{name}`: {cause}"))
+}
+
+impl Device {
+    /// The numbers that its plans are costed with, as the text of a file that `HIP_TENSOR_TUNING` can name.
+    pub fn tuning_table(self) -> String {
+        self.tuning().to_text()
+    }
+}
