@@ -37,7 +37,7 @@ mod properties;
 pub mod rtc;
 mod status;
 
-pub use api::{Api, Library};
+pub use api::{Api, Function, Library};
 pub use bindings::*;
 pub use loader::LoadError;
 pub use properties::PropertiesLayout;

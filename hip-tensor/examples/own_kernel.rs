@@ -13,7 +13,8 @@ extern "C" __global__ void leaky_relu(HtDescriptor x, HtDescriptor y, float slop
 }
 "#;
 
-fn main() -> Result<()> {
+/// It is public so that a test can run it.
+pub fn main() -> Result<()> {
     let device = Device::best()?;
     let stream = device.stream()?;
     let leaky_relu = device.compile(SOURCE)?.function("leaky_relu")?;

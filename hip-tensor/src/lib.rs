@@ -42,12 +42,12 @@ pub use hip_sys as sys;
 pub use interop::Loan;
 #[cfg(feature = "dlpack")]
 pub use interop::dlpack;
-pub use launch::{Input, Output, Prepared};
+pub use launch::{Input, Op, Output, Prepared};
 pub use layout::{Descriptor, Layout, MAX_RANK, flatten};
-pub use ops::{BinaryOp, Factors, Indexing, Op, Transfer};
+pub use ops::{Argument, BinaryOp, Factors, Indexing, Transfer};
 pub use runtime::{
-    Access, Argument, Device, DeviceInfo, Event, Function, Graph, KernelOrigin, LaunchConfig, MemoryStats,
-    Module, Pinned, Platform, Runtime, Stream, embedded_targets,
+    Device, DeviceInfo, Event, Function, Graph, KernelOrigin, LaunchConfig, MemoryStats, Module, Pinned,
+    Platform, Runtime, Stream, embedded_targets,
 };
 pub use tensor::{
     Borrowed, BorrowedMut, Owned, Pending, Placeholder, Shared, SharedView, Storage, StorageMut, Tensor,

@@ -9,7 +9,8 @@ use std::ptr::{self, NonNull};
 
 use super::raw::foreign;
 use crate::error::{error, require};
-use crate::{Access, DType, Device, Dyn, Kind, Layout, MAX_RANK, Platform, Result, SharedView, Stream};
+use crate::runtime::Access;
+use crate::{DType, Device, Dyn, Kind, Layout, MAX_RANK, Platform, Result, SharedView, Stream};
 
 /// `DLManagedTensorVersioned`, which Python carries in a capsule named `dltensor_versioned`.
 #[repr(C)]

@@ -6,11 +6,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use hip_sys::hipStream_t;
 
 use crate::error::{error, require};
-use crate::runtime::{Buffer, Touch};
-use crate::tensor::{Operand, byte_count};
-use crate::{
-    Access, DType, Device, Dyn, Kind, Layout, Result, SharedView, Storage, StorageMut, Stream, TensorBase,
-};
+use crate::runtime::{Access, Buffer, Touch};
+use crate::tensor::Operand;
+use crate::types::byte_count;
+use crate::{DType, Device, Dyn, Kind, Layout, Result, SharedView, Storage, StorageMut, Stream, TensorBase};
 
 impl SharedView<Dyn> {
     /// Borrows another library's memory. `pointer` is position 0 of `layout`, and must be a multiple of the

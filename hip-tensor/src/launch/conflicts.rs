@@ -2,8 +2,8 @@
 
 use crate::error::error;
 use crate::layout::{Touched, find_conflict};
-use crate::runtime::Touch;
-use crate::{Access, Op, Result};
+use crate::runtime::{Access, Touch};
+use crate::{Op, Result};
 
 /// `touched` holds the buffers of `ops`, sorted by address.
 #[inline]

@@ -2,6 +2,7 @@
 
 mod batched;
 mod conflicts;
+mod op;
 mod prepared;
 
 use std::sync::Arc;
@@ -9,13 +10,15 @@ use std::sync::Arc;
 use bytemuck::Zeroable;
 use hip_sys::hipStream_t;
 use kernels_hip::*;
+pub use op::Op;
+pub(crate) use op::Operands;
 pub use prepared::{Input, Output, Prepared};
 use smallvec::SmallVec;
 
 use crate::plan::{Launch, MAX_ALIGNMENT, Method, OpKind, OperandInfo, Plan, with_cache};
-use crate::runtime::Touch;
+use crate::runtime::{Access, Touch};
 use crate::tensor::Operand;
-use crate::{Access, Device, Op, Result, Stream};
+use crate::{Device, Result, Stream};
 
 impl Stream {
     /// Runs one operation.

@@ -5,7 +5,7 @@ use kernels_hip::HtFormula;
 use smallvec::SmallVec;
 
 use crate::error::require;
-use crate::ops::Operands;
+use crate::launch::Operands;
 use crate::plan::{Plan, Request};
 use crate::tensor::{Bounds, Operand};
 use crate::{DType, Device, Kind, Layout, Op, Result, Storage, StorageMut, Stream, TensorBase};

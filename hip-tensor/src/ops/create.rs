@@ -2,8 +2,9 @@
 
 use crate::error::require;
 use crate::plan::OpKind;
+use crate::runtime::Access;
 use crate::tensor::Operand;
-use crate::{Access, DType, Dyn, Element, Kind, Op, Placeholder, Result, Scalar, Stream, Tensor};
+use crate::{DType, Dyn, Element, Kind, Op, Placeholder, Result, Scalar, Stream, Tensor};
 
 impl Stream {
     /// A tensor of zeros.

@@ -4,9 +4,10 @@ use hip_sys::hipMemcpyDeviceToDevice;
 
 use super::copy::require_copyable;
 use crate::error::require;
-use crate::runtime::{hip, pointer, tape};
-use crate::tensor::{Operand, byte_count};
-use crate::{Access, Device, Kind, Result, Storage, StorageMut, Stream, Tensor, TensorBase};
+use crate::runtime::{Access, hip, pointer, tape};
+use crate::tensor::Operand;
+use crate::types::byte_count;
+use crate::{Device, Kind, Result, Storage, StorageMut, Stream, Tensor, TensorBase};
 
 /// The sizes of the trial copies between two devices. HIP makes small copies with a kernel, and large ones with
 /// a DMA engine.

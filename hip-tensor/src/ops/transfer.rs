@@ -9,12 +9,11 @@ use std::mem::ManuallyDrop;
 use hip_sys::{hipMemcpyDeviceToHost, hipMemcpyHostToDevice};
 
 use crate::error::require;
-use crate::runtime::{Completion, Taint, hip};
-use crate::tensor::{Operand, byte_count, with_capacity};
-use crate::types::{bytes_of, make_valid};
+use crate::runtime::{Access, Completion, Taint, hip};
+use crate::tensor::{Operand, with_capacity};
+use crate::types::{byte_count, bytes_of, make_valid};
 use crate::{
-    Access, DType, Dyn, Element, Error, Kind, Layout, Pinned, Result, Storage, StorageMut, Stream, Tensor,
-    TensorBase,
+    DType, Dyn, Element, Error, Kind, Layout, Pinned, Result, Storage, StorageMut, Stream, Tensor, TensorBase,
 };
 
 impl Stream {

@@ -15,7 +15,7 @@ use crate::Result;
 
 /// How a piece of work uses a tensor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Access {
+pub(crate) enum Access {
     /// It only reads.
     Read,
     /// It writes, and may read.

@@ -31,27 +31,13 @@ pub struct Graph {
 }
 
 impl Stream {
-    /// Records the work that `record` gives to a private stream, without running it.
-    ///
-    /// Operations, batches and users' kernels can be recorded; transfers, events and waits cannot. A tensor
-    /// made while recording holds zeros until the first replay, and its memory is reused once it is dropped.
-    /// It is an error for `record` to use this stream in place of the one that it is given.
-    ///
-    /// ```
-    /// # let stream = hip_tensor::Device::best()?.stream()?;
-    /// let mut x = stream.upload(&[1, 2, 3], [3])?;
-    /// let double = stream.capture(|recorder| recorder.scale(2, &mut x))?;
-    /// stream.replay(&double)?;
-    /// stream.replay(&double)?;
-    /// assert_eq!(stream.download(&x)?, [4, 8, 12]);
-    /// # Ok::<(), hip_tensor::Error>(())
-    /// ```
-    pub fn capture(&self, record: impl FnOnce(&Stream) -> Result<()>) -> Result<Graph> {
+    /// Calls `record` with a private stream that is being captured.
+    pub(crate) fn record_graph<R>(&self, record: impl FnOnce(&Stream) -> Result<R>) -> Result<(Graph, R)> {
         self.require_no_capture("capture")?;
         let (device, recorders) = (self.device(), &self.device().state().spares.recorders);
         let mut recorder = Stream::new(recorders.take_or(|| Queue::new(device))?, Arc::default());
         recorder.recording = Some(Box::new(Recording::begin(&recorder.queue)?));
-        self.refusing_work(|| record(&recorder))?;
+        let value = self.refusing_work(|| record(&recorder))?;
         let recording = recorder.recording.take().expect("it was set above");
         let Recorded { commands, handles, mut touched, flag } = recording.end(device)?;
         // After a capture that failed, HIP may refuse all work on the stream. So only this path keeps it.
@@ -62,13 +48,10 @@ impl Stream {
         touched.extend(own.map(|buffer| (buffer, Access::Overwrite)));
         // A replay would sort them into this order.
         touched.sort_unstable_by_key(|(buffer, _)| buffer.lock_order());
-        Ok(Graph { commands, touched, flag_address, device })
+        Ok((Graph { commands, touched, flag_address, device }, value))
     }
 
-    /// Runs a graph. It is ordered against other uses of its tensors like any operation.
-    ///
-    /// It also counts as one operation for index errors: an index out of range spoils all that this replay writes.
-    pub fn replay(&self, graph: &Graph) -> Result<()> {
+    pub(crate) fn launch_graph(&self, graph: &Graph) -> Result<()> {
         self.require_no_capture("replay")?;
         require!(
             graph.device == self.device(),

@@ -9,9 +9,9 @@ use rustc_hash::FxHashMap;
 
 use super::compile::{Job, compile};
 use super::handle::Raw;
-use super::module::Loaded;
+use super::module::{Loaded, launch};
 use super::tape::{self, Storable};
-use super::{Device, Platform, checked};
+use super::{Device, LaunchConfig, Platform};
 use crate::Result;
 use crate::error::error;
 
@@ -101,33 +101,12 @@ impl Kernels {
         stream: hipStream_t,
     ) -> Result<()> {
         debug_assert_eq!(size_of::<A>(), kernel.argument_bytes());
-        let [blocks, threads, shared_bytes] = grid;
-        let launch = self
-            .api
-            .launch_overlapping
-            .filter(|_| self.may_overlap)
-            .unwrap_or(self.api.hipModuleLaunchKernel);
-        let (api, function) = (self.api, self.functions[&kernel]);
-        tape::issue(stream, arguments, move |arguments, stream| {
-            let mut parameters = [ptr::from_ref(arguments).cast_mut().cast()];
-            let (function, parameters) = ({ function }.0, parameters.as_mut_ptr());
-            // SAFETY: passed on to the caller. The runtime copies the arguments before it returns.
-            let code = unsafe {
-                launch(
-                    function,
-                    blocks,
-                    1,
-                    1,
-                    threads,
-                    1,
-                    1,
-                    shared_bytes,
-                    stream,
-                    parameters,
-                    ptr::null_mut(),
-                )
-            };
-            checked(api, "hipModuleLaunchKernel", code)
+        let (api, function, [blocks, threads, shared_bytes]) = (self.api, self.functions[&kernel], grid);
+        let config = LaunchConfig { blocks: [blocks, 1, 1], threads: [threads, 1, 1], shared_bytes };
+        let call = api.launch_overlapping.filter(|_| self.may_overlap).unwrap_or(api.hipModuleLaunchKernel);
+        // SAFETY: passed on to the caller.
+        tape::issue(stream, arguments, move |arguments, stream| unsafe {
+            launch(api, call, function, config, &mut [ptr::from_ref(arguments).cast()], stream)
         })
     }
 }

@@ -28,14 +28,14 @@ mod timeline;
 mod tuning;
 
 pub use allocator::MemoryStats;
-pub use buffer::Access;
-pub(crate) use buffer::{Buffer, Touch};
+pub(crate) use buffer::{Access, Buffer, Touch};
 pub use device::Device;
 pub use discovery::{DeviceInfo, Platform, Runtime};
 pub use event::Event;
 pub use graph::Graph;
 pub use kernels::{KernelOrigin, embedded_targets};
-pub use module::{Argument, Function, LaunchConfig, Module};
+pub(crate) use module::Value;
+pub use module::{Function, LaunchConfig, Module};
 pub use pinned::Pinned;
 pub(crate) use stream::Completion;
 pub use stream::Stream;

@@ -1,18 +1,17 @@
-//! Code objects, and users' own kernels.
+//! Code objects and their kernels.
 
 use std::ffi::{CString, c_void};
 use std::sync::Arc;
 use std::{fmt, ptr};
 
-use hip_sys::ihipModuleSymbol_t;
+use hip_sys::{Api, PFN_hipModuleLaunchKernel, hipStream_t, ihipModuleSymbol_t};
 use smallvec::SmallVec;
 
 use super::compile::{Job, compile};
 use super::handle::{Handle, Raw, Resource};
-use super::{Access, Buffer, Device, Stream, Touch, fetch, hip, tape};
-use crate::error::{error, require};
-use crate::tensor::Operand;
-use crate::{Descriptor, Kind, Result, Storage, StorageMut, TensorBase};
+use super::{Buffer, Device, checked, fetch, hip, tape};
+use crate::Result;
+use crate::error::error;
 
 /// A code object on a device.
 pub(super) struct Loaded {
@@ -117,9 +116,6 @@ impl Module {
     }
 }
 
-/// HIP does not check this.
-const MOST_ARGUMENT_BYTES: usize = 4096;
-
 /// The grid of a launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LaunchConfig {
@@ -139,129 +135,47 @@ impl LaunchConfig {
     }
 }
 
-/// One argument of a kernel of your own. Passing a tensor orders the launch against its other uses.
-pub struct Argument<'a> {
-    /// Aligned for any parameter.
-    value: SmallVec<[u128; 1]>,
-    bytes: usize,
-    touched: Option<Touch<'a>>,
-    /// The view that it is a bare pointer to, for the launch to check.
-    pointee: Option<Operand<'a>>,
-}
-
-impl<'a> Argument<'a> {
-    /// A number, or a `#[repr(C)]` struct, by value.
-    pub fn value<V: bytemuck::NoUninit>(value: V) -> Self {
-        let bytes = bytemuck::bytes_of(&value);
-        let mut value = SmallVec::from_elem(0, bytes.len().div_ceil(size_of::<u128>()));
-        bytemuck::cast_slice_mut(&mut value)[..bytes.len()].copy_from_slice(bytes);
-        Self { value, bytes: bytes.len(), touched: None, pointee: None }
+impl Function {
+    /// A buffer that keeps the module loaded until the work that touches it has finished.
+    pub(crate) fn guard(&self) -> &Arc<Buffer> {
+        &self.module.guard
     }
 
-    /// An `HtDescriptor` of a view that the kernel reads.
-    pub fn view(view: &'a TensorBase<impl Storage, impl Kind>) -> Self {
-        Self::of::<Descriptor>(view.operand(), Access::Read, Operand::descriptor)
-    }
-
-    /// An `HtDescriptor` of a view that the kernel writes.
-    pub fn view_mut(view: &'a mut TensorBase<impl StorageMut, impl Kind>) -> Self {
-        Self::of::<Descriptor>(view.operand(), Access::Write, Operand::descriptor)
-    }
-
-    /// A `const T*` to the offset of a view that the kernel reads. The launch refuses a rolled view.
-    pub fn pointer(view: &'a TensorBase<impl Storage, impl Kind>) -> Self {
-        Self { pointee: Some(view.operand()), ..Self::of(view.operand(), Access::Read, Operand::address) }
-    }
-
-    /// A `T*` to the offset of a view that the kernel writes. The launch refuses a rolled view.
-    pub fn pointer_mut(view: &'a mut TensorBase<impl StorageMut, impl Kind>) -> Self {
-        Self { pointee: Some(view.operand()), ..Self::of(view.operand(), Access::Write, Operand::address) }
-    }
-
-    fn of<V: bytemuck::NoUninit>(
-        operand: Operand<'a>,
-        access: Access,
-        value: impl FnOnce(&Operand<'a>) -> V,
-    ) -> Self {
-        Self { touched: Some((operand.buffer, access)), ..Self::value(value(&operand)) }
-    }
-}
-
-impl Stream {
-    /// Launches a kernel of your own. An empty grid does nothing. The arguments may have up to 4 KB.
-    ///
     /// # Safety
-    /// - `arguments` match the kernel's parameters in number, order and type.
-    /// - The kernel touches only the elements of the views passed, and writes only those passed as writable.
-    pub unsafe fn launch(
+    /// The device must be current and own `stream`. `values` must be the kernel's arguments, and fit for the grid.
+    pub(crate) unsafe fn launch(
         &self,
-        function: &Function,
         config: LaunchConfig,
-        arguments: &[Argument],
+        values: &[Value],
+        stream: hipStream_t,
     ) -> Result<()> {
-        let LaunchConfig { blocks: [x, y, z], threads: [tx, ty, tz], shared_bytes } = config;
-        let threads =
-            [x, y, z, tx, ty, tz].into_iter().fold(1, |total: u64, count| total.saturating_mul(count.into()));
-        // Some HIP releases would silently run a part of the grid.
-        require!(
-            threads <= u32::MAX.into(),
-            Overflow,
-            "launch",
-            "{config:?} has 2^32 threads or more; loop inside the kernel"
-        );
-        require!(
-            y.max(z) <= u16::MAX.into(),
-            Overflow,
-            "launch",
-            "{config:?} has over 65,535 blocks along y or z"
-        );
-        let bytes: usize = arguments.iter().map(|argument| argument.bytes).sum();
-        require!(
-            bytes <= MOST_ARGUMENT_BYTES,
-            Overflow,
-            "launch",
-            "the arguments have {bytes} bytes; the limit is {MOST_ARGUMENT_BYTES}"
-        );
-        arguments
-            .iter()
-            .flat_map(|argument| argument.pointee)
-            .try_for_each(|view| view.require_no_roll("launch"))?;
-        let mut touched: SmallVec<[Touch; 8]> =
-            arguments.iter().filter_map(|argument| argument.touched).collect();
-        touched.push((&function.module.guard, Access::Read));
-        self.require_device("launch", &touched)?;
-        if threads == 0 {
-            return Ok(());
-        }
-        let values: SmallVec<[_; 8]> = arguments.iter().map(|argument| argument.value.clone()).collect();
-        let (api, kernel) = (self.device().api(), function.raw);
-        self.submit(&mut touched, |stream| {
-            tape::issue(stream, &values[..], move |values, stream| {
-                let mut values: SmallVec<[*mut c_void; 8]> =
-                    values.iter().map(|value| value.as_ptr().cast_mut().cast()).collect();
-                let (kernel, values, extra) = ({ kernel }.0, values.as_mut_ptr(), ptr::null_mut());
-                // SAFETY: passed on to the caller. The runtime copies the arguments before it returns.
-                unsafe {
-                    hip!(
-                        api,
-                        hipModuleLaunchKernel(
-                            kernel,
-                            x,
-                            y,
-                            z,
-                            tx,
-                            ty,
-                            tz,
-                            shared_bytes,
-                            stream,
-                            values,
-                            extra
-                        )
-                    )
-                }
-            })
+        let (api, raw) = (self.module.loaded.device.api(), self.raw);
+        tape::issue(stream, values, move |values, stream| {
+            let mut pointers: SmallVec<[_; 8]> = values.iter().map(|value| value.as_ptr().cast()).collect();
+            // SAFETY: passed on to the caller.
+            unsafe { launch(api, api.hipModuleLaunchKernel, raw, config, &mut pointers, stream) }
         })
     }
+}
+
+/// The bytes of one argument, aligned for any parameter.
+pub(crate) type Value = SmallVec<[u128; 1]>;
+
+/// # Safety
+/// As for [`Function::launch`], with a pointer to each argument. The runtime copies them before it returns.
+#[inline]
+pub(super) unsafe fn launch(
+    api: &Api,
+    call: hip_sys::Function<PFN_hipModuleLaunchKernel>,
+    kernel: Raw<ihipModuleSymbol_t>,
+    LaunchConfig { blocks: [x, y, z], threads: [tx, ty, tz], shared_bytes }: LaunchConfig,
+    arguments: &mut [*const c_void],
+    stream: hipStream_t,
+) -> Result<()> {
+    let (arguments, extra) = (arguments.as_mut_ptr().cast(), ptr::null_mut());
+    // SAFETY: passed on to the caller.
+    let code = unsafe { call(kernel.0, x, y, z, tx, ty, tz, shared_bytes, stream, arguments, extra) };
+    checked(api, "hipModuleLaunchKernel", code)
 }
 
 impl fmt::Debug for Module {

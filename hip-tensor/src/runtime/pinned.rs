@@ -5,7 +5,7 @@ use hip_sys::{hipHostMallocMapped, hipHostMallocPortable};
 
 use super::handle::{Handle, Raw, Resource};
 use super::{Device, hip};
-use crate::tensor::byte_count;
+use crate::types::byte_count;
 use crate::{Element, Error, Result};
 
 /// Page-locked host memory, which a device can copy at full speed while the host goes on. It is a slice.

@@ -4,8 +4,9 @@ use std::cell::OnceCell;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use super::{Borrowed, Operand, Owned, Storage, StorageMut, Tensor, TensorBase, byte_count, sealed};
+use super::{Borrowed, Operand, Owned, Storage, StorageMut, Tensor, TensorBase, sealed};
 use crate::runtime::Buffer;
+use crate::types::byte_count;
 use crate::{DType, Dyn, Kind, Layout, Result, Stream};
 
 /// Stands for the tensor that [`Stream::run_new`] will return. As the output of an [`Op`](crate::Op) it takes

@@ -319,12 +319,6 @@ impl<'a> Operand<'a> {
     }
 }
 
-/// The bytes in `count` elements.
-pub(crate) fn byte_count(operation: &'static str, count: usize, dtype: DType) -> Result<usize> {
-    let bytes = count.checked_mul(dtype.size()).filter(|&bytes| isize::try_from(bytes).is_ok());
-    bytes.ok_or_else(|| error!(Overflow, operation, "{count} elements of {dtype} have too many bytes"))
-}
-
 /// An error, not an abort, if the host has no room.
 pub(crate) fn with_capacity<T>(operation: &'static str, count: usize) -> Result<Vec<T>> {
     let mut items = Vec::new();

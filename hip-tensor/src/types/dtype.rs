@@ -4,8 +4,8 @@ use std::str::FromStr;
 
 use kernels_hip::*;
 
-use crate::Error;
 use crate::error::error;
+use crate::{Error, Result};
 
 macro_rules! dtypes {
     ($($variant:ident $name:literal $size:literal $code:ident $doc:literal,)*) => {
@@ -114,4 +114,10 @@ impl FromStr for DType {
             error!(InvalidArgument, "dtype", "`{name}` is not one of {}", names.join(", "))
         })
     }
+}
+
+/// The bytes in `count` elements.
+pub(crate) fn byte_count(operation: &'static str, count: usize, dtype: DType) -> Result<usize> {
+    let bytes = count.checked_mul(dtype.size()).filter(|&bytes| isize::try_from(bytes).is_ok());
+    bytes.ok_or_else(|| error!(Overflow, operation, "{count} elements of {dtype} have too many bytes"))
 }

@@ -42,10 +42,8 @@ fn a_replay_is_ordered_like_any_other_use() {
 #[serial]
 fn a_tensor_made_while_recording_holds_zeros_until_the_replay() {
     with_device(|device| {
-        let (stream, mut made) = (device.stream()?, None);
-        let graph =
-            stream.capture(|recorder| recorder.full::<i32>([2], 6).map(|tensor| made = Some(tensor)))?;
-        let made = made.unwrap();
+        let stream = device.stream()?;
+        let (graph, made) = stream.capture_returning(|recorder| recorder.full::<i32>([2], 6))?;
         assert_eq!(stream.download(&made)?, [0, 0]);
         stream.replay(&graph)?;
         assert_eq!(stream.download(&made)?, [6, 6]);
