@@ -25,6 +25,7 @@ impl PropertiesLayout {
         }
     }
 
+    /// `offsetof(hipDeviceProp_t, gcnArchName)`.
     const fn name_offset(self) -> usize {
         match self {
             Self::R0000 => 396,

@@ -45,6 +45,7 @@ fn hiprtc_candidates(runtime: &crate::Library) -> Vec<PathBuf> {
     let mut version = 0;
     // SAFETY: `version` is writable. If the call fails it stays 0, and the unversioned names are left.
     let _ = unsafe { runtime.api.check((runtime.api.hipRuntimeGetVersion)(&mut version)) };
+    // HIP numbers a version 10^7 * major + 10^5 * minor + patch.
     let (major, minor) = (version / 10_000_000, version / 100_000 % 100);
 
     let name = if cfg!(windows) {
@@ -118,7 +119,8 @@ impl Compiler {
         Ok(Self { flavour, calls, path })
     }
 
-    /// NVRTC opens its companion library by bare name, which fails off the system's path unless it is loaded.
+    /// NVRTC opens `libnvrtc-builtins` by its bare name. That fails if its folder is not on the system's library
+    /// path, unless it has been loaded already.
     fn preload_nvrtc_builtins(&self) {
         let (major, minor) = self.reported_version();
         let builtins = self.path.with_file_name(format!("libnvrtc-builtins.so.{major}.{minor}"));

@@ -14,7 +14,8 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::lock;
 
-/// More than one, so that a thread that starts late or is interrupted does not hold up the rest.
+/// Each thread's share is cut into several parts, so that a thread that starts late or is interrupted
+/// does not hold up the rest.
 const PARTS_PER_THREAD: usize = 8;
 
 /// The threads that work on one range, the caller among them.

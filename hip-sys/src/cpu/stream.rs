@@ -33,7 +33,7 @@ impl Stream {
         Mutex::new(Self { began: None, capture: Weak::new() })
     }
 
-    /// Whether `handle` is the null, the legacy or the per-thread stream, which are all one stream here.
+    /// Whether `handle` is the null (0), the legacy (1) or the per-thread stream (2), which are all one here.
     fn is_default(handle: hipStream_t) -> bool {
         handle.addr() <= 2
     }

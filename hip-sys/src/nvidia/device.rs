@@ -15,7 +15,8 @@ use crate::{PropertiesLayout, bindings::*};
 const NOT_OURS: c_int = -1;
 
 thread_local! {
-    /// The context that [`NOT_OURS`] last stood for. It has no destructor, so it outlives those that call us.
+    /// The context that [`NOT_OURS`] last stood for. It has no destructor, so other thread-locals' destructors
+    /// can still call us.
     static DISPLACED: Cell<CUcontext> = const { Cell::new(ptr::null_mut()) };
 }
 

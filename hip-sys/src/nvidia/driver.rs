@@ -59,7 +59,7 @@ driver! {
     fn cuEventCreate(event: *mut hipEvent_t, flags: c_uint);
 }
 
-/// The `CUdevice_attribute` that means the same as a HIP attribute.
+/// The `CUdevice_attribute` that means the same as a HIP attribute, by its number in `cuda.h`.
 pub fn attribute(hip: hipDeviceAttribute_t) -> Option<c_uint> {
     Some(match hip {
         hipDeviceAttributeMaxThreadsPerBlock => 1,

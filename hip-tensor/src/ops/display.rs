@@ -8,7 +8,7 @@ use crate::{DType, Dyn, Kind, Result, Storage, Stream, TensorBase, View};
 
 /// A tensor with fewer elements is shown whole, as is any with the `#` flag.
 const MANY_ELEMENTS: usize = 500;
-/// The most indices shown of each of the last two dims, and of any other.
+/// The most indices shown of each of the last two dims, and of any other. All three limits are ndarray's.
 const ROW_LIMIT: usize = 11;
 const STACK_LIMIT: usize = 6;
 
@@ -112,6 +112,7 @@ impl Printer<'_> {
             return self.write_real(bytes, f);
         }
         let (real, imaginary) = bytes.split_at(bytes.len() / 2);
+        // The sign is the top bit of the last byte.
         let mut magnitude = imaginary.to_vec();
         magnitude[imaginary.len() - 1] &= 0x7f;
         self.write_real(real, f)?;

@@ -1,8 +1,8 @@
 //! A cache of device memory over `hipMalloc`.
 //!
 //! `hipFree` waits for the whole device, and `hipMallocAsync` has lost data on several ROCm releases. So
-//! freed blocks stay here with their uses, and whoever writes one next is ordered after those like any other
-//! writer.
+//! freed blocks stay here, each with the record of its last uses. The next tensor's first write then waits for
+//! those on the device, as any write would.
 //!
 //! Blocks are never split, so a tensor that keeps growing leaves a trail of blocks that are too small. Two rules
 //! bound that, and still let a loop over many sizes settle on one set of blocks. Both group sizes by *octave*, the
@@ -90,6 +90,7 @@ impl Allocator {
             "allocate",
             "{bytes} bytes are more than the {total} of {device}"
         );
+        // A sixteenth of the next power of two is at most an eighth of the size.
         let step = (bytes.next_power_of_two() / 16).clamp(SMALLEST_BLOCK, LARGEST_ROUNDING);
         let (rounded, needed) = (bytes.next_multiple_of(step), bytes.max(SMALLEST_BLOCK));
 

@@ -59,7 +59,8 @@ impl Buffer {
         Self::new(device, address, bytes, Uses::default(), owner)
     }
 
-    /// A buffer of no bytes, so that something else that work depends on outlives that work.
+    /// A guard: a buffer of no bytes that owns `keeper`, such as a module. Work that needs the keeper touches the
+    /// guard, and so the keeper outlives that work.
     pub fn guarding(device: Device, keeper: impl Send + 'static) -> Arc<Self> {
         Self::foreign(device, 0, 0, Some(Box::new(keeper)))
     }
@@ -103,7 +104,7 @@ impl Buffer {
         self.set_taint(Taint::default());
     }
 
-    /// Whoever waits for several buffers' locks takes them in this order, which is also that of their memory.
+    /// Several buffers are always locked in this order, which rules out deadlock. It is also their order in memory.
     #[inline]
     pub(super) fn lock_order(&self) -> (u64, *const Self) {
         (self.address, self)
@@ -136,12 +137,12 @@ impl Drop for Buffer {
 #[derive(Default)]
 pub(super) struct Uses {
     write: Option<Use>,
-    /// Since that write; one for each stream.
+    /// The last read on each stream since that write.
     reads: SmallVec<[Use; 1]>,
 }
 
 impl Uses {
-    /// With more readers than this, those that have finished are looked for.
+    /// Past this many readers, finished ones are pruned, so that short-lived streams do not pile up.
     const MANY_READERS: usize = 8;
 
     #[inline]
@@ -149,6 +150,7 @@ impl Uses {
         self.write.iter().chain(if access != Access::Read { &self.reads[..] } else { &[] })
     }
 
+    /// Makes `stream`, which is that of `timeline`, wait for the conflicting uses on other streams.
     #[inline]
     pub fn order(&self, timeline: &Arc<Timeline>, stream: hipStream_t, access: Access) -> Result<()> {
         let mut others = self.conflicts(access).filter(|earlier| !Arc::ptr_eq(&earlier.timeline, timeline));

@@ -11,13 +11,12 @@ use super::{Device, KernelOrigin, Platform};
 use crate::Result;
 use crate::error::error;
 
-pub(super) struct Job<'a> {
-    pub source: &'a str,
-    /// The name and text of each file that it may include.
-    pub headers: &'a [(&'a str, &'a str)],
-}
-
-pub(super) fn compile(device: Device, job: &Job) -> Result<(Vec<u8>, KernelOrigin)> {
+/// `headers` has the name and text of each file that `source` may include.
+pub(super) fn compile(
+    device: Device,
+    source: &str,
+    headers: &[(&str, &str)],
+) -> Result<(Vec<u8>, KernelOrigin)> {
     let compiler = match device.info().platform {
         Platform::Amd => hip_sys::rtc::hiprtc(),
         Platform::Nvidia => hip_sys::rtc::nvrtc(),
@@ -29,13 +28,13 @@ pub(super) fn compile(device: Device, job: &Job) -> Result<(Vec<u8>, KernelOrigi
     let target = &device.info().architecture;
     let options = kernels_hip::run_time_options(target);
 
-    let key = xxh3_128(format!("{:?}", (job.source, job.headers, &options, compiler.version())).as_bytes());
+    let key = xxh3_128(format!("{:?}", (source, headers, &options, compiler.version())).as_bytes());
     let entry = cache_folder().map(|folder| folder.join(format!("{target}-{key:032x}")));
     if let Some(image) = entry.as_deref().and_then(read_entry) {
         return Ok((image, KernelOrigin::Cached));
     }
     let options: Vec<&str> = options.iter().map(String::as_str).collect();
-    let image = compiler.compile("source.hip", job.source, job.headers, &options);
+    let image = compiler.compile("source.hip", source, headers, &options);
     let image = image.map_err(|cause| error!(Compile, "compile", "{cause}"))?;
     if let Some(entry) = entry {
         // Without a cache the next process compiles again, which is only slower.

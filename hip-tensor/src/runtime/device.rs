@@ -31,13 +31,19 @@ use crate::{Error, Result};
 /// # Ok::<(), hip_tensor::Error>(())
 /// ```
 #[derive(Clone, Copy)]
-pub struct Device(&'static State);
+pub struct Device(&'static Opened);
 
-pub(super) struct State {
+struct Opened {
     api: &'static Api,
     info: DeviceInfo,
     tuning: Tuning,
-    /// These two are set before the device is handed out.
+    state: State,
+}
+
+/// What an open device has made or learnt.
+#[derive(Default)]
+pub(super) struct State {
+    /// The kernels and the relay need a `Device` to be made, and are set before it is handed out.
     kernels: OnceLock<Kernels>,
     relay: OnceLock<Queue>,
     no_memory: OnceLock<Arc<Buffer>>,
@@ -45,7 +51,7 @@ pub(super) struct State {
     pub captures: Captures,
     pub flags: Flags,
     pub spares: Spares,
-    /// By stream: a borrowed stream's work outlives each handle to it.
+    /// By raw stream, since a borrowed stream's work may outlive the `Stream` that submitted it.
     pub borrowed_ledgers: Mutex<HashMap<usize, Arc<Ledger>>>,
     /// For other devices, whether a direct copy from there to here proved right.
     peers: Mutex<Vec<(Device, bool)>>,
@@ -94,36 +100,19 @@ impl Device {
     /// objects of `platform`.
     pub unsafe fn with_api(api: &'static Api, platform: Platform, ordinal: usize) -> Result<Self> {
         let info = platform.list(api)?.into_iter().nth(ordinal);
-        Self::start(
-            api,
-            info.ok_or_else(|| error!(DeviceUnavailable, "device", "the table has no device {ordinal}"))?,
-        )
+        let missing = || error!(DeviceUnavailable, "device", "the table has no device {ordinal}");
+        Self::start(api, info.ok_or_else(missing)?)
     }
 
     fn start(api: &'static Api, info: DeviceInfo) -> Result<Self> {
         let tuning = super::tuning::choose(api, &info)?;
-        let (kernels, relay, no_memory, allocator, captures, flags, spares, borrowed_ledgers, peers) =
-            Default::default();
         // Never dropped: HIP must not be called while the process exits.
-        let device = Self(Box::leak(Box::new(State {
-            api,
-            info,
-            tuning,
-            kernels,
-            relay,
-            no_memory,
-            allocator,
-            captures,
-            flags,
-            spares,
-            borrowed_ledgers,
-            peers,
-        })));
+        let device = Self(Box::leak(Box::new(Opened { api, info, tuning, state: State::default() })));
         let (kernels, relay) = (Kernels::load(device)?, Queue::new(device)?);
-        // A caller's own capture would forbid this later.
-        device.0.flags.reserve(device)?;
-        device.0.kernels.get_or_init(|| kernels);
-        device.0.relay.get_or_init(|| relay);
+        // Left until the first index operation, this allocation could fall inside a capture of the caller's.
+        device.state().flags.reserve(device)?;
+        device.state().kernels.get_or_init(|| kernels);
+        device.state().relay.get_or_init(|| relay);
         Ok(device)
     }
 
@@ -161,7 +150,7 @@ impl Device {
 
     #[inline]
     pub(super) fn state(self) -> &'static State {
-        self.0
+        &self.0.state
     }
 
     #[inline]
@@ -171,18 +160,18 @@ impl Device {
 
     #[inline]
     pub(crate) fn kernels(self) -> &'static Kernels {
-        self.0.kernels.get().expect("a device is handed out with its kernels loaded")
+        self.state().kernels.get().expect("a device is handed out with its kernels loaded")
     }
 
-    /// A stream that does no work, and holds the events of streams that may be gone.
+    /// A stream that runs no work and is never destroyed. See [`Event::relayed`](super::Event::relayed).
     pub(super) fn relay(self) -> &'static Queue {
-        self.0.relay.get().expect("a device is handed out with its relay")
+        self.state().relay.get().expect("a device is handed out with its relay")
     }
 
     /// A buffer of no bytes.
     #[inline]
     pub(crate) fn no_memory(self) -> &'static Arc<Buffer> {
-        self.0.no_memory.get_or_init(|| Buffer::foreign(self, 0, 0, None))
+        self.state().no_memory.get_or_init(|| Buffer::foreign(self, 0, 0, None))
     }
 
     /// Whether the two devices' streams can wait for each other.
@@ -192,7 +181,7 @@ impl Device {
 
     /// Whether direct copies from `peer` can be trusted. `verify` is asked once.
     pub(crate) fn trusts(self, peer: Self, verify: impl FnOnce() -> Result<bool>) -> Result<bool> {
-        let mut peers = lock(&self.0.peers);
+        let mut peers = lock(&self.state().peers);
         if let Some(&(_, is_right)) = peers.iter().find(|(known, _)| *known == peer) {
             return Ok(is_right);
         }
@@ -215,7 +204,7 @@ impl Device {
     }
 }
 
-/// Gives the thread its device back.
+/// Restores the thread's previous current device when it is dropped.
 pub(super) struct Current {
     api: &'static Api,
     previous: Option<i32>,

@@ -115,6 +115,7 @@ impl Platform {
             // SAFETY: the pointer is a place for the result.
             Self::Nvidia => fetch(|version| unsafe { hip!(api, hipDriverGetVersion(version)) })
                 .ok()
+                // CUDA numbers a version 1000 * major + 10 * minor.
                 .map(|version| format!("CUDA {}.{}", version / 1000, version % 1000 / 10)),
             Self::Cpu => None,
         };
@@ -147,6 +148,7 @@ impl Platform {
     }
 
     fn describe(self, api: &Api, ordinal: i32) -> Result<DeviceInfo> {
+        // The size of the name in `hipDeviceProp_t`.
         let mut name = [0u8; 256];
         // SAFETY: each pointer is a place for the result; the name's last byte stays 0.
         let (memory_bytes, integrated) = unsafe {
@@ -157,12 +159,9 @@ impl Platform {
             )
         };
         // SAFETY: a device's table is a runtime's own, or one that its caller vouched for.
-        let architecture = match unsafe { api.architecture(ordinal) } {
-            Ok(architecture) => architecture,
-            Err(Status(code)) => {
-                super::checked(api, "hipGetDeviceProperties", code).map(|()| String::new())?
-            }
-        };
+        let architecture = unsafe { api.architecture(ordinal) }.or_else(|Status(code)| {
+            super::checked(api, "hipGetDeviceProperties", code).map(|()| String::new())
+        })?;
         Ok(DeviceInfo {
             platform: self,
             ordinal: ordinal as usize,
@@ -174,6 +173,7 @@ impl Platform {
     }
 }
 
+/// The major and minor version, which HIP gives as 10^7 * major + 10^5 * minor + patch.
 pub(super) fn hip_version(api: &Api) -> Result<(i32, i32)> {
     // SAFETY: the pointer is a place for the result.
     let version = fetch(|version| unsafe { hip!(api, hipRuntimeGetVersion(version)) })?;

@@ -20,7 +20,7 @@ use crate::{ErrorKind, Result};
 /// ```
 pub struct Event {
     handle: Handle,
-    /// Dropped after the event.
+    /// Keeps the stream alive. Fields drop in order, so the event goes first.
     queue: Queue,
 }
 
@@ -40,7 +40,8 @@ impl Event {
         }
     }
 
-    /// An event that comes no sooner, and does not need this one's stream.
+    /// A stand-in for this event that stays valid once this one's stream is destroyed. The device's relay stream
+    /// waits for this event, and the new one is recorded there.
     pub(super) fn relayed(&self) -> Result<Self> {
         let (device, relay) = (self.device(), self.device().relay());
         let _current = device.enter()?;
@@ -74,14 +75,8 @@ impl Event {
 
     /// The device's time from `earlier` to this event, or zero if that came later. It waits for both.
     pub fn elapsed_since(&self, earlier: &Self) -> Result<Duration> {
-        require!(
-            self.device() == earlier.device(),
-            DeviceMismatch,
-            "elapsed_since",
-            "the events are on {:?} and {:?}",
-            earlier.device(),
-            self.device()
-        );
+        let (start, end) = (earlier.device(), self.device());
+        require!(start == end, DeviceMismatch, "elapsed_since", "the events are on {start:?} and {end:?}");
         earlier.synchronize()?;
         self.synchronize()?;
         let _current = self.device().enter()?;

@@ -23,7 +23,8 @@ thread_local! {
 /// It keeps alive all the memory that it uses. Dropping it waits for its last replay.
 pub struct Graph {
     commands: Vec<Command>,
-    /// Each buffer once, sorted. One of them owns the runtime's objects, and also keeps replays from overlapping.
+    /// Each buffer once, sorted. One is a guard that owns the runtime's objects. Every replay writes the guard, so
+    /// two replays never overlap.
     touched: Vec<(Arc<Buffer>, Access)>,
     /// Where its index operations report, if it has any.
     flag_address: Option<u64>,
@@ -53,16 +54,9 @@ impl Stream {
 
     pub(crate) fn launch_graph(&self, graph: &Graph) -> Result<()> {
         self.require_no_capture("replay")?;
-        require!(
-            graph.device == self.device(),
-            DeviceMismatch,
-            "replay",
-            "the graph is on {:?}, the stream on {:?}",
-            graph.device,
-            self.device()
-        );
         let mut touched: Vec<Touch> =
             graph.touched.iter().map(|(buffer, access)| (buffer, *access)).collect();
+        self.require_device("replay", &touched[..1])?;
         let (api, mut flags) = (self.device().api(), Vec::new());
         let own_flag = graph.flag_address.map(|_| self.index_flag(&mut flags)).transpose()?;
         let enqueue = |stream| {
@@ -98,7 +92,7 @@ impl Stream {
         record()
     }
 
-    /// Other threads may go on using the stream.
+    /// Refuses work from a thread that is inside this stream's `capture`. Other threads may go on using it.
     #[inline]
     pub(super) fn require_outside_own_capture(&self) -> Result<()> {
         let this = (self.device(), self.queue.raw().addr());

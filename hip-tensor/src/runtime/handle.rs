@@ -5,7 +5,8 @@ use std::ffi::c_void;
 use super::{Device, fetch, hip};
 use crate::Result;
 
-/// A pointer that the runtime allows any thread to use.
+/// A pointer that the runtime allows any thread to use. A closure must capture it whole to be `Send`, which
+/// `{ raw }.0` makes it do.
 pub(crate) struct Raw<T>(pub *mut T);
 
 impl<T> Clone for Raw<T> {

@@ -7,13 +7,17 @@ use hip_sys::{hipStream_t, ihipModuleSymbol_t};
 use kernels_hip::{CODE_OBJECTS, INCLUDES, Kernel, SOURCE};
 use rustc_hash::FxHashMap;
 
-use super::compile::{Job, compile};
+use super::compile::compile;
 use super::handle::Raw;
 use super::module::{Loaded, launch};
 use super::tape::{self, Storable};
 use super::{Device, LaunchConfig, Platform};
 use crate::Result;
 use crate::error::error;
+
+/// From `sm_90`, a kernel may start while the one before it is ending. Ours then wait for it themselves, before
+/// they touch memory.
+const FIRST_OVERLAPPING_SM: u32 = 90;
 
 /// Where a device's kernels came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,11 +66,10 @@ impl Kernels {
                 ("has no kernels in this build".into(), format!("rebuild with HIP_TENSOR_TARGETS={target}"))
             }
         };
-        let compiled =
-            compile(device, &Job { source: SOURCE, headers: INCLUDES }).and_then(|(image, origin)| {
-                // SAFETY: the image is the compiler's output, whole.
-                Self::find(device, unsafe { Loaded::from_bytes(device, &image) }?, origin)
-            });
+        let compiled = compile(device, SOURCE, INCLUDES).and_then(|(image, origin)| {
+            // SAFETY: the image is the compiler's output, whole.
+            Self::find(device, unsafe { Loaded::from_bytes(device, &image) }?, origin)
+        });
         compiled.map_err(|cause| {
             let compiler = if device.info().platform == Platform::Amd { "hiprtc" } else { "NVRTC" };
             error!(DeviceUnavailable, "device", "{device} {why}, and compiling them now failed. Install a {compiler} that knows {target}, {remedy}, or choose another device with HIP_TENSOR_DEVICE. The cause: {cause}")
@@ -77,18 +80,14 @@ impl Kernels {
         let functions = Kernel::all()
             .map(|kernel| Ok((kernel, module.function(&kernel.name())?)))
             .collect::<Result<_>>()?;
-        // The kernels wait for their predecessors from this generation on.
         let generation =
             device.info().architecture.strip_prefix("sm_").and_then(|number| number.parse::<u32>().ok());
-        Ok(Self {
-            _module: module,
-            functions,
-            origin,
-            api: device.api(),
-            may_overlap: generation >= Some(90),
-        })
+        let may_overlap = generation >= Some(FIRST_OVERLAPPING_SM);
+        Ok(Self { _module: module, functions, origin, api: device.api(), may_overlap })
     }
 
+    /// `grid` is the number of blocks, the threads of each, and its bytes of shared memory.
+    ///
     /// # Safety
     /// The device must be current, and `arguments` must be the kernel's, and describe memory that is there to
     /// use.

@@ -2,6 +2,8 @@
 //!
 //! Streams number their submissions, and each buffer remembers its last writer and its last reader on each
 //! stream. Only a real conflict between two streams records an event and waits.
+//!
+//! A *submission* is one call of [`Stream::submit`]: some work, with the buffers that it *touches*.
 
 mod allocator;
 mod buffer;

@@ -7,7 +7,7 @@ use std::{fmt, ptr};
 use hip_sys::{Api, PFN_hipModuleLaunchKernel, hipStream_t, ihipModuleSymbol_t};
 use smallvec::SmallVec;
 
-use super::compile::{Job, compile};
+use super::compile::compile;
 use super::handle::{Handle, Raw, Resource};
 use super::{Buffer, Device, checked, fetch, hip, tape};
 use crate::Result;
@@ -17,7 +17,7 @@ use crate::error::error;
 pub(super) struct Loaded {
     device: Device,
     module: Option<Handle>,
-    /// AMD's runtime goes on reading the image, through casts that need it aligned.
+    /// AMD's runtime does not copy the image, and reads its headers in place. `u128` aligns it for that.
     image: Vec<u128>,
 }
 
@@ -37,7 +37,7 @@ impl Loaded {
     /// # Safety
     /// `bytes` must be a whole code object.
     pub unsafe fn from_bytes(device: Device, bytes: &[u8]) -> Result<Self> {
-        // The zeros after it end PTX text.
+        // PTX is text and needs a terminating NUL, so there is always at least one byte to spare.
         let mut image = vec![0u128; bytes.len() / size_of::<u128>() + 1];
         bytemuck::cast_slice_mut(&mut image)[..bytes.len()].copy_from_slice(bytes);
         // SAFETY: the result keeps the image.
@@ -100,7 +100,7 @@ impl Device {
     /// gives an error.
     pub fn compile(self, source: &str) -> Result<Module> {
         let headers = &[("hip_tensor/descriptor.h", kernels_hip::DESCRIPTOR_HEADER)];
-        let (image, _) = compile(self, &Job { source, headers })?;
+        let (image, _) = compile(self, source, headers)?;
         // SAFETY: the image is the compiler's output, whole.
         unsafe { self.load_module(&image) }
     }
@@ -130,8 +130,9 @@ pub struct LaunchConfig {
 impl LaunchConfig {
     /// Blocks of 256 threads, enough for one thread an element.
     pub fn for_elements(count: usize) -> Self {
-        let blocks = u32::try_from(count.div_ceil(256)).unwrap_or(u32::MAX);
-        Self { blocks: [blocks, 1, 1], threads: [256, 1, 1], shared_bytes: 0 }
+        const THREADS: u32 = 256;
+        let blocks = u32::try_from(count.div_ceil(THREADS as usize)).unwrap_or(u32::MAX);
+        Self { blocks: [blocks, 1, 1], threads: [THREADS, 1, 1], shared_bytes: 0 }
     }
 }
 

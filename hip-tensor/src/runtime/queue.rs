@@ -1,7 +1,7 @@
-//! A stream of the runtime's, as its events need it.
+//! A counted reference to a raw stream, so that its events can keep it alive.
 //!
-//! HIP keeps a bare pointer to an event's stream. Once that is destroyed, waiting on the host reads freed
-//! memory, and a stream that is told to wait does not.
+//! HIP keeps a bare pointer to an event's stream. Once that stream is destroyed, waiting for the event on the host
+//! reads freed memory, and `hipStreamWaitEvent` silently does not wait.
 
 use std::sync::Arc;
 
@@ -55,7 +55,7 @@ impl Queue {
         Ok(status != hipStreamCaptureStatusNone)
     }
 
-    /// Whether the stream is there for as long as this is. The null stream always is.
+    /// Whether holding this guarantees that the stream exists: it is ours, or it is the null stream.
     pub fn is_lasting(&self) -> bool {
         self.is_owned() || self.raw().is_null()
     }

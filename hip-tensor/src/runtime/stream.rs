@@ -13,7 +13,7 @@ use super::recording::Recording;
 use super::timeline::{Timeline, Use};
 use super::{Access, Buffer, Device, Taint, Touch, hip, lock};
 use crate::Result;
-use crate::error::{error, require};
+use crate::error::require;
 
 /// `hipStreamLegacy` and `hipStreamPerThread`, which CUDA numbers alike.
 const LEGACY_STREAM: usize = 1;
@@ -102,7 +102,8 @@ impl Stream {
         Ok(())
     }
 
-    /// Waits for a copy to or from memory that is about to go back to its owner, even if enqueuing it failed.
+    /// Waits for a copy to or from the caller's own memory. It must not be left in flight, so this waits even if
+    /// enqueuing failed, and a second time if the wait fails.
     pub(crate) fn finish_copy<R>(&self, enqueued: Result<R>) -> Result<R> {
         let waited = self.drain().inspect_err(|_| drop(self.drain()));
         enqueued.and_then(|result| waited.map(|()| result))
@@ -162,8 +163,8 @@ impl Stream {
         self.require_outside_own_capture()?;
         // The locks are held until the work is enqueued and noted, so that no other stream comes between.
         let mut held = SmallVec::<[_; 4]>::with_capacity(touched.len());
-        // Nearly always the buffers are allocations of ours, each used once and by no other thread. Getting
-        // every lock without waiting shows that, in less time than sorting takes.
+        // Fast path: if every buffer is our own allocation and its lock is free, none is listed twice and none
+        // shares memory with another. Otherwise sort them, to check for overlap and to lock without deadlock.
         held.extend(touched.iter().map_while(|&(buffer, access)| Some((buffer.try_lock_own()?, access))));
         if held.len() < touched.len() {
             held.clear();
@@ -201,16 +202,16 @@ impl Stream {
 
     #[inline]
     pub(crate) fn require_device(&self, operation: &'static str, touched: &[Touch]) -> Result<()> {
-        let stranger =
-            touched.iter().map(|(buffer, _)| buffer.device).find(|&device| device != self.device());
-        stranger.map_or(Ok(()), |device| {
-            Err(error!(
+        let here = self.device();
+        for there in touched.iter().map(|(buffer, _)| buffer.device) {
+            require!(
+                there == here,
                 DeviceMismatch,
                 operation,
-                "an operand is on {device:?}, the stream on {:?}",
-                self.device()
-            ))
-        })
+                "an operand is on {there:?}, the stream on {here:?}"
+            );
+        }
+        Ok(())
     }
 }
 

@@ -16,6 +16,7 @@ impl<T: Send + Sync + UnwindSafe + RefUnwindSafe + 'static> Storable for T {}
 /// Enqueues the same work each time that it is called, with the device current.
 pub(super) type Command = Box<dyn Fn(hipStream_t) -> Result<()> + Send + Sync + UnwindSafe + RefUnwindSafe>;
 
+/// What `issue` does with a call on this thread.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Mode {
     Run,

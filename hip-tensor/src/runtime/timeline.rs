@@ -10,6 +10,7 @@ use super::queue::Queue;
 use super::{Device, Event, hip, lock};
 use crate::Result;
 
+/// Submissions are numbered from 1. Events are recorded only when someone needs to wait for one.
 pub(super) struct Timeline {
     pub device: Device,
     submitted: AtomicU64,
@@ -23,6 +24,7 @@ pub(super) struct Timeline {
 struct State {
     /// `None` once the stream is gone.
     stream: Option<Queue>,
+    /// The last event recorded, which also serves for any earlier submission.
     latest: Option<Mark>,
 }
 
@@ -42,14 +44,8 @@ pub(super) struct Use {
 
 impl Timeline {
     pub fn new(stream: Queue) -> Self {
-        let (submitted, completed, awaited) = Default::default();
-        Self {
-            device: stream.device,
-            submitted,
-            completed,
-            awaited,
-            state: Mutex::new(State { stream: Some(stream), latest: None }),
-        }
+        let (device, state) = (stream.device, Mutex::new(State { stream: Some(stream), latest: None }));
+        Self { device, submitted: 0.into(), completed: 0.into(), state, awaited: Mutex::default() }
     }
 
     /// Numbers work that has just been enqueued.
@@ -83,8 +79,8 @@ impl Timeline {
         let is_behind = state.latest.as_ref().is_none_or(|mark| mark.number < number);
         if let Some(stream) = state.stream.as_ref().filter(|_| is_behind) {
             let number = self.submitted();
-            // SAFETY: the stream stays until `close`, which takes this lock; if it may then go, the event is
-            // not kept.
+            // SAFETY: the stream lives until `close`, which takes this lock. If it may be destroyed after that, only
+            // the relayed event is kept.
             let event = unsafe { Event::record(stream, hipEventDisableTiming) }?;
             let event = if stream.is_lasting() { event } else { event.relayed()? };
             state.latest = Some(Mark { event: Arc::new(event), number });
@@ -111,11 +107,11 @@ impl Timeline {
     /// Records the last event while the stream is still there. If that fails, it waits instead.
     pub fn close(&self, queue: &Queue) {
         let (api, stream, last) = (self.device.api(), queue.raw(), self.submitted());
-        // From here on no event may keep the stream, so it counts as borrowed.
+        // An event on a stream of ours keeps that stream alive. Treating it as borrowed relays the event instead.
         *lock(&self.state) = State { stream: Some(Queue::borrowed(self.device, stream)), latest: None };
         if !self.has_completed(last) {
             let _current = self.device.enter();
-            // What a caller captures does not run now, and is the caller's to order.
+            // If the owner is capturing the stream, our work is in their graph, and they order its replays.
             let is_captured = Queue::borrowed(self.device, stream).is_captured().unwrap_or(false);
             if !is_captured && self.mark(last).is_ok() {
                 lock(&self.state).stream = None;
@@ -140,8 +136,8 @@ impl Use {
         Ok(())
     }
 
-    /// Whether it is known to have finished. Only a stream that is gone is asked: it can tell us no other
-    /// way.
+    /// Whether it is known to have finished. The runtime is asked only about a stream that is gone, since nobody
+    /// will synchronize that one again.
     pub fn is_finished(&self) -> bool {
         let state = lock(&self.timeline.state);
         let last = state.latest.as_ref().filter(|_| state.stream.is_none());
@@ -149,6 +145,7 @@ impl Use {
             || last.is_some_and(|mark| mark.event.is_done().unwrap_or(false))
     }
 
+    /// The same, with no call to the runtime.
     pub fn is_known_finished(&self) -> bool {
         self.timeline.has_completed(self.number)
     }
