@@ -35,8 +35,8 @@ impl<'a> Call<'a> {
             outputs.push(tensor.view_mut().with_layout(layout)?);
         }
         let others = sources.split_off(match task.action {
-            Action::Cast(_) | Action::Affine(_) => 0,
-            Action::IndexSelect(_) | Action::IndexCopy(_) => 1,
+            Action::Cast(_) | Action::Affine(_) | Action::IndexCopy { cast: Some(_), .. } => 0,
+            Action::IndexSelect { .. } | Action::IndexCopy { .. } => 1,
             _ => sources.len(),
         });
         Ok(Self { action: &task.action, sources, others, outputs })
@@ -101,10 +101,17 @@ impl Action {
             Action::Meshgrid(indexing) => Op::meshgrid(x, indexing, y),
             Action::Cat(dim) => Op::cat(x, dim, &mut y[0]),
             Action::Stack(dim) => Op::stack(x, dim, &mut y[0]),
-            Action::Pad(ref widths, value) => Op::pad(&x[0], widths, value, &mut y[0]),
+            Action::Pad(ref widths, padding) => Op::pad(&x[0], widths, padding, &mut y[0]),
             Action::Repeat(ref counts) => Op::repeat(&x[0], counts, &mut y[0]),
-            Action::IndexSelect(dim) => Op::index_select(&x[0], dim, &others[0], &mut y[0]),
-            Action::IndexCopy(dim) => Op::index_copy(&x[0], dim, &others[0], &mut y[0]),
+            Action::IndexSelect { dim, skips_negative } => {
+                skipping(skips_negative, Op::index_select(&x[0], dim, &others[0], &mut y[0]))
+            }
+            Action::IndexCopy { dim, skips_negative, cast: None } => {
+                skipping(skips_negative, Op::index_copy(&x[0], dim, &others[0], &mut y[0]))
+            }
+            Action::IndexCopy { dim, skips_negative, cast: Some(cast) } => {
+                skipping(skips_negative, Op::index_copy_cast(cast, &others[0], dim, &others[1], &mut y[0]))
+            }
             Action::Set(value) => Op::set(value, &mut y[0]),
             Action::Scale(alpha) => Op::scale(alpha, &mut y[0]),
             Action::Transform { alpha, beta, .. } => Op::transform(alpha, &x[0], beta, &mut y[0]),
@@ -114,6 +121,10 @@ impl Action {
             Action::Affine(cast) => Op::affine_cast(cast, &others[0], &others[1], others.get(2), &mut y[0]),
         }
     }
+}
+
+fn skipping(skips_negative: bool, op: Result<Op>) -> Result<Op> {
+    if skips_negative { op.map(Op::skip_negative_indices) } else { op }
 }
 
 /// Runs a case: its one call, or its batch.

@@ -102,7 +102,7 @@ pub fn prepared(stream: &Stream, count: usize, prepared: &Prepared, call: &mut C
 
 fn obstacle_to_allocating(task: &Task) -> Option<&'static str> {
     match task.action {
-        Action::IndexCopy(_)
+        Action::IndexCopy { .. }
         | Action::Scale(_)
         | Action::Transform { reads_output: true, .. }
         | Action::Binary { reads_output: true, .. }

@@ -3,7 +3,7 @@
 use std::mem;
 
 use anyhow::{Context, Result, bail, ensure};
-use hip_tensor::{BinaryOp, Cast, Factors, Indexing, Scalar};
+use hip_tensor::{BinaryOp, Cast, Factors, Indexing, Padding, Scalar};
 use serde::{Deserialize, Serialize};
 use serde_json::Number;
 
@@ -30,6 +30,8 @@ pub struct Line {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub widths: Option<Vec<(usize, usize)>>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub mode: Option<PadMode>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub counts: Option<Vec<usize>>,
     #[serde(default, skip_serializing_if = "is_false")]
     pub saturate: bool,
@@ -37,6 +39,10 @@ pub struct Line {
     pub nearest: bool,
     #[serde(default, skip_serializing_if = "is_false")]
     pub in_place: bool,
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub skip_negative: bool,
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub cast: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cases: Option<Vec<Line>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -72,6 +78,15 @@ pub enum OpName {
 pub enum IndexingName {
     Ij,
     Xy,
+}
+
+#[derive(Clone, Copy, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PadMode {
+    Constant,
+    Edge,
+    Reflect,
+    Wrap,
 }
 
 fn is_false(flag: &bool) -> bool {
@@ -119,10 +134,17 @@ impl Line {
             }),
             OpName::Cat => Action::Cat(required(&mut self.dim, "dim")?),
             OpName::Stack => Action::Stack(required(&mut self.dim, "dim")?),
-            OpName::Pad => Action::Pad(required(&mut self.widths, "widths")?, self.take_alpha()),
+            OpName::Pad => Action::Pad(required(&mut self.widths, "widths")?, self.take_padding()),
             OpName::Repeat => Action::Repeat(required(&mut self.counts, "counts")?),
-            OpName::IndexSelect => Action::IndexSelect(required(&mut self.dim, "dim")?),
-            OpName::IndexCopy => Action::IndexCopy(required(&mut self.dim, "dim")?),
+            OpName::IndexSelect => Action::IndexSelect {
+                dim: required(&mut self.dim, "dim")?,
+                skips_negative: mem::take(&mut self.skip_negative),
+            },
+            OpName::IndexCopy => Action::IndexCopy {
+                dim: required(&mut self.dim, "dim")?,
+                skips_negative: mem::take(&mut self.skip_negative),
+                cast: mem::take(&mut self.cast).then(|| self.take_cast()),
+            },
             OpName::Set => Action::Set(self.take_alpha()),
             OpName::Scale => Action::Scale(self.take_alpha()),
             OpName::Transform => {
@@ -137,6 +159,15 @@ impl Line {
             OpName::Affine => Action::Affine(self.take_cast()),
             OpName::Batch => bail!("a batch cannot hold a batch"),
         })
+    }
+
+    fn take_padding(&mut self) -> Padding {
+        match self.mode.take().unwrap_or(PadMode::Constant) {
+            PadMode::Constant => self.take_alpha().into(),
+            PadMode::Edge => Padding::Edge,
+            PadMode::Reflect => Padding::Reflect,
+            PadMode::Wrap => Padding::Wrap,
+        }
     }
 
     fn take_binary(&mut self, op: BinaryOp) -> Action {
@@ -177,10 +208,13 @@ impl Line {
             ("dim", self.dim.is_some()),
             ("indexing", self.indexing.is_some()),
             ("widths", self.widths.is_some()),
+            ("mode", self.mode.is_some()),
             ("counts", self.counts.is_some()),
             ("saturate", self.saturate),
             ("nearest", self.nearest),
             ("in_place", self.in_place),
+            ("skip_negative", self.skip_negative),
+            ("cast", self.cast),
             ("cases", self.cases.is_some()),
             ("expect", self.expect.is_some()),
         ];
@@ -197,7 +231,7 @@ impl Line {
             Action::Meshgrid(_) => return Ok(()),
             Action::Cat(_) | Action::Stack(_) => ("any inputs", true),
             Action::Set(_) | Action::Scale(_) => ("no input", inputs == 0),
-            Action::Binary { .. } | Action::IndexSelect(_) | Action::IndexCopy(_) => {
+            Action::Binary { .. } | Action::IndexSelect { .. } | Action::IndexCopy { .. } => {
                 ("2 inputs", inputs == 2)
             }
             Action::Affine(_) => ("2 or 3 inputs", inputs == 2 || inputs == 3),

@@ -7,7 +7,7 @@ mod random;
 mod reader;
 mod traffic;
 
-use hip_tensor::{BinaryOp, Cast, Factors, Indexing, Scalar};
+use hip_tensor::{BinaryOp, Cast, Factors, Indexing, Padding, Scalar};
 pub use operand::Operand;
 pub use random::random_lines;
 pub use reader::{QUICK_SUITES, read_cases, read_lines, suite_names};
@@ -39,10 +39,10 @@ pub enum Action {
     Meshgrid(Indexing),
     Cat(isize),
     Stack(isize),
-    Pad(Vec<(usize, usize)>, Scalar),
+    Pad(Vec<(usize, usize)>, Padding),
     Repeat(Vec<usize>),
-    IndexSelect(isize),
-    IndexCopy(isize),
+    IndexSelect { dim: isize, skips_negative: bool },
+    IndexCopy { dim: isize, skips_negative: bool, cast: Option<Cast> },
     Set(Scalar),
     Scale(Scalar),
     Transform { alpha: Scalar, beta: Scalar, reads_output: bool },

@@ -33,11 +33,11 @@ impl Task {
         let partly_written: usize = outputs.iter().map(|output| output.partly_used).sum();
         Ok(match self.action {
             // Of the tensor that is indexed, only the rows that move count.
-            Action::IndexSelect(_) => {
+            Action::IndexSelect { .. } => {
                 let rows = Extent::of_elements(&self.outputs[0].layout()?, self.outputs[0].dtype.size());
                 inputs[0].bytes.min(rows.bytes) + inputs[1].bytes + written + partly_written
             }
-            Action::IndexCopy(_) => read + self.inputs[0].layout()?.len() * self.inputs[0].dtype.size(),
+            Action::IndexCopy { .. } => read + self.inputs[0].layout()?.len() * self.outputs[0].dtype.size(),
             Action::Scale(_)
             | Action::BinaryInPlace(..)
             | Action::Transform { reads_output: true, .. }

@@ -44,7 +44,7 @@ pub use interop::Loan;
 pub use interop::dlpack;
 pub use launch::{Input, Op, Output, Prepared};
 pub use layout::{Descriptor, Layout, MAX_RANK, flatten};
-pub use ops::{Argument, BinaryOp, Factors, Indexing, Transfer};
+pub use ops::{Argument, BinaryOp, Factors, Indexing, Padding, Transfer};
 pub use runtime::{
     Device, DeviceInfo, Event, Function, Graph, KernelOrigin, LaunchConfig, MemoryStats, Module, Pinned,
     Platform, Runtime, Stream, embedded_targets,

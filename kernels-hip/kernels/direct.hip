@@ -114,14 +114,16 @@ HT_INLINE void run_direct(const Block& block, const HtOperands& operands, const 
         auto vector = locate_vector<Formula>(operands, plan, number);
         if (plan.has_gaps) vector.output.prefetch_each(COUNT);
         await_earlier_kernels();
-        if (Formula::IS_MOVE && follows_indices(formula)) {
+        if (!Formula::IS_BLEND && Formula::INPUTS > 1 && follows_indices(formula)) {
+            // A cast can only scatter.
+            const bool selects = Formula::IS_MOVE && (formula.flags & HT_INDEXES_INPUT);
             const Jump jump = follow_index(operands.address, formula, vector.row[1]);
             if (!jump.is_valid) {
-                if (formula.flags & HT_ZERO_STRAYS) vector.output.store(Items<Formula::OUT, COUNT>());
+                if (selects && (formula.flags & HT_ZERO_STRAYS)) vector.output.store(Items<Formula::OUT, COUNT>());
                 return;
             }
-            vector.row[0] += formula.operation == HT_SELECT ? jump.distance : 0;
-            vector.output.address += formula.operation == HT_SELECT ? 0 : jump.distance;
+            vector.row[0] += selects ? jump.distance : 0;
+            vector.output.address += selects ? 0 : jump.distance;
         }
         vector.output.store(Formula::template apply<COUNT>(formula, vector));
     });

@@ -73,7 +73,7 @@ private:
                 case HT_MUL: y = y.from([&](int k) { return y.at[k] * other.at[k]; }); break;
                 case HT_MIN: y = extremes<false>(y, other, formula.to); break;
                 case HT_MAX: y = extremes<true>(y, other, formula.to); break;
-                case HT_SCALE: case HT_COPY: case HT_SELECT: case HT_SCATTER:
+                case HT_SCALE: case HT_COPY:
                 case HT_CAST_INTEGER: case HT_CAST_SINGLE: case HT_CAST_DOUBLE: break;
             }
         }
@@ -161,17 +161,18 @@ private:
                                                        const Items<FROM, COUNT>& x) {
         using Result = Items<TO, COUNT>;
         if (formula.from != HT_SIGNED) {
-            return Result::from([&](int k) { return least(x.get(k), Held<FROM>(formula.constant[1])); });
+            return Result::from([&](int k) { return least(x.get(k), Held<FROM>(formula.constant[0])); });
         }
         using Whole = Signed<sizeof(Held<FROM>)>;
-        const Whole low = Whole(formula.constant[0]), high = Whole(formula.constant[1]);
+        const Whole high = Whole(formula.constant[0]), low = formula.to == HT_SIGNED ? ~high : 0;
         return Result::from([&](int k) { return least(greatest<Whole>(Signed<FROM>(x.get(k)), low), high); });
     }
 
     template <int COUNT, class Vector>
     HT_INLINE static Values<float, COUNT> single_product(const HtFormula& formula,
                                                         const Items<FROM, COUNT>& x, const Vector& vector) {
-        const u32 inputs = INPUTS > 1 ? vector.inputs() : 1;
+        // A scatter's second input holds indices, not a scale.
+        const u32 inputs = INPUTS > 1 && !(formula.flags & HT_INDEXES_OUTPUT) ? vector.inputs() : 1;
         // Scales by channel are the common case. They are asked for before `x` is waited for.
         const bool are_splats = INPUTS > 1 && vector.has_splat_factors();
         float scale = 1, bias = 0;

@@ -32,7 +32,7 @@ HT_INLINE void list_output_runs(const Tile& tile) {
         });
         Jump jump{true, 0};
         if (tile.has_indices() && exists) jump = tile.jump(selected);
-        if (tile.formula.operation == HT_SCATTER) address += jump.distance;
+        if (tile.formula.flags & HT_INDEXES_OUTPUT) address += jump.distance;
 
         const u32 scale = plan.element_shift;
         const auto sector_start = [&](i32 element) {

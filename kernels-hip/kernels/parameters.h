@@ -62,10 +62,6 @@ typedef enum HtType {
 typedef enum HtOperation {
     /// With no input, a fill.
     HT_COPY,
-    /// Input 1 holds indices into input 0.
-    HT_SELECT,
-    /// Input 1 holds indices into the output.
-    HT_SCATTER,
     /// A blend with one term.
     HT_SCALE,
     HT_ADD,
@@ -87,18 +83,25 @@ typedef enum HtFlag {
     HT_ZERO_STRAYS = 32,
     /// A cast has no product, so a 64-bit integer must not be rounded on its way through f64.
     HT_ROUNDS_ONCE = 64,
+    /// Input 1 holds indices into input 0, or into the output.
+    HT_INDEXES_INPUT = 128,
+    HT_INDEXES_OUTPUT = 256,
+    HT_SIGNED_INDICES = 512,
+    /// A negative index is treated as one out of range, but is not reported.
+    HT_SKIPS_NEGATIVE = 1024,
 } HtFlag;
 
 /// What is computed for each element.
 typedef struct HtFormula {
-    /// By operation. Fill: 16 bytes of the value. Select and scatter: the indexed dim's length,
-    /// stride and shift. Blends: both alphas and beta. Integer casts: the bounds. Other casts: alpha.
+    /// By operation. Fill: 16 bytes of the value. Blends: both alphas and beta. Integer casts: the upper bound.
+    /// Other casts: alpha. With indices, the last two are the indexed dim's length and stride, and the first is
+    /// its shift if it is an input's.
     unsigned long long constant[3];
     /// An `HtOperation`.
     unsigned operation;
     /// A set of `HtFlag`.
     unsigned flags;
-    /// The `HtType` of input 0, or of the indices.
+    /// The `HtType` of input 0.
     unsigned from;
     /// The `HtType` of the output.
     unsigned to;

@@ -85,7 +85,7 @@ struct Tile {
             advance(at, input, a, index);
             if (a == plan.indexed_axis) selected = i32(index);
         });
-        if (has_indices() && formula.operation == HT_SELECT && selected >= 0 && at.exists) {
+        if (has_indices() && (formula.flags & HT_INDEXES_INPUT) && selected >= 0 && at.exists) {
             const Jump row = jump(selected);
             at.address += row.distance;
             at.exists = row.is_valid;

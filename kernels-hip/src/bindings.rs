@@ -61,26 +61,22 @@ pub const HT_E5M2FNUZ: HtType = 51;
 pub type HtType = ::core::ffi::c_uint;
 #[doc = " With no input, a fill."]
 pub const HT_COPY: HtOperation = 0;
-#[doc = " Input 1 holds indices into input 0."]
-pub const HT_SELECT: HtOperation = 1;
-#[doc = " Input 1 holds indices into the output."]
-pub const HT_SCATTER: HtOperation = 2;
 #[doc = " A blend with one term."]
-pub const HT_SCALE: HtOperation = 3;
+pub const HT_SCALE: HtOperation = 1;
 #[doc = " A blend with one term."]
-pub const HT_ADD: HtOperation = 4;
+pub const HT_ADD: HtOperation = 2;
 #[doc = " A blend with one term."]
-pub const HT_MUL: HtOperation = 5;
+pub const HT_MUL: HtOperation = 3;
 #[doc = " A blend with one term."]
-pub const HT_MIN: HtOperation = 6;
+pub const HT_MIN: HtOperation = 4;
 #[doc = " A blend with one term."]
-pub const HT_MAX: HtOperation = 7;
+pub const HT_MAX: HtOperation = 5;
 #[doc = " A blend with one term."]
-pub const HT_CAST_INTEGER: HtOperation = 8;
+pub const HT_CAST_INTEGER: HtOperation = 6;
 #[doc = " A blend with one term."]
-pub const HT_CAST_SINGLE: HtOperation = 9;
+pub const HT_CAST_SINGLE: HtOperation = 7;
 #[doc = " A blend with one term."]
-pub const HT_CAST_DOUBLE: HtOperation = 10;
+pub const HT_CAST_DOUBLE: HtOperation = 8;
 pub type HtOperation = ::core::ffi::c_uint;
 pub const HT_ADDS_OUTPUT: HtFlag = 1;
 pub const HT_READS_OUTPUT: HtFlag = 2;
@@ -91,18 +87,26 @@ pub const HT_WIDE_INDICES: HtFlag = 16;
 pub const HT_ZERO_STRAYS: HtFlag = 32;
 #[doc = " A cast has no product, so a 64-bit integer must not be rounded on its way through f64."]
 pub const HT_ROUNDS_ONCE: HtFlag = 64;
+#[doc = " Input 1 holds indices into input 0, or into the output."]
+pub const HT_INDEXES_INPUT: HtFlag = 128;
+#[doc = " Input 1 holds indices into input 0, or into the output."]
+pub const HT_INDEXES_OUTPUT: HtFlag = 256;
+#[doc = " Input 1 holds indices into input 0, or into the output."]
+pub const HT_SIGNED_INDICES: HtFlag = 512;
+#[doc = " A negative index is treated as one out of range, but is not reported."]
+pub const HT_SKIPS_NEGATIVE: HtFlag = 1024;
 pub type HtFlag = ::core::ffi::c_uint;
 #[doc = " What is computed for each element."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtFormula {
-    #[doc = " By operation. Fill: 16 bytes of the value. Select and scatter: the indexed dim's length,\n stride and shift. Blends: both alphas and beta. Integer casts: the bounds. Other casts: alpha."]
+    #[doc = " By operation. Fill: 16 bytes of the value. Blends: both alphas and beta. Integer casts: the upper bound.\n Other casts: alpha. With indices, the last two are the indexed dim's length and stride, and the first is\n its shift if it is an input's."]
     pub constant: [::core::ffi::c_ulonglong; 3usize],
     #[doc = " An `HtOperation`."]
     pub operation: ::core::ffi::c_uint,
     #[doc = " A set of `HtFlag`."]
     pub flags: ::core::ffi::c_uint,
-    #[doc = " The `HtType` of input 0, or of the indices."]
+    #[doc = " The `HtType` of input 0."]
     pub from: ::core::ffi::c_uint,
     #[doc = " The `HtType` of the output."]
     pub to: ::core::ffi::c_uint,

@@ -172,6 +172,21 @@ def element(value: float, dtype: str) -> Array:
     return convert(np.asarray(value), dtype)
 
 
+def indexed(case: Json, inputs: list[Array], old: Array) -> Array:
+    """The result of index_select or index_copy. What a skipped index would have written stays as it was."""
+    source = converted(case, inputs) if case.get("cast") else inputs[0]
+    indices, new = np.atleast_1d(inputs[1]), old.copy()
+    kept = indices >= 0 if case.get("skip_negative") else np.ones(indices.shape, bool)
+    selects = case["op"] == "index_select"
+    leading = (slice(None),) * (case["dim"] % (source if selects else old).ndim)
+    rows, named = (*leading, kept), (*leading, indices[kept])
+    if selects:
+        new[rows] = source[named]
+    else:
+        new[named] = source[rows]
+    return new
+
+
 def moved(case: Json, inputs: list[Array], old: Array) -> list[Array]:
     """The new contents of each output's view; `old` is the first one's present contents."""
     op, dtype = case["op"], case["outputs"][0]["dtype"]
@@ -185,16 +200,14 @@ def moved(case: Json, inputs: list[Array], old: Array) -> list[Array]:
         return [np.stack(inputs, case["dim"])]
     if op == "repeat":
         return [np.tile(inputs[0], case["counts"])]
-    if op == "index_select":
-        return [np.take(inputs[0], inputs[1].reshape(-1), case["dim"])]
-    if op == "index_copy":
-        new = old.copy()
-        new.swapaxes(0, case["dim"])[inputs[1].reshape(-1)] = inputs[0].swapaxes(0, case["dim"])
-        return [new]
+    if op in ("index_select", "index_copy"):
+        return [indexed(case, inputs, old)]
     value = element(case.get("alpha", [1])[0], dtype)
     if op == "set":
         return [value]
     widths = [(0, 0)] * (inputs[0].ndim - len(case["widths"])) + case["widths"]
+    if case.get("mode", "constant") != "constant":
+        return [np.pad(inputs[0], widths, case["mode"]) if widths else inputs[0]]
     sides = list(zip(widths, inputs[0].shape, strict=True))
     padded = np.full([before + n + after for (before, after), n in sides], value, old.dtype)
     padded[tuple(slice(before, before + n) for (before, _), n in sides)] = inputs[0]
@@ -202,7 +215,7 @@ def moved(case: Json, inputs: list[Array], old: Array) -> list[Array]:
 
 
 def converted(case: Json, inputs: list[Array]) -> Array:
-    """The result of a cast or an affine cast."""
+    """The result of a cast or an affine cast, or what an index_copy with a cast writes."""
     x, alpha = inputs[0], case.get("alpha", [1])[0]
     source, dtype = case["inputs"][0]["dtype"], case["outputs"][0]["dtype"]
     if case["op"] == "affine":

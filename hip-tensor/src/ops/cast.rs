@@ -19,9 +19,7 @@ impl<'a> Op<'a> {
         y: &'a mut TensorBase<impl StorageMut, impl Kind>,
     ) -> Result<Self> {
         let (x, y) = (x.operand(), y.as_output(y.dtype(), || x.shape())?);
-        require_real("cast", x.dtype, y.dtype)?;
-        let is_copy = x.dtype == y.dtype && options.keeps_bits(x.dtype);
-        let formula = if is_copy { HtFormula::zeroed() } else { options.formula(x.dtype, y.dtype) };
+        let formula = cast_formula("cast", options, x.dtype, y.dtype)?;
         Self::elementwise("cast", formula, y, &[("x", x)])
     }
 
@@ -49,6 +47,13 @@ impl<'a> Op<'a> {
         let y = y.as_output(y.dtype(), || broadcast_shape(&inputs))?;
         Self::elementwise(NAME, options.product(x.dtype(), y.dtype, false), y, &inputs)
     }
+}
+
+#[inline]
+pub(super) fn cast_formula(name: &'static str, options: Cast, from: DType, to: DType) -> Result<HtFormula> {
+    require_real(name, from, to)?;
+    let is_copy = from == to && options.keeps_bits(from);
+    Ok(if is_copy { HtFormula::zeroed() } else { options.formula(from, to) })
 }
 
 #[inline]

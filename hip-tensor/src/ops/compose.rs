@@ -8,7 +8,7 @@ use super::arithmetic::fill_formula;
 use super::{Lens, Op, result};
 use crate::error::{error, require};
 use crate::layout::resolve_dim;
-use crate::plan::OpKind;
+use crate::plan::{Border, OpKind};
 use crate::tensor::Operand;
 use crate::{Kind, MAX_RANK, Result, Scalar, Storage, StorageMut, Stream, Tensor, TensorBase, View};
 
@@ -19,6 +19,26 @@ pub enum Indexing {
     Ij,
     /// The first two dims are swapped, as in a plot.
     Xy,
+}
+
+/// What [`Stream::pad`] puts round its input, with NumPy's meanings. Any number converts into a `Constant`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Padding {
+    /// One value, converted as by [`Stream::set`].
+    Constant(Scalar),
+    /// The nearest element: `aa|abcd|dd`. PyTorch calls it `replicate`.
+    Edge,
+    /// The mirror image, which does not repeat the edge: `cb|abcd|cb`.
+    Reflect,
+    /// The other end: `cd|abcd|ab`. PyTorch calls it `circular`.
+    Wrap,
+}
+
+impl<S: Into<Scalar>> From<S> for Padding {
+    fn from(value: S) -> Self {
+        Self::Constant(value.into())
+    }
 }
 
 impl<'a> Op<'a> {
@@ -93,7 +113,7 @@ impl<'a> Op<'a> {
     pub fn pad<T: Kind>(
         input: &'a TensorBase<impl Storage, T>,
         widths: impl AsRef<[(usize, usize)]>,
-        value: impl Into<Scalar>,
+        padding: impl Into<Padding>,
         output: &'a mut TensorBase<impl StorageMut, T>,
     ) -> Result<Self> {
         let (widths, mut shape, mut starts) =
@@ -111,8 +131,21 @@ impl<'a> Op<'a> {
             starts[d] = before;
         }
         let output = result("pad", output, input.dtype(), &shape)?;
-        let formula = fill_formula("pad", value.into(), output.dtype)?;
-        Ok(Self { formula, ..Self::moving("pad", OpKind::Pad(starts), output, [input.operand()])? })
+        let border = match padding.into() {
+            Padding::Edge => Border::Edge,
+            Padding::Reflect => Border::Reflect,
+            Padding::Wrap => Border::Wrap,
+            Padding::Constant(value) => {
+                let formula = fill_formula("pad", value, output.dtype)?;
+                return Ok(Self {
+                    formula,
+                    ..Self::moving("pad", OpKind::Pad(starts), output, [input.operand()])?
+                });
+            }
+        };
+        let is_from_nothing = iter::zip(input.shape(), &shape).any(|(&old, &new)| old == 0 && new > 0);
+        require!(!is_from_nothing, InvalidArgument, "pad", "only a constant can pad a dim of length 0");
+        Self::moving("pad", OpKind::Extend(border, starts), output, [input.operand()])
     }
 
     /// See [`Stream::repeat_into`].
@@ -220,22 +253,25 @@ impl Stream {
         self.run(&Op::stack(inputs, dim, output)?)
     }
 
-    /// Surrounds the input with `value`. `widths` has a (before, after) for each of the last dims, in their
-    /// order.
+    /// Surrounds the input with a value, or with its own elements: see [`Padding`]. `widths` has a (before, after)
+    /// for each of the last dims, in their order. A width may be longer than its dim.
     ///
     /// ```
     /// # let stream = hip_tensor::Device::best()?.stream()?;
     /// let x = stream.upload(&[1, 2], [2, 1])?;
     /// assert_eq!(stream.download(&stream.pad(&x, [(0, 1), (1, 0)], 9)?)?, [9, 1, 9, 2, 9, 9]);
+    /// let row = stream.upload(&[1, 2, 3], [3])?;
+    /// let mirrored = stream.pad(&row, [(1, 4)], hip_tensor::Padding::Reflect)?;
+    /// assert_eq!(stream.download(&mirrored)?, [2, 1, 2, 3, 2, 1, 2, 3]);
     /// # Ok::<(), hip_tensor::Error>(())
     /// ```
     pub fn pad<T: Kind>(
         &self,
         input: &TensorBase<impl Storage, T>,
         widths: impl AsRef<[(usize, usize)]>,
-        value: impl Into<Scalar>,
+        padding: impl Into<Padding>,
     ) -> Result<Tensor<T>> {
-        self.run_new(|output| Op::pad(input, widths, value, output))
+        self.run_new(|output| Op::pad(input, widths, padding, output))
     }
 
     /// [`Stream::pad`], into a view.
@@ -243,10 +279,10 @@ impl Stream {
         &self,
         input: &TensorBase<impl Storage, T>,
         widths: impl AsRef<[(usize, usize)]>,
-        value: impl Into<Scalar>,
+        padding: impl Into<Padding>,
         output: &mut TensorBase<impl StorageMut, T>,
     ) -> Result<()> {
-        self.run(&Op::pad(input, widths, value, output)?)
+        self.run(&Op::pad(input, widths, padding, output)?)
     }
 
     /// Tiles the input `counts` times along each dim. Further counts, in front, add dims.

@@ -17,7 +17,7 @@ use std::fmt;
 
 pub use arithmetic::{BinaryOp, Factors};
 use bytemuck::Zeroable;
-pub use compose::Indexing;
+pub use compose::{Indexing, Padding};
 use kernels_hip::HtFormula;
 pub use own_kernel::Argument;
 use smallvec::SmallVec;

@@ -19,17 +19,26 @@ pub(super) fn lower(request: &Request, signature: Signature, infos: &[OperandInf
         Problem { relation: Relation::Concat, ..Problem::new(signature, operands) }
     };
     let bytes = infos[0].layout.len() * infos[0].width as usize;
-    let alternates = |part: &Operand| {
+    let alternates_in = |output: &Operand, part: &Operand| {
         output.dims.iter().zip(&part.dims).filter(|(whole, own)| own.len < whole.len).any(|(whole, own)| {
             let [period, stretch] = [whole.len, own.len].map(|len| len * whole.stride.unsigned_abs());
             period <= SHORT_PERIOD || stretch < 2 * LINE && period < bytes
         })
     };
+    let alternates = |part: &Operand| alternates_in(&output, part);
     let is_empty = |part: &Operand| part.dims.iter().any(|dim| dim.len == 0);
     match request.kind {
         OpKind::Pad(before) => {
             let input = Operand { begins: before[..output.dims.len()].into(), ..whole(1) };
             (!is_empty(&input) && alternates(&input)).then(|| vec![concat(output.clone(), &[input])])
+        }
+        OpKind::Extend(border, before) => {
+            let rows = border.concats([whole(0), whole(1)], &before)?;
+            let has_short_turns =
+                |(row, parts): &(Operand, Vec<Operand>)| parts.iter().any(|part| alternates_in(row, part));
+            rows.iter()
+                .any(has_short_turns)
+                .then(|| rows.into_iter().map(|(row, parts)| concat(row, &parts)).collect())
         }
         OpKind::Cat(d) | OpKind::Stack(d) => {
             let parts: Vec<Operand> = parts(request, infos, d).filter(|part| !is_empty(part)).collect();

@@ -22,6 +22,10 @@ pub(super) fn lower(request: &Request, signature: Signature, infos: &[OperandInf
             parts(request, infos, d).map(|part| lowering.part(d, part)).collect()
         }
         OpKind::Pad(before) => lowering.pad(&before),
+        OpKind::Extend(border, before) => {
+            let parts = border.parts([0, 1].map(|slot| lowering.whole(slot)), &before);
+            parts.into_iter().map(|part| lowering.problem(part)).collect()
+        }
         OpKind::Repeat => vec![lowering.repeat()],
         OpKind::IndexSelect(d) => vec![lowering.indexed(d, 1)],
         OpKind::IndexCopy(d) => vec![lowering.indexed(d, 0)],
@@ -152,18 +156,23 @@ impl Lowering<'_> {
         self.problem([self.operand(0, output), self.operand(1, input)])
     }
 
-    /// The indices take the place of dim `d` in the operand `indexed`; the kernel adds their share.
+    /// The indices' dims take the place of dim `d` in the operand `indexed`; the kernel adds their share.
     fn indexed(&self, d: usize, indexed: usize) -> Problem {
         let mut operands = [self.whole(0), self.whole(1)];
-        let index_dim = self.infos[2].layout.flattened_dims()[0];
-        let replaced = std::mem::replace(&mut operands[indexed].dims[d], Dim::new(index_dim.len, 0));
+        let index_dims = if self.infos[2].layout.rank() == 0 { vec![Dim::UNIT] } else { self.dims(2) };
+        let replaced = operands[indexed].dims[d];
         if replaced.len > 1 && replaced.stride != 0 {
             operands[indexed].alignment = operands[indexed].alignment_with([replaced.stride]) as u32;
         }
-        let along = |(other, dim): (usize, &Dim)| if other == d { index_dim } else { Dim::new(dim.len, 0) };
-        let indices = self.operand(2, operands[0].dims.iter().enumerate().map(along));
+        // The stride stays until the dims have been put in the output's order.
+        operands[indexed].dims.splice(d..=d, index_dims.iter().map(|dim| Dim::new(dim.len, replaced.stride)));
+        let mut order: Vec<(usize, Dim)> = operands[0].dims.iter().copied().enumerate().collect();
+        operands[indexed].dims[d..][..index_dims.len()].iter_mut().for_each(|dim| dim.stride = 0);
+        let along = |&(other, dim): &(usize, Dim)| {
+            *index_dims.get(other.wrapping_sub(d)).unwrap_or(&Dim::new(dim.len, 0))
+        };
+        let indices = self.operand(2, order.iter().map(along));
 
-        let mut order: Vec<(usize, Dim)> = self.dims(0).into_iter().enumerate().collect();
         order.sort_by_key(|(_, dim)| Reverse(dim.stride.unsigned_abs()));
         let sorted = |operand: Operand| Operand {
             dims: order.iter().map(|&(d, _)| operand.dims[d]).collect(),

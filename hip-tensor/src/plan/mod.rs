@@ -3,6 +3,7 @@
 //! A [`Request`] is lowered to problems, each of which is one kernel's work. A problem is normalised, and
 //! becomes a [`Launch`] for whichever kernel the cost model favours.
 
+mod border;
 mod cache;
 mod concat;
 mod cost;
@@ -21,6 +22,7 @@ mod tuning;
 
 use std::sync::Arc;
 
+pub(crate) use border::Border;
 pub(crate) use cache::with_cache;
 use kernels_hip::*;
 use problem::Problem;
@@ -49,6 +51,8 @@ pub(crate) enum OpKind {
     Stack(usize),
     /// The padding before each dim.
     Pad([usize; MAX_RANK]),
+    /// The same, with borders that come from the input.
+    Extend(Border, [usize; MAX_RANK]),
     Repeat,
     IndexSelect(usize),
     IndexCopy(usize),
@@ -230,7 +234,9 @@ impl Launch {
         }
         let direct = direct::Rows::new(problem, tuning);
         let cost = direct.cost();
-        if problem.output_bytes() <= tuning.small_bytes || direct.is_ideal() {
+        // Of the casts' kernels, only the direct one follows indices.
+        let is_indexed_cast = problem.is_indexed() && !problem.signature.is_move();
+        if problem.output_bytes() <= tuning.small_bytes || direct.is_ideal() || is_indexed_cast {
             return Some(direct.launch(cost));
         }
         let tile = || may_tile.then(|| tile::cheaper_than(cost, problem, tuning)).flatten();

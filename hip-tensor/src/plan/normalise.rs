@@ -107,7 +107,7 @@ impl Problem {
     /// Normalised problems that together do this one, each small enough for the kernels if it can be cut so.
     pub fn within_limits(self) -> Vec<Self> {
         let Some(mut problem) = self.normalised() else { return Vec::new() };
-        if problem.rank() == 1 && problem.is_indexed_along(0) {
+        if (0..problem.rank()).all(|axis| problem.is_indexed_along(axis)) {
             // A vector needs an axis along which the index stays the same.
             problem.operands.iter_mut().for_each(|operand| operand.dims.insert(0, Dim::new(1, 0)));
         }

@@ -199,9 +199,10 @@ impl Problem {
         HtSpan { begin: span.start as i64, end: span.end as i64 }
     }
 
-    /// The axis along which the index changes, if there is one.
+    /// The axis along which the index changes, if there is just one.
     pub fn indexed_axis(&self) -> Option<usize> {
-        (0..self.rank()).find(|&axis| self.is_indexed_along(axis))
+        let mut axes = (0..self.rank()).filter(|&axis| self.is_indexed_along(axis));
+        axes.next().filter(|_| axes.next().is_none())
     }
 
     pub fn is_indexed_along(&self, axis: usize) -> bool {

@@ -22,7 +22,7 @@ pub(super) fn plan(
 
 /// The problems that compute the slice, and the copy that must follow them.
 fn split(problem: &Problem, tuning: &Tuning) -> Option<(Vec<Problem>, Problem)> {
-    if problem.signature.is_move() || problem.signature.reads_output {
+    if problem.signature.is_move() || problem.signature.reads_output || problem.is_indexed() {
         return None;
     }
     let problem = problem.clone().normalised()?;

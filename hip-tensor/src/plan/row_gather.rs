@@ -14,7 +14,8 @@ pub(super) fn plan(problem: &Problem, tuning: &Tuning) -> Option<Launch> {
     let width = problem.width(0);
     let is_rolled = problem.operands.iter().flat_map(|operand| &operand.dims).any(|dim| dim.shift != 0);
     let is_packed = problem.axis(0, 0).stride == width as isize;
-    if problem.rank() != 2 || !problem.is_indexed_along(0) || width == VECTOR || is_rolled || !is_packed {
+    if problem.rank() != 2 || problem.indexed_axis() != Some(0) || width == VECTOR || is_rolled || !is_packed
+    {
         return None;
     }
     let (indices, rows) = (problem.len(0), problem.len(1));

@@ -25,9 +25,9 @@ impl Signature {
     pub fn new(request: &Request, infos: &[OperandInfo], tuning: &Tuning) -> Self {
         let (output, first_input) = (infos[0].width, infos.get(1).unwrap_or(&infos[0]).width);
         let (formula, is_batchable) = match request.operation {
-            HT_COPY | HT_SELECT | HT_SCATTER => return Self::moving(output, tuning),
+            HT_COPY => return Self::moving(output, tuning),
             HT_SCALE | HT_ADD | HT_MUL | HT_MIN | HT_MAX => (Formula::Blend(output as u8), true),
-            // The batched kernels leave out the affine casts, which keeps the code object small.
+            // The batched kernels leave out the affine and indexed casts, which keeps the code object small.
             HT_CAST_INTEGER | HT_CAST_SINGLE | HT_CAST_DOUBLE => {
                 (Formula::Cast(first_input as u8, output as u8), infos.len() == 2)
             }

@@ -65,7 +65,9 @@ impl Cast {
         let limits = if self.saturate || self.is_scaled || to == DType::Bool { &target } else { &source };
         let (low, high) = (*source.start().max(limits.start()), *source.end().min(limits.end()));
         HtFormula {
-            constant: [low as u64, high as u64, 0],
+            constant: [high as u64, 0, 0],
+            // The lower bound is 0, or else that of a signed type: `!high`.
+            to: if low < 0 { HT_SIGNED } else { HT_UNSIGNED },
             operation: HT_CAST_INTEGER,
             // Read as unsigned, any value but 0 clamps to true.
             from: if to == DType::Bool { HT_UNSIGNED } else { from.code() },

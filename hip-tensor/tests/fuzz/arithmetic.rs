@@ -1,6 +1,7 @@
 use hip_tensor::{BinaryOp, Cast, DType, Factors, Op, Scalar};
 
 use crate::Case;
+use crate::moves::Indices;
 use crate::reference::{Value, bits_of, cast_product, combine, decode, encode, same};
 use crate::views::Operand;
 
@@ -101,4 +102,23 @@ pub fn affine(case: &mut Case) {
         let result = if has_bias { product + value(&bias, i).single() } else { product };
         encode(to, Value::Real(result.into()), saturate, nearest)
     });
+}
+
+/// `index_copy_cast`.
+pub fn scatter(case: &mut Case) {
+    let ([from, to], indices) =
+        ([(); 2].map(|()| case.dtype(|dtype| !dtype.is_complex())), Indices::new(case));
+    let (x, mut y) = (case.input(from, &indices.rows_shape), case.output(to, &indices.table_shape));
+    let (alpha, saturate) = (case.rng.choice([1.0, -0.75]).unwrap(), case.rng.bool());
+    let options = if alpha == 1.0 { Cast::default() } else { Cast::scaled(alpha) }.saturate(saturate);
+    let op = Op::index_copy_cast(options, &x.view, indices.dim, &indices.view, &mut y.view);
+    let what = case.run(op.map(|op| indices.option(op)));
+    for &(row, entry) in &indices.moves {
+        let bits = encode(to, cast_product(alpha, value(&x, row), from, to), saturate, false);
+        y.expect(entry, &bits.to_le_bytes()[..to.size()]);
+    }
+    assert!(
+        y.agrees(case.stream, |a, b| a == b || to.is_float() && same(to, bits_of(a), bits_of(b))),
+        "{what}"
+    );
 }

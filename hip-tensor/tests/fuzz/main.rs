@@ -84,6 +84,7 @@ fn moves_agree_with_the_reference() {
         flat_roll,
         join,
         pad,
+        extend,
         repeat,
         meshgrid,
         index,
@@ -96,5 +97,5 @@ fn moves_agree_with_the_reference() {
 #[test]
 fn arithmetic_agrees_with_the_reference() {
     use arithmetic::*;
-    fuzz(&[set, blend, blend, cast, cast, affine]);
+    fuzz(&[set, blend, blend, cast, cast, affine, scatter]);
 }

@@ -1,4 +1,4 @@
-use hip_tensor::{DType, Indexing, Op};
+use hip_tensor::{DType, Dyn, Indexing, Op, Padding, SharedView};
 
 use crate::Case;
 use crate::views::{Array, Operand};
@@ -114,6 +114,34 @@ pub fn pad(case: &mut Case) {
     assert!(y.agrees(case.stream, <[u8]>::eq), "{what}");
 }
 
+/// A pad by edge, reflect or wrap, with some widths longer than their dims.
+pub fn extend(case: &mut Case) {
+    case.limit = case.limit / 4 + 1;
+    let (dtype, shape) = (case.dtype(|_| true), case.shape(5));
+    let padding = case.rng.choice([Padding::Edge, Padding::Reflect, Padding::Wrap]).unwrap();
+    let wide = [(); 2].map(|()| case.rng.usize(..2 * shape.len() + 1));
+    let mut width = |dim: usize| match shape[dim] {
+        len if wide.contains(&dim) => case.rng.usize(..=(3 * len).min(40)),
+        len => case.rng.usize(..5).saturating_sub(2) * len.min(1),
+    };
+    let widths: Vec<(usize, usize)> = (0..shape.len()).map(|dim| (width(dim), width(dim))).collect();
+    let padded: Vec<usize> =
+        shape.iter().zip(&widths).map(|(len, (before, after))| before + len + after).collect();
+    let (x, mut y) = (case.input(dtype, &shape), case.output(dtype, &padded));
+    let what = case.run(Op::pad(&x.view, &widths, padding, &mut y.view));
+
+    let source = |dim: usize, index: usize| {
+        let (i, last) = (index as isize - widths[dim].0 as isize, shape[dim] as isize - 1);
+        (match padding {
+            Padding::Wrap => i.rem_euclid(last + 1),
+            Padding::Reflect if last > 0 => last - (i.rem_euclid(2 * last) - last).abs(),
+            _ => i.clamp(0, last),
+        }) as usize
+    };
+    let sources = Array::from_fn(&padded, |index| x.positions.at(|dim| source(dim, index[dim])));
+    expect_moved(case, &mut y, &x, &sources.items, &format!("{padding:?} by {widths:?}: {what}"));
+}
+
 pub fn repeat(case: &mut Case) {
     case.limit = case.limit / 16 + 1;
     let (dtype, shape) = (case.dtype(|_| true), case.shape(8));
@@ -156,35 +184,80 @@ pub fn meshgrid(case: &mut Case) {
     }
 }
 
+/// Distinct indices into one dim of a table, in any view. Where `skips` is set, some are negative.
+pub struct Indices {
+    pub view: SharedView<Dyn>,
+    pub dim: isize,
+    pub skips: bool,
+    pub table_shape: Vec<usize>,
+    pub rows_shape: Vec<usize>,
+    /// For each element that moves, its number among the rows and its number in the table.
+    pub moves: Vec<(usize, usize)>,
+    /// It owns the memory of `view`.
+    _holder: Operand,
+}
+
+impl Indices {
+    pub fn new(case: &mut Case) -> Self {
+        let index_shape: Vec<usize> =
+            (0..case.rng.usize(..4)).map(|_| case.rng.usize(..16).div_ceil(5)).collect();
+        let count: usize = index_shape.iter().product();
+        case.limit = case.limit / count.div_ceil(8).max(1) + 1;
+        let others = case.shape(8 - index_shape.len().max(1));
+        let (dim, len) = (case.rng.usize(..=others.len()), count.max(1) + case.rng.usize(..5));
+        let with = |middle: &[usize]| [&others[..dim], middle, &others[dim..]].concat();
+
+        let dtype = case.dtype(|dtype| matches!(dtype, DType::U32 | DType::I32 | DType::I64));
+        let (skips, mut chosen) = (case.rng.bool(), (0..len as i64).collect::<Vec<_>>());
+        case.rng.shuffle(&mut chosen);
+        for index in chosen.iter_mut().filter(|_| skips && dtype != DType::U32) {
+            *index = case.rng.choice([*index, *index, -1, i32::MIN.into()]).unwrap();
+        }
+        let bytes: Vec<u8> =
+            chosen[..count].iter().flat_map(|i| i.to_le_bytes().into_iter().take(dtype.size())).collect();
+        let holder = case.output(dtype, &index_shape);
+        let mut view = holder.view.clone();
+        case.stream.upload_bytes_into(&bytes, &mut view).unwrap();
+        if !index_shape.is_empty() && count > 0 && case.rng.bool() {
+            view = view.roll([1], [0]).unwrap();
+            chosen[..count].rotate_right(count / index_shape[0]);
+        }
+
+        let inner: usize = others[dim..].iter().product();
+        let moves = (0..count * others.iter().product::<usize>()).filter_map(|row| {
+            let index = usize::try_from(chosen[row / inner % count]).ok()?;
+            Some((row, (row / inner / count * len + index) * inner + row % inner))
+        });
+        let rows_shape = with(if index_shape.is_empty() { &[1] } else { &index_shape });
+        Self {
+            view,
+            dim: dim as isize,
+            skips,
+            table_shape: with(&[len]),
+            rows_shape,
+            moves: moves.collect(),
+            _holder: holder,
+        }
+    }
+
+    pub fn option<'a>(&self, op: Op<'a>) -> Op<'a> {
+        if self.skips { op.skip_negative_indices() } else { op }
+    }
+}
+
 /// `index_select` and `index_copy`.
 pub fn index(case: &mut Case) {
-    let (dtype, mut shape) = (case.dtype(|_| true), case.shape(7));
-    let dim = case.rng.usize(..=shape.len());
-    shape.insert(dim, case.rng.usize(1..9));
-    let mut chosen: Vec<usize> = (0..shape[dim]).collect();
-    case.rng.shuffle(&mut chosen);
-    chosen.truncate(case.rng.usize(..=shape[dim]));
-    let mut rows = shape.clone();
-    rows[dim] = chosen.len();
-
-    let index_type = case.dtype(|dtype| matches!(dtype, DType::U32 | DType::I32 | DType::I64));
-    let bytes: Vec<u8> = chosen
-        .iter()
-        .rev()
-        .flat_map(|&i| (i as u64).to_le_bytes().into_iter().take(index_type.size()))
-        .collect();
-    let reversed = case.stream.upload_bytes(&bytes, index_type, [chosen.len()]).unwrap();
-    let indices = reversed.flip([0]).unwrap();
-    if case.rng.bool() {
-        let (x, mut y) = (case.input(dtype, &shape), case.output(dtype, &rows));
-        let what = case.run(Op::index_select(&x.view, dim as isize, &indices, &mut y.view));
-        expect_moved(case, &mut y, &x, &x.positions.along(dim, chosen.len(), |i| chosen[i]).items, &what);
-    } else {
-        let (x, mut y) = (case.input(dtype, &rows), case.output(dtype, &shape));
-        let what = case.run(Op::index_copy(&x.view, dim as isize, &indices, &mut y.view));
-        y.positions = y.positions.along(dim, chosen.len(), |i| chosen[i]);
-        expect_moved(case, &mut y, &x, &x.positions.items, &what);
+    let (dtype, indices, selects) = (case.dtype(|_| true), Indices::new(case), case.rng.bool());
+    let Indices { view, dim, table_shape: table, rows_shape: rows, .. } = &indices;
+    let (from, to) = if selects { (table, rows) } else { (rows, table) };
+    let (x, mut y) = (case.input(dtype, from), case.output(dtype, to));
+    let op = if selects { Op::index_select } else { Op::index_copy }(&x.view, *dim, view, &mut y.view);
+    let what = case.run(op.map(|op| indices.option(op)));
+    for &(row, entry) in &indices.moves {
+        let (from, to) = if selects { (entry, row) } else { (row, entry) };
+        y.expect(to, x.element(x.positions.items[from]));
     }
+    assert!(y.agrees(case.stream, <[u8]>::eq), "{what}");
 }
 
 /// A select along rows that are mostly whole vectors, where an index may be out of range.

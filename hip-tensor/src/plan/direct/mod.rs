@@ -119,7 +119,7 @@ impl<'a> Rows<'a> {
             vectors: self.vectors() as u32,
             row_length: problem.len(self.row_axis) as u32,
             before_row: divisor((0..self.row_axis).map(|axis| problem.len(axis)).product()),
-            has_splat_factors: (problem.inputs().len() > 1
+            has_splat_factors: (problem.staged().len() > 1
                 && problem.inputs().skip(1).all(|operand| self.access(operand) == HT_SPLAT))
             .into(),
             has_gaps: self.has_gaps().into(),

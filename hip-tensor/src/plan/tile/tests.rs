@@ -196,8 +196,8 @@ impl Trial {
         operands.push(Operand { slot: 2, width: 4, offset: 0, alignment: 4, dims, begins: Vec::new() });
         trial.buffers.push(indices[..len].iter().flat_map(|&index| (index as u32).to_ne_bytes()).collect());
         trial.problem.relation = Relation::Indexed { operand, reach: dim.reach(), alignment: 1 };
-        trial.formula.constant = [len as u64, dim.stride as u64, dim.shift as u64];
-        trial.formula.operation = [HT_SCATTER, HT_SELECT][operand];
+        trial.formula.constant = [dim.shift as u64, len as u64, dim.stride as u64];
+        trial.formula.flags |= [HT_INDEXES_OUTPUT, HT_INDEXES_INPUT][operand];
         trial
     }
 
