@@ -142,7 +142,7 @@ pub(super) struct Uses {
 }
 
 impl Uses {
-    /// Past this many readers, finished ones are pruned, so that short-lived streams do not pile up.
+    /// At this many readers and at each doubling, finished ones are pruned, so that short-lived streams do not pile up.
     const MANY_READERS: usize = 8;
 
     #[inline]
@@ -170,7 +170,7 @@ impl Uses {
         } else if let Some(own) = self.reads.iter_mut().find(is_own) {
             own.number = number;
         } else {
-            if self.reads.len() >= Self::MANY_READERS {
+            if self.reads.len() >= Self::MANY_READERS && self.reads.len().is_power_of_two() {
                 self.reads.retain(|earlier| !earlier.is_finished());
             }
             self.reads.push(Use { timeline: timeline.clone(), number });

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, Mutex, Weak};
 
 use hip_sys::*;
+use rustc_hash::FxHashMap;
 
 use super::queue::Queue;
 use super::{Device, Event, hip, lock};
@@ -17,8 +18,9 @@ pub(super) struct Timeline {
     /// The last submission that is known to have finished.
     completed: AtomicU64,
     state: Mutex<State>,
-    /// For other streams, the last of their submissions that this one has waited for.
-    awaited: Mutex<Vec<(Weak<Timeline>, u64)>>,
+    /// For other streams, the last of their submissions that this one has waited for. The key is the address of
+    /// their timeline, which the `Weak` keeps from being reused.
+    awaited: Mutex<FxHashMap<usize, (Weak<Timeline>, u64)>>,
 }
 
 struct State {
@@ -92,15 +94,18 @@ impl Timeline {
     #[cold]
     pub fn wait_for(&self, stream: hipStream_t, other: &Use) -> Result<()> {
         let mut awaited = lock(&self.awaited);
-        let is_other = |timeline: &Weak<Self>| timeline.as_ptr() == Arc::as_ptr(&other.timeline);
-        if awaited.iter().any(|(timeline, number)| is_other(timeline) && *number >= other.number) {
+        let key = Arc::as_ptr(&other.timeline).addr();
+        if awaited.get(&key).is_some_and(|(_, number)| *number >= other.number) {
             return Ok(());
         }
         let Some(mark) = other.timeline.mark(other.number)? else { return Ok(()) };
         // SAFETY: both handles are alive, and belong to one runtime.
         unsafe { hip!(self.device.api(), hipStreamWaitEvent(stream, mark.event.as_raw(), 0)) }?;
-        awaited.retain(|(timeline, _)| timeline.strong_count() > 0 && !is_other(timeline));
-        awaited.push((Arc::downgrade(&other.timeline), mark.number));
+        let is_new = awaited.insert(key, (Arc::downgrade(&other.timeline), mark.number)).is_none();
+        // Pruning only when the count has doubled keeps this cheap among many streams.
+        if is_new && awaited.len().is_power_of_two() {
+            awaited.retain(|_, (timeline, _)| timeline.strong_count() > 0);
+        }
         Ok(())
     }
 
