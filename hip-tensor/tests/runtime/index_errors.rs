@@ -143,6 +143,8 @@ fn overwriting_a_whole_tensor_or_reusing_its_block_ends_the_error() {
             stream.download(&stream.cat(&[set.view(), uploaded.view(), accepted.view()], 0)?)?,
             [1, 1, 6, 5, 11, 0]
         );
+        let padded = stream.upload(&[0, -1], [2])?;
+        stream.run(&Op::index_select(&set, 0, &padded, &mut partly)?.skip_negative_indices())?;
         assert_spoiled(stream.download(&partly));
         Ok(())
     });
