@@ -228,8 +228,8 @@ fn long_views_that_interleave_are_accepted() -> Result<()> {
 fn a_placeholder_is_only_for_a_whole_new_result() -> Result<()> {
     let stream = stream();
     let (x, mut other) = (stream.upload(&[1, 0], [2])?, stream.zeros::<f32>([2])?);
-    refused(stream.run_new(|y| Op::transform(1, &x, 1, y)), InvalidArgument, "whole placeholder");
-    refused(stream.run_new::<bool>(|_| Op::set(1, &mut other)), InvalidArgument, "whole placeholder");
+    refused(stream.run_new(|y| Op::transform(1, &x, 1, y)), InvalidArgument, "fill the placeholder");
+    refused(stream.run_new::<bool>(|_| Op::set(1, &mut other)), InvalidArgument, "fill the placeholder");
     refused(stream.run_new(|y| Op::copy(&x, y.with_shape([3])?)), ShapeMismatch, "destination [3]");
     let copy = stream.run_new(|y| {
         assert_eq!(stream.download(y)?, []);
@@ -250,5 +250,16 @@ fn a_rolled_view_cannot_be_lent() -> Result<()> {
         // SAFETY: the closure does nothing with the pointer.
         refused(unsafe { stream.lend([Loan::read(&rolled)], |_, _| ()) }, NeedsContiguous, "lend: a pointer");
     }
+    Ok(())
+}
+
+#[test]
+fn a_select_that_skips_keeps_an_earlier_index_error() -> Result<()> {
+    let stream = stream();
+    let table = stream.upload(&[1, 2], [2])?;
+    let (bad, skipping) = (stream.upload(&[0, 9], [2])?, stream.upload(&[1, -1], [2])?);
+    let mut y = stream.index_select(&table, 0, &bad)?;
+    stream.run(&Op::index_select(&table, 0, &skipping, &mut y)?.skip_negative_indices())?;
+    refused(stream.download(&y), IndexOutOfRange, "out of range");
     Ok(())
 }

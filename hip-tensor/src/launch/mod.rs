@@ -109,18 +109,24 @@ impl Op<'_> {
 
     /// Its buffers. Unlike [`Op::access`], this takes the time to see which it overwrites whole.
     fn touches(&self) -> impl Iterator<Item = Touch<'_>> + Clone {
-        let keeps_some = match self.request.kind {
+        let keeps_some = self.keeps_output();
+        self.operands.iter().enumerate().map(move |(slot, operand)| match self.access(slot) {
+            Access::Write if !keeps_some => operand.filled(),
+            access => (operand.buffer, access),
+        })
+    }
+
+    /// Whether its result depends on what the output held before.
+    #[inline]
+    pub(crate) fn keeps_output(&self) -> bool {
+        match self.request.kind {
             OpKind::IndexCopy(_) => true,
             // A skipped index leaves its place as it was, with no error, unless that is zeroed.
             OpKind::IndexSelect(_) => {
                 self.formula.flags & (HT_SKIPS_NEGATIVE | HT_ZERO_STRAYS) == HT_SKIPS_NEGATIVE
             }
             _ => self.request.reads_output,
-        };
-        self.operands.iter().enumerate().map(move |(slot, operand)| match self.access(slot) {
-            Access::Write if !keeps_some => operand.filled(),
-            access => (operand.buffer, access),
-        })
+        }
     }
 
     #[inline]

@@ -74,20 +74,16 @@ impl Stream {
     ) -> Result<Tensor<T>> {
         let mut placeholder = self.placeholder();
         let mut op = describe(&mut placeholder)?;
-        let is_own = op.operands[0].buffer.bytes == 0 && T::FIXED.is_none_or(|dtype| dtype == op.dtype());
-        let is_whole = !op.request.reads_output && !matches!(op.request.kind, OpKind::IndexCopy(_));
-        require!(
-            is_own && is_whole && op.request.outputs == 1,
-            InvalidArgument,
-            op.request.name,
-            "it does not write the whole placeholder anew"
-        );
-        let tensor = self.new_output(&op)?;
-        op.operands[0] = tensor.operand();
         if matches!(op.request.kind, OpKind::IndexSelect(_)) {
             // An index out of range must not leave new memory unwritten.
             op.formula.flags |= kernels_hip::HT_ZERO_STRAYS;
         }
+        // The closure is free to describe some other output, which need not even hold `T`.
+        let is_own = op.operands[0].buffer.bytes == 0 && T::FIXED.is_none_or(|dtype| dtype == op.dtype());
+        let is_whole = op.request.outputs == 1 && !op.keeps_output();
+        require!(is_own && is_whole, InvalidArgument, op.request.name, "it must fill the placeholder anew");
+        let tensor = self.new_output(&op)?;
+        op.operands[0] = tensor.operand();
         self.run(&op)?;
         Ok(tensor)
     }
