@@ -64,7 +64,7 @@ fn driver(platform: Platform) -> String {
     let module = match platform {
         Platform::Amd => "amdgpu",
         Platform::Nvidia => "nvidia",
-        Platform::Cpu => return "none".into(),
+        _ => return "none".into(),
     };
     // A module that came with the kernel has no version of its own.
     first_line(format!("/sys/module/{module}/version"))

@@ -43,15 +43,15 @@ pub use interop::Loan;
 #[cfg(feature = "dlpack")]
 pub use interop::dlpack;
 pub use launch::{Input, Op, Output, Prepared};
-pub use layout::{Descriptor, Layout, MAX_RANK, flatten};
-pub use ops::{Argument, BinaryOp, Factors, Indexing, Padding, Transfer};
+pub use layout::{Descriptor, Layout, MAX_RANK, SignedIndex, flatten};
+pub use ops::{Argument, Bias, BinaryOp, Factors, Indexing, Padding, Transfer};
 pub use runtime::{
     Device, DeviceInfo, Event, Function, Graph, KernelOrigin, LaunchConfig, MemoryStats, Module, Pinned,
     Platform, Runtime, Stream, embedded_targets,
 };
 pub use tensor::{
-    Borrowed, BorrowedMut, Owned, Pending, Placeholder, Shared, SharedView, Storage, StorageMut, Tensor,
-    TensorBase, View, ViewMut,
+    AsView, Borrowed, BorrowedMut, Owned, Pending, Placeholder, Shared, SharedView, Storage, StorageMut,
+    Tensor, TensorBase, View, ViewMut,
 };
 pub use types::{Cast, DType, Dyn, Element, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, Kind, Scalar};
 

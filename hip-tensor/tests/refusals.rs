@@ -58,7 +58,7 @@ fn operations() -> Result<()> {
     refused(stream.set(0, &mut y.view_mut().broadcast([3, 2, 4])?), OutputOverlaps, "twice");
     refused(stream.set(0, &mut y.view_mut().roll([1], [1])?), NeedsContiguous, "rolled");
     refused(stream.cat_into(&[x.view(), x.view()], 1, &mut y), ShapeMismatch, "[2, 6]");
-    refused(stream.stack_into(&[], 0, &mut y), InvalidArgument, "no inputs");
+    refused(stream.stack_into(&[x.view()][..0], 0, &mut y), InvalidArgument, "no inputs");
     refused(stream.pad_into(&x, [(0, 0); 3], 0, &mut y), InvalidDim, "more dims");
     refused(stream.repeat(&x, [usize::MAX, 1]), Overflow, "too large");
     refused(stream.meshgrid(&[row.view(); 9], Indexing::Ij), RankTooHigh, "9 inputs");

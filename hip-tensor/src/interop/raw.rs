@@ -50,6 +50,7 @@ pub(super) fn foreign(
 }
 
 /// A view that [`Stream::lend`] hands to another library.
+#[derive(Debug)]
 pub struct Loan<'a> {
     view: Operand<'a>,
     access: Access,

@@ -49,7 +49,7 @@ impl Prepared {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 struct Binding<'a> {
     view: Operand<'a>,
     offset: Option<usize>,
@@ -57,10 +57,11 @@ struct Binding<'a> {
 }
 
 /// What a [`Prepared`] operation reads. Inputs go in the order of the [`Op`]'s arguments.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Input<'a>(Binding<'a>);
 
 /// What a [`Prepared`] operation writes.
+#[derive(Debug)]
 pub struct Output<'a>(Binding<'a>);
 
 impl<'a> Input<'a> {

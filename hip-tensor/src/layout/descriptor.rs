@@ -1,4 +1,5 @@
 use bytemuck::Zeroable;
+use kernels_hip::HtDescriptor;
 
 use super::Layout;
 
@@ -6,22 +7,21 @@ use super::Layout;
 ///
 /// In HIP it is `HtDescriptor`, from [`DESCRIPTOR_HEADER`](crate::DESCRIPTOR_HEADER), and `ht_at<T>(view, i)`
 /// is element `i` of its row-major sequence.
-pub type Descriptor = kernels_hip::HtDescriptor;
+#[derive(Clone, Copy, Debug, PartialEq, bytemuck::Pod, Zeroable)]
+#[repr(transparent)]
+pub struct Descriptor(pub(crate) HtDescriptor);
 
 impl Layout {
     /// Packs the layout of a view whose buffer starts at `buffer_address`.
     pub fn descriptor(&self, buffer_address: u64, element_bytes: usize) -> Descriptor {
-        let mut packed = Descriptor {
+        Descriptor(HtDescriptor {
             address: buffer_address.wrapping_add(self.offset.wrapping_mul(element_bytes) as u64),
             count: self.len() as u64,
             flat_shift: self.flat_shift as u64,
             rank: self.rank as u64,
-            ..Zeroable::zeroed()
-        };
-        for (d, dim) in self.dims().enumerate() {
-            (packed.lens[d], packed.strides[d], packed.shifts[d]) =
-                (dim.len as u64, dim.stride as i64, dim.shift as u64);
-        }
-        packed
+            lens: self.lens.map(|len| len as u64),
+            strides: self.strides.map(|stride| stride as i64),
+            shifts: self.shifts.map(|shift| shift as u64),
+        })
     }
 }

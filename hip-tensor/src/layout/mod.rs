@@ -314,10 +314,15 @@ fn wrapping_product(lens: &[usize]) -> usize {
     lens.iter().fold(1, |product, &len| product.wrapping_mul(len))
 }
 
+/// A dim, or an index that may count from the end, as any integer type: `-1` and `x.rank() - 1` both serve.
+pub trait SignedIndex: TryInto<isize> + Copy + fmt::Display {}
+impl<I: TryInto<isize> + Copy + fmt::Display> SignedIndex for I {}
+
 /// Resolves a dim that may count from the end, among `rank` dims.
 #[inline]
-pub(crate) fn resolve_dim(operation: &'static str, dim: isize, rank: usize) -> Result<usize> {
-    let resolved = if dim < 0 { rank.wrapping_add_signed(dim) } else { dim as usize };
+pub(crate) fn resolve_dim(operation: &'static str, dim: impl SignedIndex, rank: usize) -> Result<usize> {
+    let signed = dim.try_into().unwrap_or(isize::MAX);
+    let resolved = if signed < 0 { rank.wrapping_add_signed(signed) } else { signed as usize };
     (resolved < rank)
         .then_some(resolved)
         .ok_or_else(|| error!(InvalidDim, operation, "dim {dim} is out of range for {rank} dims"))

@@ -3,7 +3,7 @@
 use std::iter;
 use std::ops::{Bound, RangeBounds};
 
-use super::{Dim, Layout, MAX_RANK, resolve_dim};
+use super::{Dim, Layout, MAX_RANK, SignedIndex, resolve_dim};
 use crate::Result;
 use crate::error::{error, require};
 
@@ -23,18 +23,11 @@ impl Layout {
     }
 
     /// Swaps two dims.
-    pub fn transpose(&self, a: isize, b: isize) -> Result<Self> {
+    pub fn transpose(&self, a: impl SignedIndex, b: impl SignedIndex) -> Result<Self> {
         let (a, b) = (self.viewed_dim("transpose", a)?, self.viewed_dim("transpose", b)?);
-        let swapped = |d| {
-            if d == a {
-                b
-            } else if d == b {
-                a
-            } else {
-                d
-            }
-        };
-        Ok(Self::from_dims((0..self.rank).map(|d| self.dim(swapped(d))), self.offset))
+        let mut order: [usize; MAX_RANK] = std::array::from_fn(|d| d);
+        order.swap(a, b);
+        Ok(Self::from_dims(order[..self.rank].iter().map(|&d| self.dim(d)), self.offset))
     }
 
     /// Reverses the dims named.
@@ -69,12 +62,17 @@ impl Layout {
     }
 
     /// Keeps the indices `range` of one dim.
-    pub fn slice(&self, dim: isize, range: impl RangeBounds<usize>) -> Result<Self> {
+    pub fn slice(&self, dim: impl SignedIndex, range: impl RangeBounds<usize>) -> Result<Self> {
         self.slice_step(dim, range, 1)
     }
 
     /// Keeps every `step`th of the indices `range` of one dim.
-    pub fn slice_step(&self, dim: isize, range: impl RangeBounds<usize>, step: usize) -> Result<Self> {
+    pub fn slice_step(
+        &self,
+        dim: impl SignedIndex,
+        range: impl RangeBounds<usize>,
+        step: usize,
+    ) -> Result<Self> {
         let d = self.viewed_dim("slice", dim)?;
         let old = self.dim(d);
         let start = match range.start_bound() {
@@ -114,7 +112,7 @@ impl Layout {
     }
 
     /// Keeps one index of a dim, and drops the dim. A negative index counts from the end.
-    pub fn select(&self, dim: isize, index: isize) -> Result<Self> {
+    pub fn select(&self, dim: impl SignedIndex, index: impl SignedIndex) -> Result<Self> {
         let d = self.viewed_dim("select", dim)?;
         let old = self.dim(d);
         let resolved = resolve_dim("select", index, old.len).map_err(|_| {
@@ -124,7 +122,7 @@ impl Layout {
     }
 
     /// Drops a dim if its length is 1.
-    pub fn squeeze(&self, dim: isize) -> Result<Self> {
+    pub fn squeeze(&self, dim: impl SignedIndex) -> Result<Self> {
         let d = self.viewed_dim("squeeze", dim)?;
         Ok(if self.lens[d] == 1 { self.with_dim(d, [], 0) } else { *self })
     }
@@ -136,7 +134,7 @@ impl Layout {
     }
 
     /// Inserts a dim of length 1, so that it is dim `dim` of the result.
-    pub fn unsqueeze(&self, dim: isize) -> Result<Self> {
+    pub fn unsqueeze(&self, dim: impl SignedIndex) -> Result<Self> {
         self.require_no_flat_roll("unsqueeze")?;
         let d = resolve_dim("unsqueeze", dim, self.rank + 1)?;
         Self::checked(
@@ -206,7 +204,7 @@ impl Layout {
         Self::checked(NAME, dims.iter().copied(), resized(self.offset as isize)? as usize)
     }
 
-    fn viewed_dim(&self, operation: &'static str, dim: isize) -> Result<usize> {
+    fn viewed_dim(&self, operation: &'static str, dim: impl SignedIndex) -> Result<usize> {
         self.require_no_flat_roll(operation)?;
         resolve_dim(operation, dim, self.rank)
     }

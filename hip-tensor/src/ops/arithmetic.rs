@@ -10,6 +10,7 @@ use crate::{DType, Kind, Result, Scalar, Storage, StorageMut, Stream, TensorBase
 
 /// The operator of [`Stream::op_tensor`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum BinaryOp {
     /// The sum.
     Add,

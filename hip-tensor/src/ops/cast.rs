@@ -10,6 +10,24 @@ use crate::{
     Cast, DType, Dyn, Element, Kind, Result, Scalar, Storage, StorageMut, Stream, Tensor, TensorBase, View,
 };
 
+/// The bias of an affine cast: `&bias`, or `None`, or `Some(&bias.view())` where there may or may not be one.
+pub trait Bias<'a, F> {
+    /// The bias, if there is one.
+    fn tensor(self) -> Option<&'a TensorBase<impl Storage + 'a, impl Kind + 'a>>;
+}
+
+impl<'a, F: Kind> Bias<'a, F> for Option<&'a View<'_, F>> {
+    fn tensor(self) -> Option<&'a TensorBase<impl Storage + 'a, impl Kind + 'a>> {
+        self
+    }
+}
+
+impl<'a, F, S: Storage, T: Kind> Bias<'a, F> for &'a TensorBase<S, T> {
+    fn tensor(self) -> Option<&'a TensorBase<impl Storage + 'a, impl Kind + 'a>> {
+        Some(self)
+    }
+}
+
 impl<'a> Op<'a> {
     /// See [`Stream::cast_with`].
     #[inline]
@@ -24,25 +42,19 @@ impl<'a> Op<'a> {
     }
 
     /// See [`Stream::affine_cast`].
-    pub fn affine_cast<F: Kind>(
+    pub fn affine_cast<'b: 'a, F: Kind>(
         options: Cast,
         x: &'a TensorBase<impl Storage, impl Kind>,
         scale: &'a TensorBase<impl Storage, F>,
-        bias: Option<&'a View<F>>,
+        bias: impl Bias<'b, F>,
         y: &'a mut TensorBase<impl StorageMut, impl Kind>,
     ) -> Result<Self> {
         const NAME: &str = "affine_cast";
         require_real(NAME, x.dtype(), y.dtype())?;
         let mut inputs: Vec<(&str, Operand)> = vec![("x", x.operand()), ("scale", scale.operand())];
-        inputs.extend(bias.map(|bias| ("bias", bias.operand())));
-        for (role, factor) in &inputs[1..] {
-            require!(
-                factor.dtype == DType::F32,
-                DTypeMismatch,
-                NAME,
-                "{role} has type {}, not f32",
-                factor.dtype
-            );
+        inputs.extend(bias.tensor().map(|bias| ("bias", bias.operand())));
+        for &(role, Operand { dtype, .. }) in &inputs[1..] {
+            require!(dtype == DType::F32, DTypeMismatch, NAME, "{role} has type {dtype}, not f32");
         }
         let y = y.as_output(y.dtype(), || broadcast_shape(&inputs))?;
         Self::elementwise(NAME, options.product(x.dtype(), y.dtype, false), y, &inputs)
@@ -163,29 +175,31 @@ impl Stream {
     /// let pixels = stream.upload(&[0u8, 10, 4, 20], [2, 2])?; // two pixels of two channels
     /// let (scale, bias) = (stream.upload(&[0.5f32, 2.0], [2, 1])?, stream.upload(&[-1.0f32, 0.0], [2, 1])?);
     /// let mut planes = stream.zeros::<f32>([2, 2])?;
-    /// stream.affine_cast(Cast::default(), &pixels.transpose(0, 1)?, &scale, Some(&bias.view()), &mut planes)?;
+    /// stream.affine_cast(Cast::default(), &pixels.transpose(0, 1)?, &scale, &bias, &mut planes)?;
     /// assert_eq!(stream.download(&planes)?, [-1.0, 1.0, 20.0, 40.0]);
     /// # Ok::<(), hip_tensor::Error>(())
     /// ```
-    pub fn affine_cast<F: Kind>(
+    pub fn affine_cast<'a, F: Kind>(
         &self,
         options: Cast,
         x: &TensorBase<impl Storage, impl Kind>,
         scale: &TensorBase<impl Storage, F>,
-        bias: Option<&View<F>>,
+        bias: impl Bias<'a, F>,
         y: &mut TensorBase<impl StorageMut, impl Kind>,
     ) -> Result<()> {
         self.run(&Op::affine_cast(options, x, scale, bias, y)?)
     }
 
-    /// [`Stream::affine_cast`], into a new tensor with the shape that the inputs broadcast to.
-    pub fn affine_to<U: Element>(
+    /// [`Stream::affine_cast`], into a new tensor with the shape that the inputs broadcast to. For a run-time
+    /// type of result, give [`Op::affine_cast`] to [`Stream::run_new`].
+    pub fn affine_to<'a, U: Element>(
         &self,
         options: Cast,
         x: &TensorBase<impl Storage, impl Kind>,
-        scale: &TensorBase<impl Storage, f32>,
-        bias: Option<&View<f32>>,
+        scale: &TensorBase<impl Storage, impl Kind>,
+        bias: impl Bias<'a, f32>,
     ) -> Result<Tensor<U>> {
-        self.run_new_as("affine_to", |y| Op::affine_cast(options, x, scale, bias, y))
+        let (scale, bias) = (scale.view().into_dyn(), bias.tensor().map(|bias| bias.view().into_dyn()));
+        self.run_new_as("affine_to", |y| Op::affine_cast(options, x, &scale, bias.as_ref(), y))
     }
 }

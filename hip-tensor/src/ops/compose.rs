@@ -10,7 +10,9 @@ use crate::error::{error, require};
 use crate::layout::resolve_dim;
 use crate::plan::{Border, OpKind};
 use crate::tensor::Operand;
-use crate::{Kind, MAX_RANK, Result, Scalar, Storage, StorageMut, Stream, Tensor, TensorBase, View};
+use crate::{
+    AsView, Kind, MAX_RANK, Result, Scalar, SignedIndex, Storage, StorageMut, Stream, Tensor, TensorBase,
+};
 
 /// The order of a meshgrid's first two dims.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,22 +46,23 @@ impl<S: Into<Scalar>> From<S> for Padding {
 impl<'a> Op<'a> {
     /// See [`Stream::meshgrid_into`].
     pub fn meshgrid<T: Kind>(
-        inputs: &'a [View<T>],
+        inputs: &'a [impl AsView<T>],
         indexing: Indexing,
         outputs: &'a mut [TensorBase<impl StorageMut, T>],
     ) -> Result<Self> {
         const NAME: &str = "meshgrid";
-        let (dtype, count, given) = (first(NAME, inputs)?.dtype, inputs.len(), outputs.len());
+        let inputs = listed(NAME, inputs)?;
+        let (dtype, count, given) = (inputs[0].dtype, inputs.len(), outputs.len());
         require!(count <= MAX_RANK, RankTooHigh, NAME, "there are {count} inputs; the limit is {MAX_RANK}");
         require!(given == count, InvalidArgument, NAME, "{count} inputs have {given} outputs");
-        let mut shape: Lens = operands(inputs).map(|input| input.layout.len()).collect();
+        let mut shape: Lens = inputs.iter().map(|input| input.layout.len()).collect();
         let is_swapped = indexing == Indexing::Xy && count > 1;
         if is_swapped {
             shape.swap(0, 1);
         }
         let grids = outputs.iter().map(|output| result(NAME, output, dtype, &shape));
         let grids = grids.collect::<Result<SmallVec<[_; MAX_RANK]>>>()?;
-        let others = grids[1..].iter().copied().chain(operands(inputs));
+        let others = grids[1..].iter().copied().chain(inputs);
         let mut op = Self::moving(NAME, OpKind::Meshgrid(is_swapped), grids[0], others)?;
         op.request.outputs = count;
         Ok(op)
@@ -67,14 +70,15 @@ impl<'a> Op<'a> {
 
     /// See [`Stream::cat_into`].
     pub fn cat<T: Kind>(
-        inputs: &'a [View<T>],
-        dim: isize,
+        inputs: &'a [impl AsView<T>],
+        dim: impl SignedIndex,
         output: &'a mut TensorBase<impl StorageMut, T>,
     ) -> Result<Self> {
-        let Operand { layout, dtype, .. } = first("cat", inputs)?;
+        let inputs = listed("cat", inputs)?;
+        let Operand { layout, dtype, .. } = inputs[0];
         let (first, d) = (layout.shape(), resolve_dim("cat", dim, layout.rank())?);
         let mut shape = Lens::from_slice(first);
-        for (number, other) in operands(inputs).map(|input| input.layout.shape()).enumerate().skip(1) {
+        for (number, other) in inputs.iter().map(|input| input.layout.shape()).enumerate().skip(1) {
             require!(
                 other.len() == first.len() && other[..d] == first[..d] && other[d + 1..] == first[d + 1..],
                 ShapeMismatch,
@@ -85,18 +89,19 @@ impl<'a> Op<'a> {
                 .checked_add(other[d])
                 .ok_or_else(|| error!(Overflow, "cat", "dim {d} is too long"))?;
         }
-        Self::moving("cat", OpKind::Cat(d), result("cat", output, dtype, &shape)?, operands(inputs))
+        Self::moving("cat", OpKind::Cat(d), result("cat", output, dtype, &shape)?, inputs)
     }
 
     /// See [`Stream::stack_into`].
     pub fn stack<T: Kind>(
-        inputs: &'a [View<T>],
-        dim: isize,
+        inputs: &'a [impl AsView<T>],
+        dim: impl SignedIndex,
         output: &'a mut TensorBase<impl StorageMut, T>,
     ) -> Result<Self> {
-        let Operand { layout, dtype, .. } = first("stack", inputs)?;
+        let inputs = listed("stack", inputs)?;
+        let Operand { layout, dtype, .. } = inputs[0];
         let (first, d) = (layout.shape(), resolve_dim("stack", dim, layout.rank() + 1)?);
-        for (n, other) in operands(inputs).map(|input| input.layout.shape()).enumerate() {
+        for (n, other) in inputs.iter().map(|input| input.layout.shape()).enumerate() {
             require!(
                 other == first,
                 ShapeMismatch,
@@ -106,7 +111,7 @@ impl<'a> Op<'a> {
         }
         let mut shape = Lens::from_slice(first);
         shape.insert(d, inputs.len());
-        Self::moving("stack", OpKind::Stack(d), result("stack", output, dtype, &shape)?, operands(inputs))
+        Self::moving("stack", OpKind::Stack(d), result("stack", output, dtype, &shape)?, inputs)
     }
 
     /// See [`Stream::pad_into`].
@@ -170,12 +175,14 @@ impl<'a> Op<'a> {
     }
 }
 
-fn operands<'a, T: Kind>(inputs: &'a [View<T>]) -> impl Iterator<Item = Operand<'a>> {
-    inputs.iter().map(View::operand)
-}
-
-fn first<'a, T: Kind>(name: &'static str, inputs: &'a [View<T>]) -> Result<Operand<'a>> {
-    operands(inputs).next().ok_or_else(|| error!(InvalidArgument, name, "there are no inputs"))
+/// The inputs, of which there must be one at least.
+#[inline]
+fn listed<'a, T: Kind>(
+    name: &'static str,
+    inputs: &'a [impl AsView<T>],
+) -> Result<SmallVec<[Operand<'a>; 8]>> {
+    require!(!inputs.is_empty(), InvalidArgument, name, "there are no inputs");
+    Ok(inputs.iter().map(|input| input.as_view().operand()).collect())
 }
 
 impl Stream {
@@ -185,12 +192,12 @@ impl Stream {
     /// # use hip_tensor::Indexing;
     /// # let stream = hip_tensor::Device::best()?.stream()?;
     /// let (x, y) = (stream.upload(&[1, 2, 3], [3])?, stream.upload(&[7, 8], [2])?);
-    /// let grids = stream.meshgrid(&[x.view(), y.view()], Indexing::Xy)?;
+    /// let grids = stream.meshgrid(&[&x, &y], Indexing::Xy)?;
     /// assert_eq!(stream.download(&grids[0])?, [1, 2, 3, 1, 2, 3]);
     /// assert_eq!(stream.download(&grids[1])?, [7, 7, 7, 8, 8, 8]);
     /// # Ok::<(), hip_tensor::Error>(())
     /// ```
-    pub fn meshgrid<T: Kind>(&self, inputs: &[View<T>], indexing: Indexing) -> Result<Vec<Tensor<T>>> {
+    pub fn meshgrid<T: Kind>(&self, inputs: &[impl AsView<T>], indexing: Indexing) -> Result<Vec<Tensor<T>>> {
         let mut placeholders: Vec<_> = inputs.iter().map(|_| self.placeholder()).collect();
         let mut op = Op::meshgrid(inputs, indexing, &mut placeholders)?;
         let outputs = inputs.iter().map(|_| self.new_output(&op)).collect::<Result<Vec<_>>>()?;
@@ -202,7 +209,7 @@ impl Stream {
     /// [`Stream::meshgrid`], into one view for each input.
     pub fn meshgrid_into<T: Kind>(
         &self,
-        inputs: &[View<T>],
+        inputs: &[impl AsView<T>],
         indexing: Indexing,
         outputs: &mut [TensorBase<impl StorageMut, T>],
     ) -> Result<()> {
@@ -214,18 +221,18 @@ impl Stream {
     /// ```
     /// # let stream = hip_tensor::Device::best()?.stream()?;
     /// let (a, b) = (stream.upload(&[1, 2, 4, 5], [2, 2])?, stream.upload(&[3, 6], [2, 1])?);
-    /// assert_eq!(stream.download(&stream.cat(&[a.view(), b.view()], 1)?)?, [1, 2, 3, 4, 5, 6]);
+    /// assert_eq!(stream.download(&stream.cat(&[&a, &b], 1)?)?, [1, 2, 3, 4, 5, 6]);
     /// # Ok::<(), hip_tensor::Error>(())
     /// ```
-    pub fn cat<T: Kind>(&self, inputs: &[View<T>], dim: isize) -> Result<Tensor<T>> {
+    pub fn cat<T: Kind>(&self, inputs: &[impl AsView<T>], dim: impl SignedIndex) -> Result<Tensor<T>> {
         self.run_new(|output| Op::cat(inputs, dim, output))
     }
 
     /// [`Stream::cat`], into a view.
     pub fn cat_into<T: Kind>(
         &self,
-        inputs: &[View<T>],
-        dim: isize,
+        inputs: &[impl AsView<T>],
+        dim: impl SignedIndex,
         output: &mut TensorBase<impl StorageMut, T>,
     ) -> Result<()> {
         self.run(&Op::cat(inputs, dim, output)?)
@@ -236,18 +243,18 @@ impl Stream {
     /// ```
     /// # let stream = hip_tensor::Device::best()?.stream()?;
     /// let (left, right) = (stream.upload(&[1, 3], [2])?, stream.upload(&[2, 4], [2])?);
-    /// assert_eq!(stream.download(&stream.stack(&[left.view(), right.view()], -1)?)?, [1, 2, 3, 4]);
+    /// assert_eq!(stream.download(&stream.stack(&[&left, &right], -1)?)?, [1, 2, 3, 4]);
     /// # Ok::<(), hip_tensor::Error>(())
     /// ```
-    pub fn stack<T: Kind>(&self, inputs: &[View<T>], dim: isize) -> Result<Tensor<T>> {
+    pub fn stack<T: Kind>(&self, inputs: &[impl AsView<T>], dim: impl SignedIndex) -> Result<Tensor<T>> {
         self.run_new(|output| Op::stack(inputs, dim, output))
     }
 
     /// [`Stream::stack`], into a view.
     pub fn stack_into<T: Kind>(
         &self,
-        inputs: &[View<T>],
-        dim: isize,
+        inputs: &[impl AsView<T>],
+        dim: impl SignedIndex,
         output: &mut TensorBase<impl StorageMut, T>,
     ) -> Result<()> {
         self.run(&Op::stack(inputs, dim, output)?)

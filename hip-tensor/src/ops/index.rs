@@ -9,7 +9,7 @@ use crate::error::{error, require};
 use crate::layout::{Dim, resolve_dim};
 use crate::plan::{OpKind, Request};
 use crate::tensor::Operand;
-use crate::{Cast, DType, Kind, Result, Storage, StorageMut, Stream, Tensor, TensorBase};
+use crate::{Cast, DType, Kind, Result, SignedIndex, Storage, StorageMut, Stream, Tensor, TensorBase};
 
 /// More than any device holds. Only here does the output not bound the work: a broadcast source with repeated
 /// indices could ask for more launches than there is memory to plan.
@@ -19,7 +19,7 @@ impl<'a> Op<'a> {
     /// See [`Stream::index_select_into`].
     pub fn index_select<T: Kind>(
         source: &'a TensorBase<impl Storage, T>,
-        dim: isize,
+        dim: impl SignedIndex,
         indices: &'a TensorBase<impl Storage, impl Kind>,
         output: &'a mut TensorBase<impl StorageMut, T>,
     ) -> Result<Self> {
@@ -42,7 +42,7 @@ impl<'a> Op<'a> {
     /// See [`Stream::index_copy`].
     pub fn index_copy<T: Kind>(
         source: &'a TensorBase<impl Storage, T>,
-        dim: isize,
+        dim: impl SignedIndex,
         indices: &'a TensorBase<impl Storage, impl Kind>,
         destination: &'a mut TensorBase<impl StorageMut, T>,
     ) -> Result<Self> {
@@ -55,7 +55,7 @@ impl<'a> Op<'a> {
     pub fn index_copy_cast(
         options: Cast,
         source: &'a TensorBase<impl Storage, impl Kind>,
-        dim: isize,
+        dim: impl SignedIndex,
         indices: &'a TensorBase<impl Storage, impl Kind>,
         destination: &'a mut TensorBase<impl StorageMut, impl Kind>,
     ) -> Result<Self> {
@@ -89,7 +89,7 @@ impl<'a> Op<'a> {
     fn scatter(
         name: &'static str,
         mut formula: HtFormula,
-        dim: isize,
+        dim: impl SignedIndex,
         operands: [Operand<'a>; 3],
     ) -> Result<Self> {
         let [destination, source, indices] = operands;
@@ -139,7 +139,12 @@ impl<'a> Op<'a> {
 }
 
 /// The shape of the parts of `indexed` that the indices name.
-fn rows_shape(name: &'static str, indexed: Operand, dim: isize, indices: Operand) -> Result<(Lens, usize)> {
+fn rows_shape(
+    name: &'static str,
+    indexed: Operand,
+    dim: impl SignedIndex,
+    indices: Operand,
+) -> Result<(Lens, usize)> {
     let d = resolve_dim(name, dim, indexed.layout.rank())?;
     let mut shape = Lens::from_slice(indexed.layout.shape());
     require!(
@@ -171,7 +176,7 @@ impl Stream {
     pub fn index_select<T: Kind>(
         &self,
         source: &TensorBase<impl Storage, T>,
-        dim: isize,
+        dim: impl SignedIndex,
         indices: &TensorBase<impl Storage, impl Kind>,
     ) -> Result<Tensor<T>> {
         self.run_new(|output| Op::index_select(source, dim, indices, output))
@@ -181,7 +186,7 @@ impl Stream {
     pub fn index_select_into<T: Kind>(
         &self,
         source: &TensorBase<impl Storage, T>,
-        dim: isize,
+        dim: impl SignedIndex,
         indices: &TensorBase<impl Storage, impl Kind>,
         output: &mut TensorBase<impl StorageMut, T>,
     ) -> Result<()> {
@@ -204,7 +209,7 @@ impl Stream {
     pub fn index_copy<T: Kind>(
         &self,
         source: &TensorBase<impl Storage, T>,
-        dim: isize,
+        dim: impl SignedIndex,
         indices: &TensorBase<impl Storage, impl Kind>,
         destination: &mut TensorBase<impl StorageMut, T>,
     ) -> Result<()> {
@@ -226,7 +231,7 @@ impl Stream {
         &self,
         options: Cast,
         source: &TensorBase<impl Storage, impl Kind>,
-        dim: isize,
+        dim: impl SignedIndex,
         indices: &TensorBase<impl Storage, impl Kind>,
         destination: &mut TensorBase<impl StorageMut, impl Kind>,
     ) -> Result<()> {

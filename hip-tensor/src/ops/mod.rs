@@ -17,6 +17,7 @@ use std::fmt;
 
 pub use arithmetic::{BinaryOp, Factors};
 use bytemuck::Zeroable;
+pub use cast::Bias;
 pub use compose::{Indexing, Padding};
 use kernels_hip::HtFormula;
 pub use own_kernel::Argument;
@@ -124,10 +125,6 @@ type Lens = SmallVec<[usize; crate::MAX_RANK]>;
 
 impl fmt::Debug for Op<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut tuple = f.debug_tuple(self.request.name);
-        self.operands
-            .iter()
-            .fold(&mut tuple, |tuple, operand| tuple.field(&(operand.dtype, operand.layout)))
-            .finish()
+        write!(f, "{}{:?}", self.request.name, &self.operands[..])
     }
 }

@@ -5,18 +5,19 @@ use smallvec::SmallVec;
 use crate::error::require;
 use crate::runtime::{Access, Touch, Value};
 use crate::tensor::Operand;
-use crate::{Descriptor, Function, Kind, LaunchConfig, Result, Storage, StorageMut, Stream, TensorBase};
+use crate::{Function, Kind, LaunchConfig, Result, Storage, StorageMut, Stream, TensorBase};
 
 /// The limit of both vendors' runtimes, which HIP does not check.
 const MOST_ARGUMENT_BYTES: usize = 4096;
 
 /// One argument of a kernel of your own. Passing a tensor orders the launch against its other uses.
+#[derive(Debug)]
 pub struct Argument<'a> {
     value: Value,
     bytes: usize,
-    touched: Option<Touch<'a>>,
-    /// The view that it is a bare pointer to, for the launch to check.
-    pointee: Option<Operand<'a>>,
+    view: Option<(Operand<'a>, Access)>,
+    /// Whether the kernel gets only the view's address, which cannot describe a roll.
+    is_pointer: bool,
 }
 
 impl<'a> Argument<'a> {
@@ -25,35 +26,33 @@ impl<'a> Argument<'a> {
         let bytes = bytemuck::bytes_of(&value);
         let mut value = SmallVec::from_elem(0, bytes.len().div_ceil(size_of::<u128>()));
         bytemuck::cast_slice_mut(&mut value)[..bytes.len()].copy_from_slice(bytes);
-        Self { value, bytes: bytes.len(), touched: None, pointee: None }
+        Self { value, bytes: bytes.len(), view: None, is_pointer: false }
     }
 
     /// An `HtDescriptor` of a view that the kernel reads.
     pub fn view(view: &'a TensorBase<impl Storage, impl Kind>) -> Self {
-        Self::of::<Descriptor>(view.operand(), Access::Read, Operand::descriptor)
+        Self::of(view.operand(), Access::Read, false)
     }
 
     /// An `HtDescriptor` of a view that the kernel writes.
     pub fn view_mut(view: &'a mut TensorBase<impl StorageMut, impl Kind>) -> Self {
-        Self::of::<Descriptor>(view.operand(), Access::Write, Operand::descriptor)
+        Self::of(view.operand(), Access::Write, false)
     }
 
     /// A `const T*` to the offset of a view that the kernel reads. The launch refuses a rolled view.
     pub fn pointer(view: &'a TensorBase<impl Storage, impl Kind>) -> Self {
-        Self { pointee: Some(view.operand()), ..Self::of(view.operand(), Access::Read, Operand::address) }
+        Self::of(view.operand(), Access::Read, true)
     }
 
     /// A `T*` to the offset of a view that the kernel writes. The launch refuses a rolled view.
     pub fn pointer_mut(view: &'a mut TensorBase<impl StorageMut, impl Kind>) -> Self {
-        Self { pointee: Some(view.operand()), ..Self::of(view.operand(), Access::Write, Operand::address) }
+        Self::of(view.operand(), Access::Write, true)
     }
 
-    fn of<V: bytemuck::NoUninit>(
-        operand: Operand<'a>,
-        access: Access,
-        value: impl FnOnce(&Operand<'a>) -> V,
-    ) -> Self {
-        Self { touched: Some((operand.buffer, access)), ..Self::value(value(&operand)) }
+    fn of(view: Operand<'a>, access: Access, is_pointer: bool) -> Self {
+        let descriptor = view.layout.descriptor(view.buffer.address, view.dtype.size());
+        let value = if is_pointer { Self::value(view.address()) } else { Self::value(descriptor) };
+        Self { view: Some((view, access)), is_pointer, ..value }
     }
 }
 
@@ -92,12 +91,14 @@ impl Stream {
             "launch",
             "the arguments have {bytes} bytes; the limit is {MOST_ARGUMENT_BYTES}"
         );
-        arguments
-            .iter()
-            .flat_map(|argument| argument.pointee)
-            .try_for_each(|view| view.require_no_roll("launch"))?;
-        let mut touched: SmallVec<[Touch; 8]> =
-            arguments.iter().filter_map(|argument| argument.touched).collect();
+        let mut touched = SmallVec::<[Touch; 8]>::new();
+        for argument in arguments {
+            let Some((view, access)) = argument.view else { continue };
+            if argument.is_pointer {
+                view.require_no_roll("launch")?;
+            }
+            touched.push((view.buffer, access));
+        }
         touched.push((function.guard(), Access::Read));
         self.require_device("launch", &touched)?;
         if threads == 0 {

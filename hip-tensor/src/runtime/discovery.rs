@@ -22,6 +22,7 @@ const LIBRARY_VARIABLE: &str = "HIP_TENSOR_HIP_LIBRARY";
 
 /// A kind of device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Platform {
     /// AMD GPUs, through `libamdhip64`.
     Amd,

@@ -12,7 +12,7 @@ pub use allocate::{Pending, Placeholder};
 use crate::error::{error, require};
 use crate::layout::Footprint;
 use crate::runtime::{Access, Buffer, Touch};
-use crate::{DType, Descriptor, Device, Dyn, Element, Kind, Layout, Result};
+use crate::{DType, Device, Dyn, Element, Kind, Layout, Result};
 
 /// A packed tensor that owns its memory.
 pub type Tensor<T> = TensorBase<Owned, T>;
@@ -163,15 +163,15 @@ impl<S: Storage, T: Kind> TensorBase<S, T> {
 
     /// The same, typed. It is an error if `U` is not its element type.
     pub fn into_typed<U: Element>(self) -> Result<TensorBase<S, U>> {
-        require!(
-            self.dtype == U::DTYPE,
-            DTypeMismatch,
-            "into_typed",
-            "the tensor holds {}, not {}",
-            self.dtype,
-            U::DTYPE
-        );
-        Ok(self.with_kind())
+        let held = self.dtype;
+        self.try_into_typed()
+            .map_err(|_| error!(DTypeMismatch, "into_typed", "the tensor holds {held}, not {}", U::DTYPE))
+    }
+
+    /// [`into_typed`](Self::into_typed), but it gives the tensor back if `U` is not its element type.
+    #[expect(clippy::result_large_err, reason = "both sides are the tensor")]
+    pub fn try_into_typed<U: Element>(self) -> Result<TensorBase<S, U>, Self> {
+        if self.dtype == U::DTYPE { Ok(self.with_kind()) } else { Err(self) }
     }
 
     fn with_kind<U>(self) -> TensorBase<S, U> {
@@ -233,6 +233,25 @@ impl<S: Clone, T> Clone for TensorBase<S, T> {
 
 impl<T> Copy for View<'_, T> {}
 
+/// A tensor or view, or a reference to one. So a list of inputs may be `&[&a, &b]`, or a slice of tensors or of
+/// views. Where its items are held in different ways, give the [`view`](TensorBase::view) of each.
+pub trait AsView<T> {
+    /// The tensor or view itself.
+    fn as_view(&self) -> &TensorBase<impl Storage, T>;
+}
+
+impl<S: Storage, T> AsView<T> for TensorBase<S, T> {
+    fn as_view(&self) -> &TensorBase<impl Storage, T> {
+        self
+    }
+}
+
+impl<S: Storage, T> AsView<T> for &TensorBase<S, T> {
+    fn as_view(&self) -> &TensorBase<impl Storage, T> {
+        self
+    }
+}
+
 /// A tensor or view of any kind, as the engine sees it.
 #[derive(Clone, Copy)]
 pub(crate) struct Operand<'a> {
@@ -260,10 +279,6 @@ impl<'a> Operand<'a> {
     /// How an operation uses the buffer, if it writes each of these elements once and reads none.
     pub fn filled(&self) -> Touch<'a> {
         (self.buffer, if self.bytes() == self.buffer.bytes { Access::Overwrite } else { Access::Write })
-    }
-
-    pub fn descriptor(&self) -> Descriptor {
-        self.layout.descriptor(self.buffer.address, self.dtype.size())
     }
 
     pub fn footprint(&self) -> Footprint<'a> {
@@ -316,6 +331,12 @@ impl<'a> Operand<'a> {
             self.dtype
         );
         Ok(())
+    }
+}
+
+impl std::fmt::Debug for Operand<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} of {:?}", self.dtype, self.layout)
     }
 }
 

@@ -152,7 +152,7 @@ pub(super) fn general(signature: Signature, infos: &[OperandInfo], tuning: &Tuni
     const MAX_BLOCKS: usize = 1 << 16;
     let threads = tuning.direct_threads;
     let blocks = infos[0].layout.len().div_ceil(threads as usize).min(MAX_BLOCKS) as u32;
-    let [output, input] = [0, 1].map(|slot| infos[slot].layout.descriptor(0, 0));
+    let [output, input] = [0, 1].map(|slot| infos[slot].layout.descriptor(0, 0).0);
     let element_bytes = infos[0].width.into();
     let method = Method::General(Box::new(HtGeneral { output, input, element_bytes, blocks, threads }));
     let problem = Problem::new(signature, [0, 1].map(|slot| Operand::new(infos, slot, [])).into());
