@@ -3,7 +3,7 @@
 use bytemuck::Zeroable;
 use kernels_hip::*;
 
-use super::{Op, broadcast_shape, require_same_dtype};
+use super::{Op, broadcast_shape, require_same_dtype, running};
 use crate::error::{error, require};
 use crate::tensor::Operand;
 use crate::{DType, Kind, Result, Scalar, Storage, StorageMut, Stream, TensorBase};
@@ -185,102 +185,76 @@ macro_rules! operators {
 /// Inputs broadcast to the output's shape. Floats compute in f32 (f64 in f64), each step rounded on its own;
 /// integers wrap.
 impl Stream {
-    /// `y = value`, for every type. An integer type must hold the value exactly. This is MIOpen's
-    /// `SetTensor`.
-    ///
-    /// ```
-    /// # let stream = hip_tensor::Device::best()?.stream()?;
-    /// let mut y = stream.zeros::<f32>([4])?;
-    /// stream.set(0.5, &mut y.view_mut().slice(0, 1..3)?)?;
-    /// assert_eq!(stream.download(&y)?, [0.0, 0.5, 0.5, 0.0]);
-    /// # Ok::<(), hip_tensor::Error>(())
-    /// ```
-    pub fn set(
-        &self,
-        value: impl Into<Scalar>,
-        y: &mut TensorBase<impl StorageMut, impl Kind>,
-    ) -> Result<()> {
-        self.run(&Op::set(value, y)?)
-    }
+    running! {
+        /// `y = value`, for every type. An integer type must hold the value exactly. This is MIOpen's
+        /// `SetTensor`.
+        ///
+        /// ```
+        /// # let stream = hip_tensor::Device::best()?.stream()?;
+        /// let mut y = stream.zeros::<f32>([4])?;
+        /// stream.set(0.5, &mut y.view_mut().slice(0, 1..3)?)?;
+        /// assert_eq!(stream.download(&y)?, [0.0, 0.5, 0.5, 0.0]);
+        /// # Ok::<(), hip_tensor::Error>(())
+        /// ```
+        fn set(value: impl Into<Scalar>, y: &mut TensorBase<impl StorageMut, impl Kind>) = Op::set;
 
-    /// `y = alpha * y`. This is MIOpen's `ScaleTensor`.
-    ///
-    /// ```
-    /// # let stream = hip_tensor::Device::best()?.stream()?;
-    /// let mut y = stream.upload(&[1.0f32, -2.0], [2])?;
-    /// stream.scale(1.5, &mut y)?;
-    /// assert_eq!(stream.download(&y)?, [1.5, -3.0]);
-    /// # Ok::<(), hip_tensor::Error>(())
-    /// ```
-    pub fn scale(
-        &self,
-        alpha: impl Into<Scalar>,
-        y: &mut TensorBase<impl StorageMut, impl Kind>,
-    ) -> Result<()> {
-        self.run(&Op::scale(alpha, y)?)
-    }
+        /// `y = alpha * y`. This is MIOpen's `ScaleTensor`.
+        ///
+        /// ```
+        /// # let stream = hip_tensor::Device::best()?.stream()?;
+        /// let mut y = stream.upload(&[1.0f32, -2.0], [2])?;
+        /// stream.scale(1.5, &mut y)?;
+        /// assert_eq!(stream.download(&y)?, [1.5, -3.0]);
+        /// # Ok::<(), hip_tensor::Error>(())
+        /// ```
+        fn scale(alpha: impl Into<Scalar>, y: &mut TensorBase<impl StorageMut, impl Kind>) = Op::scale;
 
-    /// `y = alpha * x + beta * y`; where `beta` is 0, `y` is not read. This is MIOpen's `TransformTensor`.
-    ///
-    /// ```
-    /// # let stream = hip_tensor::Device::best()?.stream()?;
-    /// let (x, mut y) = (stream.upload(&[1, 2], [2])?, stream.upload(&[5, 5], [2])?);
-    /// stream.transform(10, &x.flip([0])?, -1, &mut y)?;
-    /// assert_eq!(stream.download(&y)?, [15, 5]);
-    /// # Ok::<(), hip_tensor::Error>(())
-    /// ```
-    pub fn transform<T: Kind>(
-        &self,
-        alpha: impl Into<Scalar>,
-        x: &TensorBase<impl Storage, T>,
-        beta: impl Into<Scalar>,
-        y: &mut TensorBase<impl StorageMut, T>,
-    ) -> Result<()> {
-        self.run(&Op::transform(alpha, x, beta, y)?)
-    }
+        /// `y = alpha * x + beta * y`; where `beta` is 0, `y` is not read. This is MIOpen's `TransformTensor`.
+        ///
+        /// ```
+        /// # let stream = hip_tensor::Device::best()?.stream()?;
+        /// let (x, mut y) = (stream.upload(&[1, 2], [2])?, stream.upload(&[5, 5], [2])?);
+        /// stream.transform(10, &x.flip([0])?, -1, &mut y)?;
+        /// assert_eq!(stream.download(&y)?, [15, 5]);
+        /// # Ok::<(), hip_tensor::Error>(())
+        /// ```
+        fn transform<T: Kind>(
+            alpha: impl Into<Scalar>, x: &TensorBase<impl Storage, T>, beta: impl Into<Scalar>,
+            y: &mut TensorBase<impl StorageMut, T>
+        ) = Op::transform;
 
-    /// `c = op(alpha0 * a, alpha1 * b) + beta * c`. This is MIOpen's `OpTensor`.
-    ///
-    /// ```
-    /// # use hip_tensor::{BinaryOp, Factors};
-    /// # let stream = hip_tensor::Device::best()?.stream()?;
-    /// let (a, b) = (stream.upload(&[10, 20], [2, 1])?, stream.upload(&[1, 2], [2])?);
-    /// let mut c = stream.zeros::<i32>([2, 2])?;
-    /// stream.op_tensor(BinaryOp::Add, Factors::new(1, -1, 0), &a, &b, &mut c)?;
-    /// assert_eq!(stream.download(&c)?, [9, 8, 19, 18]);
-    /// stream.mul(&a, &b, &mut c)?;
-    /// assert_eq!(stream.download(&c)?, [10, 20, 20, 40]);
-    /// # Ok::<(), hip_tensor::Error>(())
-    /// ```
-    pub fn op_tensor<T: Kind>(
-        &self,
-        op: BinaryOp,
-        factors: Factors,
-        a: &TensorBase<impl Storage, T>,
-        b: &TensorBase<impl Storage, T>,
-        c: &mut TensorBase<impl StorageMut, T>,
-    ) -> Result<()> {
-        self.run(&Op::op_tensor(op, factors, a, b, c)?)
-    }
+        /// `c = op(alpha0 * a, alpha1 * b) + beta * c`. This is MIOpen's `OpTensor`.
+        ///
+        /// ```
+        /// # use hip_tensor::{BinaryOp, Factors};
+        /// # let stream = hip_tensor::Device::best()?.stream()?;
+        /// let (a, b) = (stream.upload(&[10, 20], [2, 1])?, stream.upload(&[1, 2], [2])?);
+        /// let mut c = stream.zeros::<i32>([2, 2])?;
+        /// stream.op_tensor(BinaryOp::Add, Factors::new(1, -1, 0), &a, &b, &mut c)?;
+        /// assert_eq!(stream.download(&c)?, [9, 8, 19, 18]);
+        /// stream.mul(&a, &b, &mut c)?;
+        /// assert_eq!(stream.download(&c)?, [10, 20, 20, 40]);
+        /// # Ok::<(), hip_tensor::Error>(())
+        /// ```
+        fn op_tensor<T: Kind>(
+            op: BinaryOp, factors: Factors, a: &TensorBase<impl Storage, T>, b: &TensorBase<impl Storage, T>,
+            c: &mut TensorBase<impl StorageMut, T>
+        ) = Op::op_tensor;
 
-    /// [`Stream::op_tensor`] with `c` as `a`.
-    ///
-    /// ```
-    /// # use hip_tensor::{BinaryOp, Factors};
-    /// # let stream = hip_tensor::Device::best()?.stream()?;
-    /// let (mut x, zero) = (stream.upload(&[-1.0f32, 2.0], [2])?, stream.zeros::<f32>([])?);
-    /// stream.op_tensor_in_place(BinaryOp::Max, Factors::default(), &zero, &mut x)?;
-    /// assert_eq!(stream.download(&x)?, [0.0, 2.0]);
-    /// # Ok::<(), hip_tensor::Error>(())
-    /// ```
-    pub fn op_tensor_in_place<T: Kind>(
-        &self,
-        op: BinaryOp,
-        factors: Factors,
-        b: &TensorBase<impl Storage, T>,
-        c: &mut TensorBase<impl StorageMut, T>,
-    ) -> Result<()> {
-        self.run(&Op::op_tensor_in_place(op, factors, b, c)?)
+        /// [`Stream::op_tensor`] with `c` as `a`.
+        ///
+        /// ```
+        /// # use hip_tensor::{BinaryOp, Factors};
+        /// # let stream = hip_tensor::Device::best()?.stream()?;
+        /// let (mut x, zero) = (stream.upload(&[-1.0f32, 2.0], [2])?, stream.zeros::<f32>([])?);
+        /// stream.op_tensor_in_place(BinaryOp::Max, Factors::default(), &zero, &mut x)?;
+        /// assert_eq!(stream.download(&x)?, [0.0, 2.0]);
+        /// # Ok::<(), hip_tensor::Error>(())
+        /// ```
+        fn op_tensor_in_place<T: Kind>(
+            op: BinaryOp, factors: Factors, b: &TensorBase<impl Storage, T>,
+            c: &mut TensorBase<impl StorageMut, T>
+        ) = Op::op_tensor_in_place;
     }
 
     operators! {

@@ -3,7 +3,7 @@
 use bytemuck::Zeroable;
 use kernels_hip::HtFormula;
 
-use super::{Op, broadcast_shape};
+use super::{Op, broadcast_shape, running};
 use crate::error::require;
 use crate::tensor::Operand;
 use crate::{
@@ -81,6 +81,42 @@ fn require_real(name: &'static str, from: DType, to: DType) -> Result<()> {
 
 /// The input broadcasts to the output's shape. Every type but the complex ones can be cast to every other.
 impl Stream {
+    running! {
+        /// `y = convert(alpha * x)`. This is MIOpen's `CastTensor`.
+        ///
+        /// ```
+        /// # use hip_tensor::Cast;
+        /// # let stream = hip_tensor::Device::best()?.stream()?;
+        /// let x = stream.upload(&[0.26f32, -9.0], [2])?;
+        /// let mut y = stream.zeros::<i8>([2])?;
+        /// stream.cast_with(Cast::scaled(30).nearest(true), &x, &mut y)?;
+        /// assert_eq!(stream.download(&y)?, [8, -128]);
+        /// # Ok::<(), hip_tensor::Error>(())
+        /// ```
+        fn cast_with(
+            options: Cast, x: &TensorBase<impl Storage, impl Kind>,
+            y: &mut TensorBase<impl StorageMut, impl Kind>
+        ) = Op::cast;
+
+        /// `y = convert(x * scale + bias)` in f32, where `scale` and `bias` are f32 tensors: normalising an
+        /// image, or quantising by channel. An `alpha` in `options` multiplies `x` first, in f32.
+        ///
+        /// ```
+        /// # use hip_tensor::Cast;
+        /// # let stream = hip_tensor::Device::best()?.stream()?;
+        /// let pixels = stream.upload(&[0u8, 10, 4, 20], [2, 2])?; // two pixels of two channels
+        /// let (scale, bias) = (stream.upload(&[0.5f32, 2.0], [2, 1])?, stream.upload(&[-1.0f32, 0.0], [2, 1])?);
+        /// let mut planes = stream.zeros::<f32>([2, 2])?;
+        /// stream.affine_cast(Cast::default(), &pixels.transpose(0, 1)?, &scale, &bias, &mut planes)?;
+        /// assert_eq!(stream.download(&planes)?, [-1.0, 1.0, 20.0, 40.0]);
+        /// # Ok::<(), hip_tensor::Error>(())
+        /// ```
+        fn affine_cast<'a, F: Kind>(
+            options: Cast, x: &TensorBase<impl Storage, impl Kind>, scale: &TensorBase<impl Storage, F>,
+            bias: impl Bias<'a, F>, y: &mut TensorBase<impl StorageMut, impl Kind>
+        ) = Op::affine_cast;
+    }
+
     /// `y = convert(x)`, by the rules of Rust's `as`: floats round to nearest even, and integers wrap.
     ///
     /// ```
@@ -97,26 +133,6 @@ impl Stream {
         y: &mut TensorBase<impl StorageMut, impl Kind>,
     ) -> Result<()> {
         self.cast_with(Cast::default(), x, y)
-    }
-
-    /// `y = convert(alpha * x)`. This is MIOpen's `CastTensor`.
-    ///
-    /// ```
-    /// # use hip_tensor::Cast;
-    /// # let stream = hip_tensor::Device::best()?.stream()?;
-    /// let x = stream.upload(&[0.26f32, -9.0], [2])?;
-    /// let mut y = stream.zeros::<i8>([2])?;
-    /// stream.cast_with(Cast::scaled(30).nearest(true), &x, &mut y)?;
-    /// assert_eq!(stream.download(&y)?, [8, -128]);
-    /// # Ok::<(), hip_tensor::Error>(())
-    /// ```
-    pub fn cast_with(
-        &self,
-        options: Cast,
-        x: &TensorBase<impl Storage, impl Kind>,
-        y: &mut TensorBase<impl StorageMut, impl Kind>,
-    ) -> Result<()> {
-        self.run(&Op::cast(options, x, y)?)
     }
 
     /// [`Stream::cast`], into a new tensor.
@@ -164,30 +180,6 @@ impl Stream {
         dtype: DType,
     ) -> Result<Tensor<Dyn>> {
         self.run_new(|y| Op::cast(options, x, y.with_dtype(dtype)))
-    }
-
-    /// `y = convert(x * scale + bias)` in f32, where `scale` and `bias` are f32 tensors: normalising an
-    /// image, or quantising by channel. An `alpha` in `options` multiplies `x` first, in f32.
-    ///
-    /// ```
-    /// # use hip_tensor::Cast;
-    /// # let stream = hip_tensor::Device::best()?.stream()?;
-    /// let pixels = stream.upload(&[0u8, 10, 4, 20], [2, 2])?; // two pixels of two channels
-    /// let (scale, bias) = (stream.upload(&[0.5f32, 2.0], [2, 1])?, stream.upload(&[-1.0f32, 0.0], [2, 1])?);
-    /// let mut planes = stream.zeros::<f32>([2, 2])?;
-    /// stream.affine_cast(Cast::default(), &pixels.transpose(0, 1)?, &scale, &bias, &mut planes)?;
-    /// assert_eq!(stream.download(&planes)?, [-1.0, 1.0, 20.0, 40.0]);
-    /// # Ok::<(), hip_tensor::Error>(())
-    /// ```
-    pub fn affine_cast<'a, F: Kind>(
-        &self,
-        options: Cast,
-        x: &TensorBase<impl Storage, impl Kind>,
-        scale: &TensorBase<impl Storage, F>,
-        bias: impl Bias<'a, F>,
-        y: &mut TensorBase<impl StorageMut, impl Kind>,
-    ) -> Result<()> {
-        self.run(&Op::affine_cast(options, x, scale, bias, y)?)
     }
 
     /// [`Stream::affine_cast`], into a new tensor with the shape that the inputs broadcast to. For a run-time

@@ -5,7 +5,7 @@ use std::iter;
 use smallvec::SmallVec;
 
 use super::arithmetic::fill_formula;
-use super::{Lens, Op, result};
+use super::{Lens, Op, result, running};
 use crate::error::{error, require};
 use crate::layout::resolve_dim;
 use crate::plan::{Border, OpKind};
@@ -186,6 +186,35 @@ fn listed<'a, T: Kind>(
 }
 
 impl Stream {
+    running! {
+        /// [`Stream::meshgrid`], into one view for each input.
+        fn meshgrid_into<T: Kind>(
+            inputs: &[impl AsView<T>], indexing: Indexing, outputs: &mut [TensorBase<impl StorageMut, T>]
+        ) = Op::meshgrid;
+
+        /// [`Stream::cat`], into a view.
+        fn cat_into<T: Kind>(
+            inputs: &[impl AsView<T>], dim: impl SignedIndex, output: &mut TensorBase<impl StorageMut, T>
+        ) = Op::cat;
+
+        /// [`Stream::stack`], into a view.
+        fn stack_into<T: Kind>(
+            inputs: &[impl AsView<T>], dim: impl SignedIndex, output: &mut TensorBase<impl StorageMut, T>
+        ) = Op::stack;
+
+        /// [`Stream::pad`], into a view.
+        fn pad_into<T: Kind>(
+            input: &TensorBase<impl Storage, T>, widths: impl AsRef<[(usize, usize)]>,
+            padding: impl Into<Padding>, output: &mut TensorBase<impl StorageMut, T>
+        ) = Op::pad;
+
+        /// [`Stream::repeat`], into a view.
+        fn repeat_into<T: Kind>(
+            input: &TensorBase<impl Storage, T>, counts: impl AsRef<[usize]>,
+            output: &mut TensorBase<impl StorageMut, T>
+        ) = Op::repeat;
+    }
+
     /// The coordinate grids of 1 to 8 inputs, in one launch. Each input is read in row-major order.
     ///
     /// ```
@@ -206,16 +235,6 @@ impl Stream {
         Ok(outputs)
     }
 
-    /// [`Stream::meshgrid`], into one view for each input.
-    pub fn meshgrid_into<T: Kind>(
-        &self,
-        inputs: &[impl AsView<T>],
-        indexing: Indexing,
-        outputs: &mut [TensorBase<impl StorageMut, T>],
-    ) -> Result<()> {
-        self.run(&Op::meshgrid(inputs, indexing, outputs)?)
-    }
-
     /// Joins the inputs along a dim that they have.
     ///
     /// ```
@@ -228,16 +247,6 @@ impl Stream {
         self.run_new(|output| Op::cat(inputs, dim, output))
     }
 
-    /// [`Stream::cat`], into a view.
-    pub fn cat_into<T: Kind>(
-        &self,
-        inputs: &[impl AsView<T>],
-        dim: impl SignedIndex,
-        output: &mut TensorBase<impl StorageMut, T>,
-    ) -> Result<()> {
-        self.run(&Op::cat(inputs, dim, output)?)
-    }
-
     /// Joins inputs of one shape along a new dim.
     ///
     /// ```
@@ -248,16 +257,6 @@ impl Stream {
     /// ```
     pub fn stack<T: Kind>(&self, inputs: &[impl AsView<T>], dim: impl SignedIndex) -> Result<Tensor<T>> {
         self.run_new(|output| Op::stack(inputs, dim, output))
-    }
-
-    /// [`Stream::stack`], into a view.
-    pub fn stack_into<T: Kind>(
-        &self,
-        inputs: &[impl AsView<T>],
-        dim: impl SignedIndex,
-        output: &mut TensorBase<impl StorageMut, T>,
-    ) -> Result<()> {
-        self.run(&Op::stack(inputs, dim, output)?)
     }
 
     /// Surrounds the input with a value, or with its own elements: see [`Padding`]. `widths` has a (before, after)
@@ -281,17 +280,6 @@ impl Stream {
         self.run_new(|output| Op::pad(input, widths, padding, output))
     }
 
-    /// [`Stream::pad`], into a view.
-    pub fn pad_into<T: Kind>(
-        &self,
-        input: &TensorBase<impl Storage, T>,
-        widths: impl AsRef<[(usize, usize)]>,
-        padding: impl Into<Padding>,
-        output: &mut TensorBase<impl StorageMut, T>,
-    ) -> Result<()> {
-        self.run(&Op::pad(input, widths, padding, output)?)
-    }
-
     /// Tiles the input `counts` times along each dim. Further counts, in front, add dims.
     ///
     /// ```
@@ -306,15 +294,5 @@ impl Stream {
         counts: impl AsRef<[usize]>,
     ) -> Result<Tensor<T>> {
         self.run_new(|output| Op::repeat(input, counts, output))
-    }
-
-    /// [`Stream::repeat`], into a view.
-    pub fn repeat_into<T: Kind>(
-        &self,
-        input: &TensorBase<impl Storage, T>,
-        counts: impl AsRef<[usize]>,
-        output: &mut TensorBase<impl StorageMut, T>,
-    ) -> Result<()> {
-        self.run(&Op::repeat(input, counts, output)?)
     }
 }

@@ -1,6 +1,6 @@
 //! Copies from one view to another.
 
-use super::{Op, require_same_dtype};
+use super::{Op, require_same_dtype, running};
 use crate::error::require;
 use crate::plan::OpKind;
 use crate::tensor::Operand;
@@ -64,23 +64,49 @@ pub(super) fn require_copyable(name: &'static str, source: Operand, destination:
 }
 
 impl Stream {
-    /// Copies between views of equal shape and type. This is MIOpen's `CopyTensor`.
-    ///
-    /// ```
-    /// # let stream = hip_tensor::Device::best()?.stream()?;
-    /// let row = stream.upload(&[1, 2], [2])?;
-    /// let mut table = stream.zeros::<i32>([2, 3])?;
-    /// stream.copy(&row.flip([0])?, &mut table.view_mut().select(1, 2)?)?;
-    /// assert_eq!(stream.download(&table)?, [0, 0, 2, 0, 0, 1]);
-    /// # Ok::<(), hip_tensor::Error>(())
-    /// ```
-    #[inline]
-    pub fn copy<T: Kind>(
-        &self,
-        source: &TensorBase<impl Storage, T>,
-        destination: &mut TensorBase<impl StorageMut, T>,
-    ) -> Result<()> {
-        self.run(&Op::copy(source, destination)?)
+    running! {
+        /// Copies between views of equal shape and type. This is MIOpen's `CopyTensor`.
+        ///
+        /// ```
+        /// # let stream = hip_tensor::Device::best()?.stream()?;
+        /// let row = stream.upload(&[1, 2], [2])?;
+        /// let mut table = stream.zeros::<i32>([2, 3])?;
+        /// stream.copy(&row.flip([0])?, &mut table.view_mut().select(1, 2)?)?;
+        /// assert_eq!(stream.download(&table)?, [0, 0, 2, 0, 0, 1]);
+        /// # Ok::<(), hip_tensor::Error>(())
+        /// ```
+        fn copy<T: Kind>(
+            source: &TensorBase<impl Storage, T>, destination: &mut TensorBase<impl StorageMut, T>
+        ) = Op::copy;
+
+        /// Copies element `i` to place `i`, each side counted in its own row-major order.
+        ///
+        /// ```
+        /// # let stream = hip_tensor::Device::best()?.stream()?;
+        /// let x = stream.upload(&[1, 2, 3, 4, 5, 6], [2, 3])?;
+        /// let mut line = stream.zeros::<i32>([6])?;
+        /// stream.copy_reshaped(&x.transpose(0, 1)?, &mut line)?;
+        /// assert_eq!(stream.download(&line)?, [1, 4, 2, 5, 3, 6]);
+        /// # Ok::<(), hip_tensor::Error>(())
+        /// ```
+        fn copy_reshaped<T: Kind>(
+            source: &TensorBase<impl Storage, T>, destination: &mut TensorBase<impl StorageMut, T>
+        ) = Op::copy_reshaped;
+
+        /// Copies between two layouts of one tensor's buffer. They may interleave, but not share an element. Given a
+        /// [`ViewMut`](crate::ViewMut), both must stay among its elements.
+        ///
+        /// ```
+        /// # let stream = hip_tensor::Device::best()?.stream()?;
+        /// let mut x = stream.upload(&[1, 0, 2, 0], [4])?;
+        /// let (even, odd) = (x.layout().slice_step(0, .., 2)?, x.layout().slice_step(0, 1.., 2)?);
+        /// stream.copy_within(&mut x, &even, &odd)?;
+        /// assert_eq!(stream.download(&x)?, [1, 1, 2, 2]);
+        /// # Ok::<(), hip_tensor::Error>(())
+        /// ```
+        fn copy_within(
+            tensor: &mut TensorBase<impl StorageMut, impl Kind>, source: &Layout, destination: &Layout
+        ) = Op::copy_within;
     }
 
     /// A new packed tensor with the elements of any view: how a permute, a flip or a roll is carried out.
@@ -94,24 +120,6 @@ impl Stream {
     /// ```
     pub fn contiguous<T: Kind>(&self, source: &TensorBase<impl Storage, T>) -> Result<Tensor<T>> {
         self.run_new_as("contiguous", |output| Op::copy(source, output))
-    }
-
-    /// Copies element `i` to place `i`, each side counted in its own row-major order.
-    ///
-    /// ```
-    /// # let stream = hip_tensor::Device::best()?.stream()?;
-    /// let x = stream.upload(&[1, 2, 3, 4, 5, 6], [2, 3])?;
-    /// let mut line = stream.zeros::<i32>([6])?;
-    /// stream.copy_reshaped(&x.transpose(0, 1)?, &mut line)?;
-    /// assert_eq!(stream.download(&line)?, [1, 4, 2, 5, 3, 6]);
-    /// # Ok::<(), hip_tensor::Error>(())
-    /// ```
-    pub fn copy_reshaped<T: Kind>(
-        &self,
-        source: &TensorBase<impl Storage, T>,
-        destination: &mut TensorBase<impl StorageMut, T>,
-    ) -> Result<()> {
-        self.run(&Op::copy_reshaped(source, destination)?)
     }
 
     /// [`Stream::copy_reshaped`], into a new tensor of `shape`.
@@ -128,25 +136,5 @@ impl Stream {
         shape: impl AsRef<[usize]>,
     ) -> Result<Tensor<T>> {
         self.run_new_as("reshaped", |output| Op::copy_reshaped(source, output.with_shape(shape)?))
-    }
-
-    /// Copies between two layouts of one tensor's buffer. They may interleave, but not share an element. Given a
-    /// [`ViewMut`](crate::ViewMut), both must stay among its elements.
-    ///
-    /// ```
-    /// # let stream = hip_tensor::Device::best()?.stream()?;
-    /// let mut x = stream.upload(&[1, 0, 2, 0], [4])?;
-    /// let (even, odd) = (x.layout().slice_step(0, .., 2)?, x.layout().slice_step(0, 1.., 2)?);
-    /// stream.copy_within(&mut x, &even, &odd)?;
-    /// assert_eq!(stream.download(&x)?, [1, 1, 2, 2]);
-    /// # Ok::<(), hip_tensor::Error>(())
-    /// ```
-    pub fn copy_within(
-        &self,
-        tensor: &mut TensorBase<impl StorageMut, impl Kind>,
-        source: &Layout,
-        destination: &Layout,
-    ) -> Result<()> {
-        self.run(&Op::copy_within(tensor, source, destination)?)
     }
 }

@@ -4,7 +4,7 @@ use bytemuck::Zeroable;
 use kernels_hip::*;
 
 use super::cast::cast_formula;
-use super::{Lens, Op, Operands, require_same_dtype, result};
+use super::{Lens, Op, Operands, require_same_dtype, result, running};
 use crate::error::{error, require};
 use crate::layout::{Dim, resolve_dim};
 use crate::plan::{OpKind, Request};
@@ -160,6 +160,49 @@ fn rows_shape(
 }
 
 impl Stream {
+    running! {
+        /// [`Stream::index_select`], into a view. An index out of range leaves its part of the view as it was.
+        fn index_select_into<T: Kind>(
+            source: &TensorBase<impl Storage, T>, dim: impl SignedIndex,
+            indices: &TensorBase<impl Storage, impl Kind>, output: &mut TensorBase<impl StorageMut, T>
+        ) = Op::index_select;
+
+        /// Copies index `i` of the source's dim to index `indices[i]` of the destination's: a paged cache update.
+        ///
+        /// An index out of range touches nothing, and is reported as for [`Stream::index_select`]. Where indices repeat,
+        /// each element gets one of the values meant for it. The source may have up to 2^40 elements.
+        ///
+        /// ```
+        /// # let stream = hip_tensor::Device::best()?.stream()?;
+        /// let mut cache = stream.zeros::<i32>([3, 2])?;
+        /// let (keys, slots) = (stream.upload(&[7, 8], [1, 2])?, stream.upload(&[1i64], [1])?);
+        /// stream.index_copy(&keys, 0, &slots, &mut cache)?;
+        /// assert_eq!(stream.download(&cache)?, [0, 0, 7, 8, 0, 0]);
+        /// # Ok::<(), hip_tensor::Error>(())
+        /// ```
+        fn index_copy<T: Kind>(
+            source: &TensorBase<impl Storage, T>, dim: impl SignedIndex,
+            indices: &TensorBase<impl Storage, impl Kind>, destination: &mut TensorBase<impl StorageMut, T>
+        ) = Op::index_copy;
+
+        /// [`Stream::index_copy`], converting in the same pass as [`Stream::cast_with`] does.
+        ///
+        /// ```
+        /// # use hip_tensor::Cast;
+        /// # let stream = hip_tensor::Device::best()?.stream()?;
+        /// let mut cache = stream.zeros::<i8>([2, 2])?;
+        /// let (keys, slots) = (stream.upload(&[0.5f32, 9.0], [1, 2])?, stream.upload(&[1], [1])?);
+        /// stream.index_copy_cast(Cast::scaled(16), &keys, 0, &slots, &mut cache)?;
+        /// assert_eq!(stream.download(&cache)?, [0, 0, 8, 127]);
+        /// # Ok::<(), hip_tensor::Error>(())
+        /// ```
+        fn index_copy_cast(
+            options: Cast, source: &TensorBase<impl Storage, impl Kind>, dim: impl SignedIndex,
+            indices: &TensorBase<impl Storage, impl Kind>,
+            destination: &mut TensorBase<impl StorageMut, impl Kind>
+        ) = Op::index_copy_cast;
+    }
+
     /// Takes the given indices of one dim: an embedding look-up. They are u32, i32 or i64, on the device,
     /// and their shape takes the place of that dim.
     ///
@@ -180,61 +223,5 @@ impl Stream {
         indices: &TensorBase<impl Storage, impl Kind>,
     ) -> Result<Tensor<T>> {
         self.run_new(|output| Op::index_select(source, dim, indices, output))
-    }
-
-    /// [`Stream::index_select`], into a view. An index out of range leaves its part of the view as it was.
-    pub fn index_select_into<T: Kind>(
-        &self,
-        source: &TensorBase<impl Storage, T>,
-        dim: impl SignedIndex,
-        indices: &TensorBase<impl Storage, impl Kind>,
-        output: &mut TensorBase<impl StorageMut, T>,
-    ) -> Result<()> {
-        self.run(&Op::index_select(source, dim, indices, output)?)
-    }
-
-    /// Copies index `i` of the source's dim to index `indices[i]` of the destination's: a paged cache update.
-    ///
-    /// An index out of range touches nothing, and is reported as for [`Stream::index_select`]. Where indices repeat,
-    /// each element gets one of the values meant for it. The source may have up to 2^40 elements.
-    ///
-    /// ```
-    /// # let stream = hip_tensor::Device::best()?.stream()?;
-    /// let mut cache = stream.zeros::<i32>([3, 2])?;
-    /// let (keys, slots) = (stream.upload(&[7, 8], [1, 2])?, stream.upload(&[1i64], [1])?);
-    /// stream.index_copy(&keys, 0, &slots, &mut cache)?;
-    /// assert_eq!(stream.download(&cache)?, [0, 0, 7, 8, 0, 0]);
-    /// # Ok::<(), hip_tensor::Error>(())
-    /// ```
-    pub fn index_copy<T: Kind>(
-        &self,
-        source: &TensorBase<impl Storage, T>,
-        dim: impl SignedIndex,
-        indices: &TensorBase<impl Storage, impl Kind>,
-        destination: &mut TensorBase<impl StorageMut, T>,
-    ) -> Result<()> {
-        self.run(&Op::index_copy(source, dim, indices, destination)?)
-    }
-
-    /// [`Stream::index_copy`], converting in the same pass as [`Stream::cast_with`] does.
-    ///
-    /// ```
-    /// # use hip_tensor::Cast;
-    /// # let stream = hip_tensor::Device::best()?.stream()?;
-    /// let mut cache = stream.zeros::<i8>([2, 2])?;
-    /// let (keys, slots) = (stream.upload(&[0.5f32, 9.0], [1, 2])?, stream.upload(&[1], [1])?);
-    /// stream.index_copy_cast(Cast::scaled(16), &keys, 0, &slots, &mut cache)?;
-    /// assert_eq!(stream.download(&cache)?, [0, 0, 8, 127]);
-    /// # Ok::<(), hip_tensor::Error>(())
-    /// ```
-    pub fn index_copy_cast(
-        &self,
-        options: Cast,
-        source: &TensorBase<impl Storage, impl Kind>,
-        dim: impl SignedIndex,
-        indices: &TensorBase<impl Storage, impl Kind>,
-        destination: &mut TensorBase<impl StorageMut, impl Kind>,
-    ) -> Result<()> {
-        self.run(&Op::index_copy_cast(options, source, dim, indices, destination)?)
     }
 }

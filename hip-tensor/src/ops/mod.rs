@@ -30,6 +30,18 @@ use crate::plan::{OpKind, Request};
 use crate::tensor::Operand;
 use crate::{DType, Kind, Result, StorageMut, TensorBase};
 
+/// Makes each row a method of `Stream` that gives its arguments to an [`Op`] constructor, and runs the result.
+macro_rules! running {
+    ($($(#[$doc:meta])* fn $name:ident$(<$($life:lifetime,)? $kind:ident: Kind>)?($($argument:ident: $type:ty),*) = $op:path;)*) => {$(
+        $(#[$doc])*
+        #[inline]
+        pub fn $name$(<$($life,)? $kind: Kind>)?(&self, $($argument: $type),*) -> Result<()> {
+            self.run(&$op($($argument),*)?)
+        }
+    )*};
+}
+use running;
+
 // An `Op` is large. Inlined, these build it in place, in half the time.
 impl<'a> Op<'a> {
     /// The shape of its result.
