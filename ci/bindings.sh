@@ -35,7 +35,9 @@ hip() {
 parameters() {
     # Deriving Pod fails the build if a struct has padding.
     bindgen kernels-hip/kernels/parameters.h --allowlist-item 'H[Tt].*' --with-derive-partialeq \
-        --with-derive-custom-struct 'Ht.*=bytemuck::Pod,bytemuck::Zeroable'
+        --with-derive-custom-struct 'Ht.*=bytemuck::Pod,bytemuck::Zeroable' |
+        # bindgen writes each comment as one escaped string; this makes it a comment again.
+        sed -E '/#\[doc = /{s/^( *)#\[doc = "(.*)"\]$/\1\/\/\/\2/; :line; s/^( *)(.*)\\n/\1\2\n\1\/\/\//; t line}'
 }
 
 update() {

@@ -144,23 +144,17 @@ struct Block {
         }
     }
 
-    // Shares the copies of a table of vectors, each `find(row, column)`, among the threads. `wants_lines` says that
-    // other blocks will soon read the rest of their cache lines.
+    // Shares the copies of a table of vectors, each `find(row, column)`, among the threads.
     template <class Find>
-    HT_INLINE void stage_vectors(u32 rows, const HtDivisor& columns, [[maybe_unused]] bool wants_lines, Find find) const {
+    HT_INLINE void stage_vectors(u32 rows, const HtDivisor& columns, Find find) const {
 #if HT_COPIES_ASYNCHRONOUSLY
-        const auto each = [&](auto start) {
-            for_each_cell(rows, columns, [&](u32 row, u32 column) {
-                if (const Copy copy = find(row, column); copy.wanted) start(window(copy.offset), copy.address);
-            });
-        };
-        if (wants_lines) {
-            each([](u32 to, u64 at) {
-                asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(to), "l"(at));
-            });
-        } else {
-            each([](u32 to, u64 at) { asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(at)); });
-        }
+        for_each_cell(rows, columns, [&](u32 row, u32 column) {
+            const Copy copy = find(row, column);
+            if (!copy.wanted) return;
+            // The whole line is fetched into the cache, as the tiles that continue a run mostly come soon.
+            asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(window(copy.offset)),
+                         "l"(copy.address));
+        });
 #else
         // A thread waits for its loads, so it issues several before it stores the first.
         constexpr int IN_FLIGHT = 4;
@@ -214,22 +208,6 @@ HT_INLINE void prefetch([[maybe_unused]] u64 address) {
 #endif
 }
 
-// The same for just one sector. It spares device memory, but takes longer to ask for.
-HT_INLINE void prefetch_sector(u64 address) {
-#if HT_NVIDIA && __CUDA_ARCH__ >= 900
-    asm volatile("cp.async.bulk.prefetch.L2.global [%0], 16;" ::"l"(address & ~u64(HT_VECTOR_BYTES - 1)));
-#else
-    prefetch(address);
-#endif
-}
-
-template <class Arguments>
-HT_INLINE u32 threads_of(const Arguments& arguments) {
-    return u32(arguments.threads);
-}
-HT_INLINE u32 threads_of(const HtBatched& batched) { return batched.rounds.threads; }
-HT_INLINE u32 threads_of(const HtSmallBatched& small_batched) { return small_batched.rounds.threads; }
-
 #if HT_AMD
 template <class Arguments>
 HT_INLINE const Arguments& arguments() {
@@ -255,14 +233,14 @@ HT_INLINE Block enter_block(u32 threads) {
     extern "C" __attribute__((global, amdgpu_flat_work_group_size(1, HT_MAX_THREADS))) void name( \
         Arguments) {                                                                              \
         const Arguments& arguments = ht::arguments<Arguments>();                                  \
-        __VA_ARGS__(ht::enter_block(ht::threads_of(arguments)), arguments);                               \
+        __VA_ARGS__(ht::enter_block(ht::u32(arguments.threads)), arguments);                      \
     }
 #elif HT_NVIDIA
 #define HT_HOLDS_2048_THREADS (__CUDA_ARCH__ % 100 == 0 && __CUDA_ARCH__ <= 1000)
 #define HT_KERNEL(name, BLOCKS, Arguments, ...)                                                            \
     extern "C" __global__ __launch_bounds__(HT_MAX_THREADS, HT_HOLDS_2048_THREADS ? BLOCKS : 0) void name( \
         const __grid_constant__ Arguments arguments) {                                                     \
-        __VA_ARGS__(ht::enter_block(ht::threads_of(arguments)), arguments);                                        \
+        __VA_ARGS__(ht::enter_block(ht::u32(arguments.threads)), arguments);                               \
     }
 #endif
 

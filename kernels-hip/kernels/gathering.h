@@ -42,10 +42,9 @@ HT_INLINE void list_output_runs(const Tile& tile) {
         const i32 first = plan.spread ? 0 : sector_start(greatest(own_start, 0) * inner);
         i32 end = (own_start + i32(plan.axis[plan.top_axis].step)) * inner;
         end = least(plan.halo ? sector_start(end) : end, i32(tile.along(plan.top_axis).extent) * inner);
-        if (exists && jump.is_valid && plan.run_ends != HT_IGNORED && end > greatest(first, 0)) {
-            const auto fetch = [&](u64 at) { plan.run_ends == HT_BY_SECTOR ? prefetch_sector(at) : prefetch(at); };
-            if (first < 0) fetch(address);
-            if (sector_start(end) != end) fetch(address + ((end - 1) << scale));
+        if (exists && jump.is_valid && plan.prefetches_ends && end > greatest(first, 0)) {
+            if (first < 0) prefetch(address);
+            if (sector_start(end) != end) prefetch(address + ((end - 1) << scale));
         }
         if (!jump.is_valid && (tile.formula.flags & HT_ZERO_STRAYS)) {
             HT_NO_UNROLL for (i32 byte = greatest(first, 0) << scale; byte < end * (1 << scale); ++byte) {

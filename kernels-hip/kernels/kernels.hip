@@ -34,7 +34,6 @@ static_assert(sizeof(HtBatched) == 4096 && sizeof(HtConcat) <= 4096, "a launch t
 #define HT_ALL_KERNELS                                                  \
     HT_MOVE(1) HT_MOVE(2) HT_MOVE(4) HT_MOVE(8) HT_MOVE(16)             \
     HT_ARITHMETIC(1) HT_ARITHMETIC(2) HT_ARITHMETIC(4) HT_ARITHMETIC(8) \
-    HT_KERNEL(small_batched, 0, HtSmallBatched, ht::small_batched_kernel)                            \
     HT_KERNEL(concat, 8, HtConcat, ht::concat_kernel)                         \
     HT_KERNEL(row_gather, 0, HtRowGather, ht::row_gather_kernel)                         \
     HT_KERNEL(general, 0, HtGeneral, ht::general_kernel)

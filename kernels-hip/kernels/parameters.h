@@ -30,8 +30,6 @@
 #define HT_SWIZZLE_MASK 0x70
 /// What is left of 4 KB of arguments after the header of `HtBatched`.
 #define HT_BATCHED_WORDS 508
-/// The same for `HtSmallBatched`: room for three or four small moves.
-#define HT_SMALL_BATCHED_WORDS 140
 /// The most sources that one concat takes, and the most layouts among them.
 #define HT_CONCAT_SOURCES 32
 #define HT_CONCAT_INPUTS 7
@@ -173,12 +171,6 @@ typedef struct HtDirectPlan {
 /// Axis numbers plus one, four bits each, the first in the lowest bits.
 typedef unsigned HtAxisList;
 
-typedef enum HtPrefetch {
-    HT_IGNORED,
-    HT_BY_LINE,
-    HT_BY_SECTOR,
-} HtPrefetch;
-
 /// One axis of the output, and the tiles along it.
 typedef struct HtTileAxis {
     long long stride;
@@ -231,8 +223,8 @@ typedef struct HtTilePlan {
     /// The axis along which the indices lie, after the top axis; `HT_MAX_RANK` if there are none.
     unsigned indexed_axis;
     unsigned index_shift;
-    /// An `HtPrefetch`, for the sectors that a run writes only a part of.
-    unsigned run_ends;
+    /// Whether to prefetch the sectors at the ends of each run, of which the block writes only a part.
+    unsigned prefetches_ends;
     long long index_stride;
     HtTileAxis axis[HT_MAX_RANK];
 } HtTilePlan;
@@ -267,12 +259,6 @@ typedef struct HtTileInput {
     /// The axis along which the elements of a stripe lie, and the distance between them; 0 by vectors.
     unsigned stripe_axis;
     HtDivisor spread;
-    /// The distances along that axis between columns, and between rows. Where columns are `HT_STRIPE_ITEMS` apart,
-    /// a stripe is packed and aligned.
-    unsigned column_step;
-    unsigned row_step;
-    /// The bytes that a row spans at one index of that axis, if it is worth prefetching; otherwise 0.
-    unsigned row_bytes;
     /// The offset of an `HtInputEntry` for each row, and then for each column of stripes.
     unsigned table;
     /// The offset of the tile's first element, but for its misalignment.
@@ -291,8 +277,6 @@ typedef struct HtTileInput {
     unsigned period_bytes;
     /// An `HtAccess`, in which `HT_VECTOR` need not be aligned.
     unsigned access;
-    /// Whether the tiles that continue its runs come soon, so that whole cache lines are worth fetching.
-    unsigned wants_lines;
     HtInputAxis axis[HT_MAX_RANK];
 } HtTileInput;
 
@@ -396,7 +380,7 @@ typedef struct HtRecipe {
 
 /// Several operations in one launch. The grid is `1 << round_shift` rounds, each with an even share
 /// of every member's blocks, so that members that write neighbouring bytes do so at the same time.
-typedef struct HtRounds {
+typedef struct HtBatched {
     unsigned short members;
     /// The distance between them.
     unsigned short member_words;
@@ -408,19 +392,9 @@ typedef struct HtRounds {
     unsigned turns;
     /// The bytes in an element of each member's first input.
     unsigned element_bytes;
-} HtRounds;
-
-typedef struct HtBatched {
-    HtRounds rounds;
     /// The `HtMember`s, then their recipes.
     unsigned long long words[HT_BATCHED_WORDS];
 } HtBatched;
-
-/// A shorter `HtBatched`, which is quicker to launch. Its members are direct moves.
-typedef struct HtSmallBatched {
-    HtRounds rounds;
-    unsigned long long words[HT_SMALL_BATCHED_WORDS];
-} HtSmallBatched;
 
 typedef struct HtGeneral {
     HtDescriptor output;

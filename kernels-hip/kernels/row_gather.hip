@@ -38,7 +38,7 @@ HT_INLINE void row_gather_kernel(const Block& block, const HtRowGather& row_gath
     const u64* operands = row_gather.operands.address;
     const u32 first_row = block.index * row_gather.rows_per_block, rows = least(row_gather.rows_per_block, row_gather.rows - first_row);
     await_earlier_kernels();
-    block.stage_vectors(rows, row_gather.input_vectors, true, [&](u32 row, u32 column) {
+    block.stage_vectors(rows, row_gather.input_vectors, [&](u32 row, u32 column) {
         const u64 from = operands[1] + (first_row + row) * row_gather.input_stride + column * HT_VECTOR_BYTES;
         return Copy{true, from, (row * row_gather.input_vectors.value + column) * HT_VECTOR_BYTES};
     });

@@ -52,7 +52,7 @@ HT_INLINE void list_runs(const Tile& tile, u32 number) {
 }
 
 HT_INLINE void stage_runs(const Block& block, const HtTileInput& input) {
-    block.stage_vectors(input.rows, input.columns, input.wants_lines, [&](u32 number, u32 vector) {
+    block.stage_vectors(input.rows, input.columns, [&](u32 number, u32 vector) {
         const u32 offset = vector * HT_VECTOR_BYTES;
         const HtInputEntry run = entry(block, input, number);
         return Copy{i32(vector) < run.count, run.address + offset, swizzle(run.offset + offset, input.swizzle)};
@@ -74,32 +74,19 @@ HT_INLINE void list_stripes(const Tile& tile, u32 number) {
             tile.descend(at, input, are_rows ? input.row_axes : input.column_axes, rest);
             i32 count;
             if (are_rows) {
-                count = tile.advance(at, input, input.stripe_axis, take_digit(rest, axis.count) * input.row_step);
+                const u32 stretch = take_digit(rest, axis.count);
+                count = tile.advance(at, input, input.stripe_axis, stretch * HT_STRIPE_ITEMS * input.spread.value);
                 tile.enter_source(at, input, rest);
                 at.offset += input.origin;
             } else {
-                const u32 index = rest * input.column_step;
-                count = -i32(index);
-                at.address += index * axis.stride;
-                at.offset += index * axis.pitch;
+                count = -i32(rest);
+                at.address += rest * axis.stride;
+                at.offset += rest * axis.pitch;
             }
             tile.block.set_record(input.table, are_rows ? i : input.rows + i,
                                   HtInputEntry{at.address, at.offset, at.exists ? count : ABSENT});
         });
     }
-}
-
-// A thread waits for each stripe of narrow elements, which alone would leave too few bytes in flight.
-HT_INLINE void prefetch_rows(const Block& block, const HtTileInput& input) {
-    if (!input.row_bytes) return;
-    block.for_each(input.rows, [&](u32 number) {
-        const HtInputEntry row = entry(block, input, number);
-        if (row.count <= 0) return;
-        const i64 reach = (least<u32>(row.count, input.row_step) - 1) * input.axis[input.stripe_axis].stride;
-        const u64 begin = row.address + least<i64>(reach, 0);
-        const u64 end = row.address + greatest<i64>(reach, 0) + input.row_bytes;
-        HT_NO_UNROLL for (u64 at = begin; at < end; at = (at | (HT_LINE_BYTES - 1)) + 1) prefetch(at);
-    });
 }
 
 template <int WIDTH>
@@ -113,15 +100,6 @@ HT_INLINE void stage_stripes(const Block& block, const HtTileInput& input) {
         if (row.count + column.count <= 0) return;
         const u64 address = row.address + column.address;
         const u32 offset = row.offset + column.offset;
-        if constexpr (WIDTH <= HT_NARROW_WIDTH) {
-            if (input.column_step == HT_STRIPE_ITEMS && row.count + column.count >= HT_STRIPE_ITEMS) {
-                const auto stripe = Items<WIDTH, HT_STRIPE_ITEMS>::load(address);
-                HT_EACH_OF(k, HT_STRIPE_ITEMS) {
-                    block.shared<Stored<WIDTH>>(swizzle(offset + k * pitch, input.swizzle)) = stripe.get(k);
-                }
-                return;
-            }
-        }
         const i32 last = i32(divide(row.count + column.count - 1, input.spread));
         block.stage<Stored<WIDTH>, HT_STRIPE_ITEMS>([&](int k) {
             // A short stripe repeats its last element, which saves a branch for each, where copies may overlap.

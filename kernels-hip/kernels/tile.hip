@@ -20,7 +20,6 @@ HT_INLINE void for_vectors(const Tile& tile, Visit visit) {
             vector.first = column;
             const int count = int(divide(run.end - column - 1, plan.vectors_per_run) + 1);
             vector.output = {run.address + vector.first * stride, stride_in_vector, least(count, COUNT), false};
-            vector.output.prefetch_each(COUNT);
         } else {
             const i32 aligned = run.first + column * COUNT;
             vector.first = greatest(aligned, 0);
@@ -72,11 +71,6 @@ HT_INLINE void stage_inputs(const Tile& tile) {
     });
     block.barrier();
 
-    if constexpr (CAN_PREFETCH && NARROWEST <= HT_NARROW_WIDTH) {
-        for_inputs<Tile::INPUTS>(inputs, [&](u32 input) {
-            if (!is_by_vectors(input)) prefetch_rows(block.turned(input), tile.inputs[input]);
-        });
-    }
     await_earlier_kernels();
     for_inputs<Tile::INPUTS>(inputs, [&](u32 input) {
         if (is_by_vectors(input)) return stage_runs(block, tile.inputs[input]);

@@ -13,69 +13,68 @@ pub const HT_STRIPE_ITEMS: u32 = 8;
 pub const HT_NARROW_WIDTH: u32 = 2;
 pub const HT_SWIZZLE_MASK: u32 = 112;
 pub const HT_BATCHED_WORDS: u32 = 508;
-pub const HT_SMALL_BATCHED_WORDS: u32 = 140;
 pub const HT_CONCAT_SOURCES: u32 = 32;
 pub const HT_CONCAT_INPUTS: u32 = 7;
 pub const HT_GATHERED_ROW_BYTES: u32 = 32768;
-#[doc = " Any view of a buffer. Lengths, strides and shifts count elements."]
+/// Any view of a buffer. Lengths, strides and shifts count elements.
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtDescriptor {
-    #[doc = " The address that strides count from."]
+    /// The address that strides count from.
     pub address: ::core::ffi::c_ulonglong,
-    #[doc = " The number of elements."]
+    /// The number of elements.
     pub count: ::core::ffi::c_ulonglong,
-    #[doc = " Element `i` of the row-major sequence is stored as element `(i + flat_shift) % count`."]
+    /// Element `i` of the row-major sequence is stored as element `(i + flat_shift) % count`.
     pub flat_shift: ::core::ffi::c_ulonglong,
-    #[doc = " The number of dims in use."]
+    /// The number of dims in use.
     pub rank: ::core::ffi::c_ulonglong,
-    #[doc = " The length of each dim, outermost first."]
+    /// The length of each dim, outermost first.
     pub lens: [::core::ffi::c_ulonglong; 8usize],
-    #[doc = " The stride of each dim."]
+    /// The stride of each dim.
     pub strides: [::core::ffi::c_longlong; 8usize],
-    #[doc = " Index `i` of a dim is stored at index `(i + shift) % length`."]
+    /// Index `i` of a dim is stored at index `(i + shift) % length`.
     pub shifts: [::core::ffi::c_ulonglong; 8usize],
 }
-#[doc = " Finite, with no negative zero: that code is NaN."]
+/// Finite, with no negative zero: that code is NaN.
 pub const HT_FNUZ: HtTrait = 16;
-#[doc = " Finite, with no negative zero: that code is NaN."]
+/// Finite, with no negative zero: that code is NaN.
 pub const HT_FLOAT: HtTrait = 32;
-#[doc = " What the kernels ask about a type. Each is a bit of its `HtType`, whose order so means nothing."]
+/// What the kernels ask about a type. Each is a bit of its `HtType`, whose order so means nothing.
 pub type HtTrait = ::core::ffi::c_uint;
 pub const HT_BOOL: HtType = 0;
 pub const HT_UNSIGNED: HtType = 1;
 pub const HT_SIGNED: HtType = 2;
-#[doc = " IEEE binary16, binary32 or binary64, by width."]
+/// IEEE binary16, binary32 or binary64, by width.
 pub const HT_IEEE: HtType = 32;
-#[doc = " IEEE binary16, binary32 or binary64, by width."]
+/// IEEE binary16, binary32 or binary64, by width.
 pub const HT_BF16: HtType = 33;
-#[doc = " IEEE binary16, binary32 or binary64, by width."]
+/// IEEE binary16, binary32 or binary64, by width.
 pub const HT_E4M3: HtType = 34;
-#[doc = " IEEE binary16, binary32 or binary64, by width."]
+/// IEEE binary16, binary32 or binary64, by width.
 pub const HT_E5M2: HtType = 35;
-#[doc = " IEEE binary16, binary32 or binary64, by width."]
+/// IEEE binary16, binary32 or binary64, by width.
 pub const HT_E4M3FNUZ: HtType = 50;
-#[doc = " IEEE binary16, binary32 or binary64, by width."]
+/// IEEE binary16, binary32 or binary64, by width.
 pub const HT_E5M2FNUZ: HtType = 51;
-#[doc = " An element's type, but for its width."]
+/// An element's type, but for its width.
 pub type HtType = ::core::ffi::c_uint;
-#[doc = " With no input, a fill."]
+/// With no input, a fill.
 pub const HT_COPY: HtOperation = 0;
-#[doc = " A blend with one term."]
+/// A blend with one term.
 pub const HT_SCALE: HtOperation = 1;
-#[doc = " A blend with one term."]
+/// A blend with one term.
 pub const HT_ADD: HtOperation = 2;
-#[doc = " A blend with one term."]
+/// A blend with one term.
 pub const HT_MUL: HtOperation = 3;
-#[doc = " A blend with one term."]
+/// A blend with one term.
 pub const HT_MIN: HtOperation = 4;
-#[doc = " A blend with one term."]
+/// A blend with one term.
 pub const HT_MAX: HtOperation = 5;
-#[doc = " A blend with one term."]
+/// A blend with one term.
 pub const HT_CAST_INTEGER: HtOperation = 6;
-#[doc = " A blend with one term."]
+/// A blend with one term.
 pub const HT_CAST_SINGLE: HtOperation = 7;
-#[doc = " A blend with one term."]
+/// A blend with one term.
 pub const HT_CAST_DOUBLE: HtOperation = 8;
 pub type HtOperation = ::core::ffi::c_uint;
 pub const HT_ADDS_OUTPUT: HtFlag = 1;
@@ -83,35 +82,37 @@ pub const HT_READS_OUTPUT: HtFlag = 2;
 pub const HT_SATURATE: HtFlag = 4;
 pub const HT_NEAREST: HtFlag = 8;
 pub const HT_WIDE_INDICES: HtFlag = 16;
-#[doc = " An index out of range gives zeros."]
+/// An index out of range gives zeros.
 pub const HT_ZERO_STRAYS: HtFlag = 32;
-#[doc = " A cast has no product, so a 64-bit integer must not be rounded on its way through f64."]
+/// A cast has no product, so a 64-bit integer must not be rounded on its way through f64.
 pub const HT_ROUNDS_ONCE: HtFlag = 64;
-#[doc = " Input 1 holds indices into input 0, or into the output."]
+/// Input 1 holds indices into input 0, or into the output.
 pub const HT_INDEXES_INPUT: HtFlag = 128;
-#[doc = " Input 1 holds indices into input 0, or into the output."]
+/// Input 1 holds indices into input 0, or into the output.
 pub const HT_INDEXES_OUTPUT: HtFlag = 256;
-#[doc = " Input 1 holds indices into input 0, or into the output."]
+/// Input 1 holds indices into input 0, or into the output.
 pub const HT_SIGNED_INDICES: HtFlag = 512;
-#[doc = " A negative index is treated as one out of range, but is not reported."]
+/// A negative index is treated as one out of range, but is not reported.
 pub const HT_SKIPS_NEGATIVE: HtFlag = 1024;
 pub type HtFlag = ::core::ffi::c_uint;
-#[doc = " What is computed for each element."]
+/// What is computed for each element.
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtFormula {
-    #[doc = " By operation. Fill: 16 bytes of the value. Blends: both alphas and beta. Integer casts: the upper bound.\n Other casts: alpha. With indices, the last two are the indexed dim's length and stride, and the first is\n its shift if it is an input's."]
+    /// By operation. Fill: 16 bytes of the value. Blends: both alphas and beta. Integer casts: the upper bound.
+    /// Other casts: alpha. With indices, the last two are the indexed dim's length and stride, and the first is
+    /// its shift if it is an input's.
     pub constant: [::core::ffi::c_ulonglong; 3usize],
-    #[doc = " An `HtOperation`."]
+    /// An `HtOperation`.
     pub operation: ::core::ffi::c_uint,
-    #[doc = " A set of `HtFlag`."]
+    /// A set of `HtFlag`.
     pub flags: ::core::ffi::c_uint,
-    #[doc = " The `HtType` of input 0."]
+    /// The `HtType` of input 0.
     pub from: ::core::ffi::c_uint,
-    #[doc = " The `HtType` of the output."]
+    /// The `HtType` of the output.
     pub to: ::core::ffi::c_uint,
 }
-#[doc = " Divides numbers below 2^31: `n / value == n * magic >> shift`."]
+/// Divides numbers below 2^31: `n / value == n * magic >> shift`.
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtDivisor {
@@ -119,32 +120,33 @@ pub struct HtDivisor {
     pub magic: ::core::ffi::c_uint,
     pub shift: ::core::ffi::c_uint,
 }
-#[doc = " One at a time."]
+/// One at a time.
 pub const HT_EACH: HtAccess = 0;
-#[doc = " They are packed and aligned."]
+/// They are packed and aligned.
 pub const HT_VECTOR: HtAccess = 1;
-#[doc = " They are all one element."]
+/// They are all one element.
 pub const HT_SPLAT: HtAccess = 2;
-#[doc = " They are packed, forwards or backwards, but not aligned."]
+/// They are packed, forwards or backwards, but not aligned.
 pub const HT_SHIFTED: HtAccess = 3;
-#[doc = " They are one element and then perhaps the next, as it changes once in each period of the row."]
+/// They are one element and then perhaps the next, as it changes once in each period of the row.
 pub const HT_STEPPED: HtAccess = 4;
-#[doc = " How a thread reaches its elements of an operand."]
+/// How a thread reaches its elements of an operand.
 pub type HtAccess = ::core::ffi::c_uint;
-#[doc = " The bytes of an input that may be read, relative to its address."]
+/// The bytes of an input that may be read, relative to its address.
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtSpan {
     pub begin: ::core::ffi::c_longlong,
     pub end: ::core::ffi::c_longlong,
 }
-#[doc = " What the direct kernel knows of one operand, besides its strides."]
+/// What the direct kernel knows of one operand, besides its strides.
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtDirectOperand {
-    #[doc = " An `HtAccess`. Unless the output's is `HT_VECTOR`, a thread's items lie as far apart as there are vectors in\n a row."]
+    /// An `HtAccess`. Unless the output's is `HT_VECTOR`, a thread's items lie as far apart as there are vectors in
+    /// a row.
     pub access: ::core::ffi::c_uint,
-    #[doc = " The low 32 bits of its `HtSpan`, which are enough to tell that an address in the span is not near an end."]
+    /// The low 32 bits of its `HtSpan`, which are enough to tell that an address in the span is not near an end.
     pub span_begin: ::core::ffi::c_uint,
     pub span_end: ::core::ffi::c_uint,
 }
@@ -152,9 +154,9 @@ pub struct HtDirectOperand {
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtDirectAxis {
     pub stride: [::core::ffi::c_longlong; 4usize],
-    #[doc = " The length; for axis 0, the vectors in a row."]
+    /// The length; for axis 0, the vectors in a row.
     pub count: HtDivisor,
-    #[doc = " Index `i` is stored at `(i + shift) % length`."]
+    /// Index `i` is stored at `(i + shift) % length`.
     pub shift: [::core::ffi::c_uint; 3usize],
 }
 #[repr(C)]
@@ -163,81 +165,78 @@ pub struct HtDirectPlan {
     pub rank: ::core::ffi::c_uint,
     pub inputs: ::core::ffi::c_uint,
     pub vectors: ::core::ffi::c_uint,
-    #[doc = " The length of axis 0, the row along which the elements of a vector lie."]
+    /// The length of axis 0, the row along which the elements of a vector lie.
     pub row_length: ::core::ffi::c_uint,
-    #[doc = " Vectors are numbered along the first axes after the row, this many in all, before the row."]
+    /// Vectors are numbered along the first axes after the row, this many in all, before the row.
     pub before_row: HtDivisor,
-    #[doc = " Whether the output leaves parts of many sectors unwritten."]
+    /// Whether the output leaves parts of many sectors unwritten.
     pub has_gaps: ::core::ffi::c_uint,
-    #[doc = " Whether there are inputs after the first, and all are `HT_SPLAT`."]
+    /// Whether there are inputs after the first, and all are `HT_SPLAT`.
     pub has_splat_factors: ::core::ffi::c_uint,
-    #[doc = " The elements of the row to one stride of an input that is `HT_STEPPED`."]
+    /// The elements of the row to one stride of an input that is `HT_STEPPED`.
     pub period: HtDivisor,
     pub operand: [HtDirectOperand; 4usize],
     pub axis: [HtDirectAxis; 8usize],
 }
-#[doc = " Axis numbers plus one, four bits each, the first in the lowest bits."]
+/// Axis numbers plus one, four bits each, the first in the lowest bits.
 pub type HtAxisList = ::core::ffi::c_uint;
-pub const HT_IGNORED: HtPrefetch = 0;
-pub const HT_BY_LINE: HtPrefetch = 1;
-pub const HT_BY_SECTOR: HtPrefetch = 2;
-pub type HtPrefetch = ::core::ffi::c_uint;
-#[doc = " One axis of the output, and the tiles along it."]
+/// One axis of the output, and the tiles along it.
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtTileAxis {
     pub stride: ::core::ffi::c_longlong,
-    #[doc = " The distance in the grid between neighbours along this axis."]
+    /// The distance in the grid between neighbours along this axis.
     pub grid_stride: HtDivisor,
     pub tiles: HtDivisor,
-    #[doc = " The most indices that a tile holds, its halo included."]
+    /// The most indices that a tile holds, its halo included.
     pub extent: HtDivisor,
     pub length: ::core::ffi::c_uint,
-    #[doc = " The distance between tiles."]
+    /// The distance between tiles.
     pub step: ::core::ffi::c_uint,
-    #[doc = " No tile spans this index, at which a roll wraps; `length` if there is none."]
+    /// No tile spans this index, at which a roll wraps; `length` if there is none.
     pub seam: ::core::ffi::c_uint,
     pub tiles_before_seam: ::core::ffi::c_uint,
-    #[doc = " How many tiles lie on both sides of the seam, and so are numbered twice."]
+    /// How many tiles lie on both sides of the seam, and so are numbered twice.
     pub tiles_on_seam: ::core::ffi::c_uint,
 }
-#[doc = " A run of the output is its whole inner axes times a stretch of the next, its top axis."]
+/// A run of the output is its whole inner axes times a stretch of the next, its top axis.
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtTilePlan {
     pub inputs: ::core::ffi::c_uint,
     pub rank: ::core::ffi::c_uint,
     pub inner_axes: HtAxisList,
-    #[doc = " The axes that number the output's runs."]
+    /// The axes that number the output's runs.
     pub row_axes: HtAxisList,
     pub top_axis: ::core::ffi::c_uint,
-    #[doc = " The bytes in an element of the output, as a power of two."]
+    /// The bytes in an element of the output, as a power of two.
     pub element_shift: ::core::ffi::c_uint,
-    #[doc = " The `HtAccess` of the inputs after the first, if there are any and all have one; otherwise `HT_EACH`."]
+    /// The `HtAccess` of the inputs after the first, if there are any and all have one; otherwise `HT_EACH`.
     pub factor_access: ::core::ffi::c_uint,
-    #[doc = " The elements in the inner axes."]
+    /// The elements in the inner axes.
     pub inner: HtDivisor,
-    #[doc = " Whether a tile also stages the indices of the top axis just before its own, and so can write\n from one sector boundary to the next."]
+    /// Whether a tile also stages the indices of the top axis just before its own, and so can write
+    /// from one sector boundary to the next.
     pub halo: ::core::ffi::c_uint,
-    #[doc = " The phases at the start of a long inner axis that share the gather table's first row."]
+    /// The phases at the start of a long inner axis that share the gather table's first row.
     pub plain_phases: ::core::ffi::c_uint,
-    #[doc = " The words in a row of a gather table."]
+    /// The words in a row of a gather table.
     pub gather_words: HtDivisor,
-    #[doc = " The elements of a run after which a cyclic input repeats. Only that much of it is staged."]
+    /// The elements of a run after which a cyclic input repeats. Only that much of it is staged.
     pub period: HtDivisor,
     pub runs: HtDivisor,
-    #[doc = " Neighbouring threads take runs this far apart, which can put them on other banks."]
+    /// Neighbouring threads take runs this far apart, which can put them on other banks.
     pub run_step: ::core::ffi::c_uint,
     pub vectors_per_run: HtDivisor,
-    #[doc = " The distance between the elements of a vector where the output has gaps; otherwise 0."]
+    /// The distance between the elements of a vector where the output has gaps; otherwise 0.
     pub spread: ::core::ffi::c_uint,
-    #[doc = " The offset of an `HtOutputRun` for each run of the output. Offsets are offsets into shared memory."]
+    /// The offset of an `HtOutputRun` for each run of the output. Offsets are offsets into shared memory.
     pub run_table: ::core::ffi::c_uint,
-    #[doc = " The axis along which the indices lie, after the top axis; `HT_MAX_RANK` if there are none."]
+    /// The axis along which the indices lie, after the top axis; `HT_MAX_RANK` if there are none.
     pub indexed_axis: ::core::ffi::c_uint,
     pub index_shift: ::core::ffi::c_uint,
-    #[doc = " An `HtPrefetch`, for the sectors that a run writes only a part of."]
-    pub run_ends: ::core::ffi::c_uint,
+    /// Whether to prefetch the sectors at the ends of each run, of which the block writes only a part.
+    pub prefetches_ends: ::core::ffi::c_uint,
     pub index_stride: ::core::ffi::c_longlong,
     pub axis: [HtTileAxis; 8usize],
 }
@@ -245,60 +244,53 @@ pub struct HtTilePlan {
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtInputAxis {
     pub stride: ::core::ffi::c_longlong,
-    #[doc = " How many values this axis's digit has in the numbering of rows or columns."]
+    /// How many values this axis's digit has in the numbering of rows or columns.
     pub count: HtDivisor,
-    #[doc = " The stride in shared memory."]
+    /// The stride in shared memory.
     pub pitch: ::core::ffi::c_int,
-    #[doc = " The input has the output's indices from `begin` on; in a concat, not all of them."]
+    /// The input has the output's indices from `begin` on; in a concat, not all of them.
     pub begin: ::core::ffi::c_uint,
     pub length: ::core::ffi::c_uint,
-    #[doc = " A roll is applied either when the tile is staged, or when it is read."]
+    /// A roll is applied either when the tile is staged, or when it is read.
     pub shift: ::core::ffi::c_uint,
     pub tile_shift: ::core::ffi::c_uint,
 }
-#[doc = " How one input is staged: as rows and columns of vectors, or of stripes."]
+/// How one input is staged: as rows and columns of vectors, or of stripes.
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtTileInput {
     pub span: HtSpan,
-    #[doc = " Its index among the operands. In a concat, sources of the same layout may follow it."]
+    /// Its index among the operands. In a concat, sources of the same layout may follow it.
     pub operand: ::core::ffi::c_uint,
-    #[doc = " The distance in shared memory between those sources."]
+    /// The distance in shared memory between those sources.
     pub source_pitch: ::core::ffi::c_uint,
     pub element_bytes: ::core::ffi::c_uint,
-    #[doc = " The axes that number the rows; by vectors, a row is a run."]
+    /// The axes that number the rows; by vectors, a row is a run.
     pub row_axes: HtAxisList,
     pub column_axes: HtAxisList,
     pub rows: ::core::ffi::c_uint,
     pub columns: HtDivisor,
-    #[doc = " The axis along which the elements of a stripe lie, and the distance between them; 0 by vectors."]
+    /// The axis along which the elements of a stripe lie, and the distance between them; 0 by vectors.
     pub stripe_axis: ::core::ffi::c_uint,
     pub spread: HtDivisor,
-    #[doc = " The distances along that axis between columns, and between rows. Where columns are `HT_STRIPE_ITEMS` apart,\n a stripe is packed and aligned."]
-    pub column_step: ::core::ffi::c_uint,
-    pub row_step: ::core::ffi::c_uint,
-    #[doc = " The bytes that a row spans at one index of that axis, if it is worth prefetching; otherwise 0."]
-    pub row_bytes: ::core::ffi::c_uint,
-    #[doc = " The offset of an `HtInputEntry` for each row, and then for each column of stripes."]
+    /// The offset of an `HtInputEntry` for each row, and then for each column of stripes.
     pub table: ::core::ffi::c_uint,
-    #[doc = " The offset of the tile's first element, but for its misalignment."]
+    /// The offset of the tile's first element, but for its misalignment.
     pub origin: ::core::ffi::c_uint,
-    #[doc = " The shift that brings the bits that choose the swizzle down to `HT_SWIZZLE_MASK`."]
+    /// The shift that brings the bits that choose the swizzle down to `HT_SWIZZLE_MASK`.
     pub swizzle: ::core::ffi::c_uint,
-    #[doc = " The bit of a vector's number that makes its thread gather the second half first; or 0."]
+    /// The bit of a vector's number that makes its thread gather the second half first; or 0.
     pub swap_bit: ::core::ffi::c_uint,
-    #[doc = " The offset of an `unsigned short` for each run of the output: where it starts in this input."]
+    /// The offset of an `unsigned short` for each run of the output: where it starts in this input.
     pub start_table: ::core::ffi::c_uint,
-    #[doc = " The offset of the gather table: the offsets of a vector's elements, for each phase."]
+    /// The offset of the gather table: the offsets of a vector's elements, for each phase.
     pub gather_table: ::core::ffi::c_uint,
-    #[doc = " The pitch of the output's top axis."]
+    /// The pitch of the output's top axis.
     pub top_pitch: ::core::ffi::c_int,
-    #[doc = " The bytes in a period, if the input is cyclic; otherwise 0."]
+    /// The bytes in a period, if the input is cyclic; otherwise 0.
     pub period_bytes: ::core::ffi::c_uint,
-    #[doc = " An `HtAccess`, in which `HT_VECTOR` need not be aligned."]
+    /// An `HtAccess`, in which `HT_VECTOR` need not be aligned.
     pub access: ::core::ffi::c_uint,
-    #[doc = " Whether the tiles that continue its runs come soon, so that whole cache lines are worth fetching."]
-    pub wants_lines: ::core::ffi::c_uint,
     pub axis: [HtInputAxis; 8usize],
 }
 #[repr(C)]
@@ -307,29 +299,29 @@ pub struct HtStretch {
     pub start: ::core::ffi::c_uint,
     pub extent: ::core::ffi::c_uint,
 }
-#[doc = " Where a block's tile lies. It stands at the start of shared memory."]
+/// Where a block's tile lies. It stands at the start of shared memory.
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtBounds {
-    #[doc = " The staged indices of each axis."]
+    /// The staged indices of each axis.
     pub along: [HtStretch; 8usize],
-    #[doc = " The output's address for the first of them."]
+    /// The output's address for the first of them.
     pub output: ::core::ffi::c_ulonglong,
-    #[doc = " The first index of the top axis that is this tile's to write, relative to the first staged one."]
+    /// The first index of the top axis that is this tile's to write, relative to the first staged one.
     pub own_start: ::core::ffi::c_int,
-    #[doc = " For an input that is staged by vectors: its first element's address, modulo 16."]
+    /// For an input that is staged by vectors: its first element's address, modulo 16.
     pub misalignment: [::core::ffi::c_uchar; 12usize],
 }
-#[doc = " A row or a column of an input's tile."]
+/// A row or a column of an input's tile.
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtInputEntry {
     pub address: ::core::ffi::c_ulonglong,
     pub offset: ::core::ffi::c_uint,
-    #[doc = " By vectors: how many it has. By stripes: its share of the indices left along the stripe's axis."]
+    /// By vectors: how many it has. By stripes: its share of the indices left along the stripe's axis.
     pub count: ::core::ffi::c_int,
 }
-#[doc = " The elements `max(first, 0)..end` of one run of the output; element `first` starts a sector."]
+/// The elements `max(first, 0)..end` of one run of the output; element `first` starts a sector.
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtOutputRun {
@@ -337,7 +329,7 @@ pub struct HtOutputRun {
     pub first: ::core::ffi::c_int,
     pub end: ::core::ffi::c_int,
 }
-#[doc = " The addresses of one operation's operands. Index operations put their error flag last."]
+/// The addresses of one operation's operands. Index operations put their error flag last.
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtOperands {
@@ -364,14 +356,14 @@ pub struct HtTile {
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtConcat {
     pub threads: ::core::ffi::c_uint,
-    #[doc = " The vectors of the tile that get the formula's value first; none unless it is a pad."]
+    /// The vectors of the tile that get the formula's value first; none unless it is a pad.
     pub fill_vectors: ::core::ffi::c_uint,
     pub operands: [::core::ffi::c_ulonglong; 33usize],
     pub formula: HtFormula,
     pub plan: HtTilePlan,
     pub input: [HtTileInput; 7usize],
 }
-#[doc = " A select along the rows of a matrix, all of which are whole aligned vectors."]
+/// A select along the rows of a matrix, all of which are whole aligned vectors.
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtRowGather {
@@ -380,65 +372,54 @@ pub struct HtRowGather {
     pub output_stride: ::core::ffi::c_longlong,
     pub input_stride: ::core::ffi::c_longlong,
     pub index_stride: ::core::ffi::c_longlong,
-    #[doc = " The vectors in a row."]
+    /// The vectors in a row.
     pub output_vectors: HtDivisor,
     pub input_vectors: HtDivisor,
     pub rows: ::core::ffi::c_uint,
     pub rows_per_block: ::core::ffi::c_uint,
     pub indices: ::core::ffi::c_uint,
-    #[doc = " The offset of an `unsigned short` for each index: where its element lies in a row."]
+    /// The offset of an `unsigned short` for each index: where its element lies in a row.
     pub table: ::core::ffi::c_uint,
     pub element_bytes: ::core::ffi::c_uint,
     pub threads: ::core::ffi::c_uint,
 }
-#[doc = " One operation in a batched launch. It is cut short after the operands that the launch needs."]
+/// One operation in a batched launch. It is cut short after the operands that the launch needs.
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtMember {
-    #[doc = " Its first block in each round."]
+    /// Its first block in each round.
     pub first_slot: ::core::ffi::c_uint,
-    #[doc = " The word at which its `HtRecipe` stands."]
+    /// The word at which its `HtRecipe` stands.
     pub recipe: ::core::ffi::c_uint,
     pub operands: HtOperands,
 }
-#[doc = " What members that are alike share. Their plan follows it, less the axes not in use."]
+/// What members that are alike share. Their plan follows it, less the axes not in use.
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtRecipe {
     pub formula: HtFormula,
     pub blocks: ::core::ffi::c_uint,
-    #[doc = " For the tile kernel: how many words after the plan's start its input stands. Otherwise 0."]
+    /// For the tile kernel: how many words after the plan's start its input stands. Otherwise 0.
     pub tile_input: ::core::ffi::c_uint,
 }
-#[doc = " Several operations in one launch. The grid is `1 << round_shift` rounds, each with an even share\n of every member's blocks, so that members that write neighbouring bytes do so at the same time."]
-#[repr(C)]
-#[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
-pub struct HtRounds {
-    pub members: ::core::ffi::c_ushort,
-    #[doc = " The distance between them."]
-    pub member_words: ::core::ffi::c_ushort,
-    pub round_shift: ::core::ffi::c_uint,
-    #[doc = " The blocks in a round."]
-    pub slots: HtDivisor,
-    pub threads: ::core::ffi::c_uint,
-    #[doc = " The direct kernel's blocks that one block does in turn, having found its member once."]
-    pub turns: ::core::ffi::c_uint,
-    #[doc = " The bytes in an element of each member's first input."]
-    pub element_bytes: ::core::ffi::c_uint,
-}
+/// Several operations in one launch. The grid is `1 << round_shift` rounds, each with an even share
+/// of every member's blocks, so that members that write neighbouring bytes do so at the same time.
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtBatched {
-    pub rounds: HtRounds,
-    #[doc = " The `HtMember`s, then their recipes."]
+    pub members: ::core::ffi::c_ushort,
+    /// The distance between them.
+    pub member_words: ::core::ffi::c_ushort,
+    pub round_shift: ::core::ffi::c_uint,
+    /// The blocks in a round.
+    pub slots: HtDivisor,
+    pub threads: ::core::ffi::c_uint,
+    /// The direct kernel's blocks that one block does in turn, having found its member once.
+    pub turns: ::core::ffi::c_uint,
+    /// The bytes in an element of each member's first input.
+    pub element_bytes: ::core::ffi::c_uint,
+    /// The `HtMember`s, then their recipes.
     pub words: [::core::ffi::c_ulonglong; 508usize],
-}
-#[doc = " A shorter `HtBatched`, which is quicker to launch. Its members are direct moves."]
-#[repr(C)]
-#[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
-pub struct HtSmallBatched {
-    pub rounds: HtRounds,
-    pub words: [::core::ffi::c_ulonglong; 140usize],
 }
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]

@@ -1,6 +1,6 @@
 //! The kernels that every code object holds.
 
-use crate::{HtBatched, HtConcat, HtDirect, HtGeneral, HtRowGather, HtSmallBatched, HtTile};
+use crate::{HtBatched, HtConcat, HtDirect, HtGeneral, HtRowGather, HtTile};
 
 /// One of the formulas of `formulas.h`. Its kernels are compiled for each element width in bytes, and branch on
 /// the type.
@@ -47,8 +47,6 @@ pub enum Kernel {
     Tile(Formula),
     /// Takes [`HtBatched`].
     Batched(Formula),
-    /// Takes [`HtSmallBatched`].
-    SmallBatched,
     /// Takes [`HtConcat`].
     Concat,
     /// Takes [`HtPick`].
@@ -62,7 +60,6 @@ impl Kernel {
     pub fn all() -> impl Iterator<Item = Self> {
         let families = [Self::Direct, Self::Tile, Self::Batched];
         families.into_iter().flat_map(|family| Formula::all().map(family)).chain([
-            Self::SmallBatched,
             Self::Concat,
             Self::RowGather,
             Self::General,
@@ -75,7 +72,6 @@ impl Kernel {
             Self::Direct(formula) => format!("direct_{}", formula.name()),
             Self::Tile(formula) => format!("tile_{}", formula.shared_name()),
             Self::Batched(formula) => format!("batched_{}", formula.shared_name()),
-            Self::SmallBatched => "small_batched".into(),
             Self::Concat => "concat".into(),
             Self::RowGather => "row_gather".into(),
             Self::General => "general".into(),
@@ -88,7 +84,6 @@ impl Kernel {
             Self::Direct(_) => size_of::<HtDirect>(),
             Self::Tile(_) => size_of::<HtTile>(),
             Self::Batched(_) => size_of::<HtBatched>(),
-            Self::SmallBatched => size_of::<HtSmallBatched>(),
             Self::Concat => size_of::<HtConcat>(),
             Self::RowGather => size_of::<HtRowGather>(),
             Self::General => size_of::<HtGeneral>(),

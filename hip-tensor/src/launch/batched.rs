@@ -2,7 +2,7 @@
 
 use std::ptr;
 
-use bytemuck::{Zeroable, bytes_of, cast, cast_slice_mut, from_bytes};
+use bytemuck::{Zeroable, cast, cast_slice_mut};
 use hip_sys::hipStream_t;
 use kernels_hip::*;
 use smallvec::SmallVec;
@@ -15,6 +15,12 @@ const MEMBER_WORDS: usize = size_of::<HtMember>() / size_of::<u64>();
 const RECIPE_WORDS: usize = size_of::<HtRecipe>() / size_of::<u64>();
 /// Keeps the grid times the block below 2^32, with room for each round's idle blocks.
 const MAX_BLOCKS: u32 = 1 << 23;
+/// A round has at least this many blocks for each member in the mean, as one of them may be idle.
+const BLOCKS_PER_SHARE: u32 = 32;
+/// A block that has found its member does the work of up to this many of the direct kernel's blocks.
+const MOST_TURNS: u32 = 4;
+/// Merge blocks like that only while the grid still fills the device at least this many times.
+const LEAST_FILLINGS: u32 = 8;
 
 /// # Safety
 /// As for [`Member::enqueue`].
@@ -97,12 +103,11 @@ impl<'a> Packer<'a> {
     }
 
     /// Deals the blocks of the members that were added into rounds.
-    fn pack(&self, members: &[Member], tuning: &Tuning, HtBatched { rounds, words }: &mut HtBatched) {
-        let (threads, sharing) = (tuning.direct_threads, &tuning.sharing);
+    fn pack(&self, members: &[Member], tuning: &Tuning, batch: &mut HtBatched) {
+        let (threads, words) = (tuning.direct_threads, &mut batch.words);
         let resident = (tuning.units.count * tuning.units.threads) as u32 / threads;
-        let turns = (self.blocks / (sharing.least_fillings * resident)).clamp(1, sharing.most_turns);
-        let round_shift =
-            (self.blocks / (members.len() as u32 * sharing.blocks_per_share * turns)).max(1).ilog2();
+        let turns = (self.blocks / (LEAST_FILLINGS * resident)).clamp(1, MOST_TURNS);
+        let round_shift = (self.blocks / (members.len() as u32 * BLOCKS_PER_SHARE * turns)).max(1).ilog2();
 
         let recipes_start = members.len() * self.member_words;
         let mut shares = SmallVec::<[u32; 16]>::new();
@@ -123,38 +128,19 @@ impl<'a> Packer<'a> {
             words.iter_mut().zip(whole).for_each(|(word, value)| *word = value);
             slots += shares[usize::from(choice)];
         }
-        *rounds = HtRounds {
-            members: members.len() as u16,
-            member_words: self.member_words as u16,
-            round_shift,
-            slots: divisor(slots as usize),
-            threads,
-            turns,
-            element_bytes: self.recipes[0].plan.element_bytes,
-        };
+        (batch.members, batch.member_words) = (members.len() as u16, self.member_words as u16);
+        (batch.round_shift, batch.slots) = (round_shift, divisor(slots as usize));
+        (batch.threads, batch.turns) = (threads, turns);
+        batch.element_bytes = self.recipes[0].plan.element_bytes;
     }
 
     /// # Safety
     /// As for [`Member::enqueue`], of each of the members that were added.
     unsafe fn enqueue(&self, members: &[Member], device: Device, stream: hipStream_t) -> Result<()> {
-        let (mut batched, kernels) = (HtBatched::zeroed(), device.kernels());
-        self.pack(members, device.tuning(), &mut batched);
-        let grid = [
-            batched.rounds.slots.value << batched.rounds.round_shift,
-            batched.rounds.threads,
-            self.shared_bytes,
-        ];
-        let is_small = self.words() <= HT_SMALL_BATCHED_WORDS as usize
-            && self.recipes.iter().all(|recipe| recipe.plan.is_slight);
+        let mut batch = HtBatched::zeroed();
+        self.pack(members, device.tuning(), &mut batch);
+        let grid = [batch.slots.value << batch.round_shift, batch.threads, self.shared_bytes];
         // SAFETY: passed on to the caller.
-        unsafe {
-            if is_small {
-                let small_batched: &HtSmallBatched =
-                    from_bytes(&bytes_of(&batched)[..size_of::<HtSmallBatched>()]);
-                kernels.launch(Kernel::SmallBatched, grid, small_batched, stream)
-            } else {
-                kernels.launch(Kernel::Batched(members[0].launch.formula), grid, &batched, stream)
-            }
-        }
+        unsafe { device.kernels().launch(Kernel::Batched(members[0].launch.formula), grid, &batch, stream) }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Tuning;
 use super::problem::Problem;
-use super::runs::{BURST, Extents, GRANULE, LINE, Runs, SECTOR};
+use super::runs::{Extents, GRANULE, LINE, Runs, SECTOR};
 
 /// What a plan asks of the device.
 #[derive(Clone, Copy, Default)]
@@ -22,55 +22,31 @@ pub(super) struct Work {
     pub waiting: f32,
 }
 
-/// How an operand is cut among the blocks.
-pub(super) struct Tiles<'a> {
-    pub steps: &'a Extents,
-    /// How many times the cache fills before the tile that continues a run comes.
-    pub distance: f32,
-    /// Whether the output is written from sector to sector even where a tile's edge is not.
-    pub is_mended: bool,
-}
-
 /// A block's split sectors are all read at once, and this many double the price of each.
 const SPLIT_BURST: f32 = 256.0;
 const CROWD_BYTES: f32 = (256 << 10) as f32;
-/// Runs that are continued after the cache has filled this often find nothing left in it.
-const LOST_DISTANCE: f32 = 4.0;
 /// What the runtime takes of shared memory for each block.
 const RESERVED_SHARED_BYTES: usize = 1024;
 
 impl Work {
-    /// Counts the traffic of one operand, which has `runs` in each tile.
-    pub fn add_runs(
-        &mut self,
-        problem: &Problem,
-        tuning: &Tuning,
-        operand: usize,
-        runs: &Runs,
-        tiles: Tiles,
-    ) {
-        let costs = &tuning.costs;
-        let alignment =
-            runs.alignment(problem, operand, tiles.steps).max(if tiles.is_mended { SECTOR } else { 1 });
+    /// Counts the traffic of one operand, which has `runs` in each tile of `steps`. A halo makes the output's runs
+    /// start on sectors.
+    pub fn add_runs(&mut self, problem: &Problem, tuning: &Tuning, runs: &Runs, steps: &Extents, halo: bool) {
+        let (costs, operand) = (&tuning.costs, runs.operand);
+        let alignment = runs.alignment(problem, steps).max(if halo { SECTOR } else { 1 });
         let misaligned = |unit: usize| 1.0 - alignment.min(unit) as f32 / unit as f32;
         // What whole units add to a run.
         let excess = |unit: usize| {
             (runs.bytes.next_multiple_of(alignment.min(unit)) - runs.bytes) as f32
                 + unit as f32 * misaligned(unit)
         };
-        let elements_in_tile: usize = problem.clamped(operand, tiles.steps).iter().product();
+        let elements_in_tile: usize = problem.clamped(operand, steps).iter().product();
         let count = runs.count as f32 * problem.elements_of(operand) as f32 / elements_in_tile as f32;
         let used = runs.elements * problem.width(operand);
         let distinct = problem.distinct_bytes(operand) as f32 * (runs.bytes as f32 / used as f32).max(1.0);
         let starts = count * (1.0 + misaligned(LINE));
 
         self.traffic += distinct + count * excess(GRANULE) * costs.granule_byte;
-        if tiles.distance > LOST_DISTANCE {
-            self.traffic += count * excess(BURST) * costs.lost_byte;
-        }
-        if tiles.distance > 1.0 {
-            self.traffic += count * (excess(BURST) * costs.wasted_byte + costs.lone_run);
-        }
         if operand > 0 {
             let fetched = count * (runs.bytes as f32 + excess(SECTOR));
             self.traffic += (fetched - distinct).max(0.0) * costs.repeated_byte + starts * costs.input_run;

@@ -203,7 +203,7 @@ fn launches(request: &Request, problems: Vec<Problem>, tuning: &Tuning) -> Optio
             Some(twin) => Launch { bindings: problem.bindings(), ..launches[twin].clone() },
             None => {
                 let launch = Launch::cheapest(problem, may_tile(number), tuning)?;
-                Launch { shared: SharedPlan::new(&launch, problem, tuning), ..launch }
+                Launch { shared: SharedPlan::new(&launch, problem), ..launch }
             }
         });
     }

@@ -3,10 +3,9 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use kernels_hip::{HT_STRIPE_ITEMS, HT_VECTOR_BYTES};
+use kernels_hip::HT_VECTOR_BYTES;
 
 use super::problem::{Operand, Problem};
-use super::runs::LINE;
 use super::{Signature, Tuning};
 use crate::MAX_RANK;
 use crate::layout::{Dim, flatten_dims};
@@ -111,26 +110,11 @@ impl Problem {
             // A vector needs an axis along which the index stays the same.
             problem.operands.iter_mut().for_each(|operand| operand.dims.insert(0, Dim::new(1, 0)));
         }
-        if let Some(d) = problem.dim_to_unroll() {
-            return problem
-                .restricted(d, 0..problem.operands[0].dims[d].len)
-                .into_iter()
-                .flat_map(Self::within_limits)
-                .collect();
-        }
         let lens = problem.operands[0].dims.iter().map(|dim| dim.len).enumerate();
         let lens = lens.filter(|&(d, len)| len > 1 && !problem.is_shared_out(d));
         let to_halve = if problem.rank() > MAX_RANK {
-            // Each index becomes a launch. A few more of those are better than cutting an operand's runs short.
-            let is_in_run = |d: usize| {
-                problem
-                    .operands
-                    .iter()
-                    .any(|operand| (1..2 * LINE).contains(&operand.dims[d].stride.unsigned_abs()))
-            };
-            lens.min_by_key(
-                |&(d, len)| if problem.rank() <= MAX_RANK + 2 && is_in_run(d) { 8 * len } else { len },
-            )
+            // Halving goes on until the dim is gone, so each of its indices becomes a launch.
+            lens.min_by_key(|&(_, len)| len)
         } else if problem.elements() > MAX_ELEMENTS {
             lens.rev().max_by_key(|&(_, len)| len)
         } else {
@@ -141,19 +125,6 @@ impl Problem {
         let cut = len.next_power_of_two() / 2;
         let halves = [0..cut, cut..len].into_iter().flat_map(|half| problem.restricted(d, half));
         halves.flat_map(Self::within_limits).collect()
-    }
-
-    /// A concat's input is staged along a dim that is not rolled. If a tile would have no long one: the dim to cut.
-    fn dim_to_unroll(&self) -> Option<usize> {
-        const TILE_ELEMENTS: usize = 2048;
-        let in_tile = |&d: &usize| {
-            self.operands[0].dims[d + 1..].iter().map(|dim| dim.len).product::<usize>() < TILE_ELEMENTS
-        };
-        self.operands[1..].iter().filter(|_| self.is_concat()).find_map(|input| {
-            let mut long =
-                (0..self.rank()).filter(in_tile).filter(|&d| input.dims[d].len >= HT_STRIPE_ITEMS as usize);
-            long.clone().all(|d| input.dims[d].shift != 0).then(|| long.find(|&d| !self.is_shared_out(d)))?
-        })
     }
 
     /// The part in which dim `d` has the indices `range`, cut wherever a roll of that dim wraps.

@@ -8,8 +8,6 @@ use crate::MAX_RANK;
 
 pub(super) const VECTOR: usize = HT_VECTOR_BYTES as usize;
 pub(super) const SECTOR: usize = HT_SECTOR_BYTES as usize;
-/// The least that is fetched from device memory into the cache.
-pub(super) const BURST: usize = 64;
 pub(super) const LINE: usize = HT_LINE_BYTES as usize;
 /// Device memory is fastest where each of these is touched by one block alone.
 pub(super) const GRANULE: usize = 256;
@@ -22,7 +20,9 @@ pub(super) type Extents = [usize; MAX_RANK];
 pub(super) type Axes = SmallVec<[usize; MAX_RANK]>;
 
 /// The memory that one operand has in a tile, as stretches that are cheapest to read whole.
+#[derive(Clone)]
 pub(super) struct Runs {
+    pub operand: usize,
     /// The axes along which a run lies.
     pub run_axes: Axes,
     /// The axes that number the runs, by rising stride.
@@ -42,15 +42,8 @@ impl Runs {
         let mut axes: Axes = (0..problem.rank()).filter(|&axis| stride(axis) != 0 && len(axis) > 1).collect();
         axes.sort_by_key(|&axis| stride(axis));
 
-        let (run_axes, row_axes) = Default::default();
-        let mut runs = Self {
-            run_axes,
-            row_axes,
-            bytes: problem.width(operand),
-            elements: 1,
-            count: 1,
-            grows_along: None,
-        };
+        let (run_axes, row_axes, bytes) = (Axes::new(), Axes::new(), problem.width(operand));
+        let mut runs = Self { operand, run_axes, row_axes, bytes, elements: 1, count: 1, grows_along: None };
         for axis in axes {
             // A gap within a sector is fetched anyway, so it ends a run only where it is costly: between long
             // runs of the output. After an axis that the tile has cut comes no gap but the rest of that axis.
@@ -72,7 +65,8 @@ impl Runs {
     }
 
     /// Of the runs' starts in tiles that are `steps` apart, up to a granule, in a buffer that starts on one.
-    pub fn alignment(&self, problem: &Problem, operand: usize, steps: &Extents) -> usize {
+    pub fn alignment(&self, problem: &Problem, steps: &Extents) -> usize {
+        let operand = self.operand;
         let between_runs = |axis: usize| match problem.axis(operand, axis) {
             dim if dim.stride.unsigned_abs() >= self.bytes => dim.stride,
             dim if steps[axis] < dim.len => dim.stride * steps[axis] as isize,

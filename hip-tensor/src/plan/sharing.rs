@@ -6,8 +6,11 @@ use bytemuck::{Pod, Zeroable, bytes_of, pod_read_unaligned};
 use kernels_hip::*;
 
 use super::problem::Problem;
-use super::{Launch, Method, Tuning};
+use super::{Launch, Method};
 use crate::MAX_RANK;
+
+/// Arithmetic is a little slower in the batched kernel. From this many blocks on, that costs more than a launch.
+const LONE_BLOCKS: u32 = 4096;
 
 /// A launch's plan without the axes that it does not use, as the words that follow an [`HtRecipe`].
 #[derive(PartialEq, Eq)]
@@ -16,21 +19,19 @@ pub(crate) struct SharedPlan {
     /// As in [`HtRecipe`].
     pub blocks: u32,
     pub tile_input: u32,
-    /// As in [`HtRounds`].
+    /// As in [`HtBatched`].
     pub element_bytes: u32,
     /// How many of its [`HtOperands`] the kernel uses.
     pub operands: usize,
-    /// Whether it may be a member of an [`HtSmallBatched`].
-    pub is_slight: bool,
 }
 
 impl SharedPlan {
     /// `None` if the launch cannot be batched.
-    pub(super) fn new(launch: &Launch, problem: &Problem, tuning: &Tuning) -> Option<Arc<Self>> {
+    pub(super) fn new(launch: &Launch, problem: &Problem) -> Option<Arc<Self>> {
         let (is_move, rank) = (problem.signature.is_move(), problem.rank());
         let (plan, input) = match &launch.method {
             _ if !problem.signature.is_batchable => return None,
-            _ if !is_move && launch.blocks >= tuning.sharing.lone_blocks => return None,
+            _ if !is_move && launch.blocks >= LONE_BLOCKS => return None,
             Method::Direct(plan) => (trimmed::<HtDirectAxis>(&**plan, rank), Vec::new()),
             Method::Tile(plan, inputs) if is_move && !problem.is_indexed() => {
                 let input = inputs.first().copied().unwrap_or(Zeroable::zeroed());
@@ -43,7 +44,6 @@ impl SharedPlan {
             tile_input: if input.is_empty() { 0 } else { plan.len() as u32 },
             element_bytes: problem.width(problem.inputs().next().unwrap_or(0)) as u32,
             operands: if problem.is_indexed() { HT_OPERANDS as usize } else { problem.operands.len() },
-            is_slight: is_move && input.is_empty() && launch.blocks <= tuning.sharing.slight_blocks,
             words: [plan, input].concat(),
         }))
     }

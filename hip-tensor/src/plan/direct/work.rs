@@ -4,8 +4,8 @@ use kernels_hip::*;
 
 use super::Rows;
 use crate::MAX_RANK;
-use crate::plan::cost::{Tiles, Work};
-use crate::plan::runs::{ACCESS_GROUP, BURST, Extents, LINE, Runs, SECTOR, VECTOR, units_touched};
+use crate::plan::cost::Work;
+use crate::plan::runs::{ACCESS_GROUP, Extents, LINE, Runs, SECTOR, VECTOR, units_touched};
 
 impl Rows<'_> {
     pub fn cost(&self) -> f32 {
@@ -44,20 +44,7 @@ impl Rows<'_> {
     /// Unlike tiles, rows always go in the output's order, however far apart that leaves an operand's neighbours.
     fn add_traffic(&self, work: &mut Work, operand: usize) {
         let (problem, tuning, block) = (self.problem, self.tuning, self.reach());
-        let runs = Runs::of(problem, operand, &block);
-        let before = |axis| (0..axis).map(|inner| problem.len(inner)).product::<usize>();
-        let cached_each = BURST.div_ceil(runs.bytes) * problem.width(operand);
-        // The elements of a spread vector are all in the cache at once.
-        let together = |axis| {
-            if self.is_spread && self.row_axis > axis {
-                self.items.min(problem.len(self.row_axis))
-            } else {
-                1
-            }
-        };
-        let distance = runs.grows_along.map_or(0, |axis| before(axis) * together(axis) * cached_each) as f32
-            / tuning.cache_bytes as f32;
-        work.add_runs(problem, tuning, operand, &runs, Tiles { steps: &block, distance, is_mended: false });
+        work.add_runs(problem, tuning, &Runs::of(problem, operand, &block), &block, false);
 
         let forgotten = (0..problem.rank()).filter(|&axis| problem.is_read_again(operand, axis, tuning));
         let readings: usize = forgotten.map(|axis| problem.len(axis)).product();
@@ -83,10 +70,6 @@ impl Rows<'_> {
         };
         work.instructions += vectors * instructions;
         work.accesses += vectors / ACCESS_GROUP as f32 * accesses as f32 * price;
-        if operand == 1 && access == HT_VECTOR {
-            work.traffic +=
-                vectors / ACCESS_GROUP as f32 * VECTOR.saturating_sub(bytes) as f32 * costs.narrow_load;
-        }
     }
 
     /// How many values each digit of a thread's number has, from the fastest on.

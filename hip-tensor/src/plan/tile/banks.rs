@@ -46,7 +46,7 @@ impl Tiling<'_> {
         let is_gathered = |input: &&Staging| input.access == HT_EACH && self.problem.width(input.operand) < 4;
         let may_help = self.cut_alignment() < SECTOR
             && self.vectors_per_run() < ACCESS_GROUP
-            && !self.runs_share_sectors();
+            && !self.is_whole(self.top);
         let Some(input) = self.inputs.iter().find(is_gathered).filter(|_| may_help) else { return 1 };
         let steps = RUN_STEPS.into_iter().filter(|&step| !self.runs().is_multiple_of(step));
         [1].into_iter().chain(steps).min_by_key(|&step| self.swizzle(input, 0, step).passes).unwrap_or(1)

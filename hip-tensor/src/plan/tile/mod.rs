@@ -216,21 +216,16 @@ impl<'a> Tiling<'a> {
         self.problem.operands[0].alignment_with(outer.chain([between_tiles])).min(SECTOR)
     }
 
-    /// The axes that number the output's runs. Runs that continue each other come first, so that they finish
-    /// their shared sectors soon; then those that are neighbours in the first input, and so share its banks.
+    /// The axes that number the output's runs. Those along which runs are near in the first input come first, so
+    /// that neighbouring threads gather from the same words of shared memory.
     fn row_axes(&self) -> Axes {
         let mut axes: Axes =
             (self.top + 1..self.problem.rank()).filter(|&axis| self.steps[axis] > 1).collect();
-        let continues = |axis| axis == self.top + 1 && self.runs_share_sectors();
         let input_stride = |axis| {
             self.problem.staged().next().map(|operand| self.problem.axis(operand, axis).stride.unsigned_abs())
         };
-        axes.sort_by_key(|&axis| (!continues(axis), input_stride(axis)));
+        axes.sort_by_key(|&axis| input_stride(axis));
         axes
-    }
-
-    fn runs_share_sectors(&self) -> bool {
-        self.is_whole(self.top) && self.cut_alignment() < SECTOR
     }
 
     fn runs(&self) -> usize {

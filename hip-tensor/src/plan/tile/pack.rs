@@ -8,7 +8,7 @@ use super::Tiling;
 use super::staging::{Fetch, Staging};
 use crate::MAX_RANK;
 use crate::plan::cost::Work;
-use crate::plan::runs::{Axes, LINE, Runs, VECTOR};
+use crate::plan::runs::{Axes, Runs, VECTOR};
 use crate::plan::{Launch, Method, divisor};
 
 /// The swizzle moves bytes within blocks of this size.
@@ -67,14 +67,10 @@ impl Tiling<'_> {
 
     pub fn launch(&self, Work { threads, shared_bytes, .. }: Work, cost: f32) -> Launch {
         let (problem, memory) = (self.problem, self.shared_memory());
-        let (grid_axes, run_step) = (self.grid_axes(), self.run_step());
-        let plan = self.packed_plan(memory.run_table, &grid_axes, run_step);
-        let mut inputs: Vec<HtTileInput> = self
-            .inputs
-            .iter()
-            .zip(memory.inputs)
-            .map(|(input, offsets)| self.packed_input(input, offsets, &grid_axes, run_step))
-            .collect();
+        let run_step = self.run_step();
+        let plan = self.packed_plan(memory.run_table, run_step);
+        let pack = |(input, offsets)| self.packed_input(input, offsets, run_step);
+        let mut inputs: Vec<HtTileInput> = self.inputs.iter().zip(memory.inputs).map(pack).collect();
         let method = if problem.is_concat() {
             // The tile is swizzled to suit the input that has most of it.
             let stripes = |input: &HtTileInput| input.rows * input.columns.value;
@@ -93,8 +89,10 @@ impl Tiling<'_> {
         Launch { reserved_bytes: shared_bytes as u32, ..Launch::new(problem, method, grid, cost) }
     }
 
-    fn packed_plan(&self, run_table: usize, grid_axes: &[usize], run_step: usize) -> HtTilePlan {
-        let problem = self.problem;
+    fn packed_plan(&self, run_table: usize, run_step: usize) -> HtTilePlan {
+        let (problem, grid_axes) = (self.problem, self.grid_axes());
+        // Where most runs continue each other, the block itself writes the rest of their end sectors.
+        let are_apart = !self.is_spread() && self.runs() <= 2 * Runs::of(problem, 0, &self.steps).count;
         let mut plan = HtTilePlan {
             inputs: self.inputs.len() as u32,
             rank: problem.rank() as u32,
@@ -114,7 +112,7 @@ impl Tiling<'_> {
             spread: if self.is_spread() { self.vectors_per_run() as u32 } else { 0 },
             run_table: run_table as u32,
             indexed_axis: MAX_RANK as u32,
-            run_ends: self.run_ends(),
+            prefetches_ends: are_apart.into(),
             ..Zeroable::zeroed()
         };
         if let Some(axis) = problem.indexed_axis() {
@@ -126,7 +124,7 @@ impl Tiling<'_> {
             let cuts = self.cuts(axis);
             *packed = HtTileAxis {
                 stride: problem.stored_axis(0, axis).stride as i64,
-                grid_stride: divisor(self.tiles_between(grid_axes, axis)),
+                grid_stride: divisor(self.tiles_between(&grid_axes, axis)),
                 tiles: divisor(cuts.tiles),
                 extent: divisor(self.extents[axis]),
                 length: problem.len(axis) as u32,
@@ -146,25 +144,7 @@ impl Tiling<'_> {
         }
     }
 
-    fn run_ends(&self) -> HtPrefetch {
-        let stretches = Runs::of(self.problem, 0, &self.steps);
-        // Where most runs continue each other, the block itself writes the rest of their sectors.
-        if self.is_spread() || self.runs() > 2 * stretches.count {
-            HT_IGNORED
-        } else if self.inner() * self.problem.len(self.top) * self.problem.width(0) >= 2 * LINE {
-            HT_BY_SECTOR
-        } else {
-            HT_BY_LINE
-        }
-    }
-
-    fn packed_input(
-        &self,
-        input: &Staging,
-        offsets: Offsets,
-        grid_axes: &[usize],
-        run_step: usize,
-    ) -> HtTileInput {
+    fn packed_input(&self, input: &Staging, offsets: Offsets, run_step: usize) -> HtTileInput {
         let (problem, operand) = (self.problem, input.operand);
         let origin = offsets.tile + input.origin;
         let swizzle = self.swizzle(input, origin, run_step);
@@ -181,7 +161,6 @@ impl Tiling<'_> {
             top_pitch: input.pitches[self.top] as i32,
             period_bytes: if input.is_cyclic { (self.period() * problem.width(operand)) as u32 } else { 0 },
             access: input.access,
-            wants_lines: self.shares_lines(input, grid_axes).into(),
             ..Zeroable::zeroed()
         };
         let mut counts = problem.clamped(operand, &self.extents);
@@ -200,10 +179,7 @@ impl Tiling<'_> {
                 (packed.row_axes, packed.rows) = (axis_list(&stripes.row_axes), stripes.rows as u32);
                 (packed.column_axes, packed.columns) =
                     (axis_list(&stripes.column_axes), divisor(stripes.columns));
-                (packed.stripe_axis, packed.spread) = (stripes.axis as u32, divisor(stripes.spread()));
-                (packed.column_step, packed.row_step) =
-                    (stripes.column_step() as u32, stripes.row_step() as u32);
-                packed.row_bytes = stripes.prefetched_bytes(self, operand) as u32;
+                (packed.stripe_axis, packed.spread) = (stripes.axis as u32, divisor(stripes.spread));
                 counts = stripes.extents;
                 counts[stripes.axis] = stripes.stretches;
             }

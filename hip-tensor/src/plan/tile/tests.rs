@@ -6,7 +6,6 @@ use bytemuck::{Zeroable, cast_slice};
 use fastrand::Rng;
 use kernels_hip::*;
 
-use super::staging::Fetch;
 use super::{Tiling, search};
 use crate::MAX_RANK;
 use crate::layout::Dim;
@@ -277,20 +276,11 @@ fn any_tiling_copies_each_element_and_no_more() {
     let counts = check_tilings(Trial::copy, |tiling| {
         let has_seam = tiling.cuts(tiling.top).on_seam > 0;
         let swaps = tiling.swizzle(&tiling.inputs[0], 0, 1).swap_bit > 0;
-        let is_packed = matches!(&tiling.inputs[0].method, Fetch::Stripes(stripes) if stripes.is_packed);
-        [
-            tiling.halo > 0,
-            has_seam,
-            tiling.top > 1,
-            swaps,
-            is_packed,
-            tiling.inputs[0].is_cyclic,
-            tiling.run_step() > 1,
-        ]
+        [tiling.halo > 0, has_seam, tiling.top > 1, swaps, tiling.inputs[0].is_cyclic, tiling.run_step() > 1]
     });
     assert!(
         counts.iter().all(|&count| count > 20),
-        "halos, seams, tables, swaps, packed stripes, cycles and stepped runs: {counts:?}"
+        "halos, seams, tables, swaps, cycles and stepped runs: {counts:?}"
     );
 }
 

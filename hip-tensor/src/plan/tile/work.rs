@@ -5,7 +5,7 @@ use kernels_hip::*;
 use super::Tiling;
 use super::staging::{Fetch, Staging};
 use super::stripes::STRIPE_ITEMS;
-use crate::plan::cost::{Tiles, Work};
+use crate::plan::cost::Work;
 use crate::plan::runs::{ACCESS_GROUP, Runs, SECTOR};
 
 impl Tiling<'_> {
@@ -49,13 +49,6 @@ impl Tiling<'_> {
             work.waiting += turns(self.stores()) * costs.output_latency;
             work.traffic += turns(self.stores()) * problem.output_bytes() as f32 * costs.held_byte;
         }
-        for input in
-            self.inputs.iter().filter(|input| problem.width(input.operand) < self.tuning.asynchronous_bytes)
-        {
-            if let Fetch::Stripes(stripes) = &input.method {
-                work.waiting += turns(stripes.count()) * costs.stripe_latency;
-            }
-        }
         Work { threads, ..work }
     }
 
@@ -75,7 +68,7 @@ impl Tiling<'_> {
             Fetch::Stripes(stripes) => {
                 let entries = self.in_waves(stripes.rows) + self.in_waves(stripes.columns);
                 let listing = entries * (counts.entry + counts.digit * rank / 2.0);
-                (listing + stripes.instructions(self.tuning), stripes.loading(costs))
+                (listing + stripes.instructions(self.tuning), stripes.loading(self.tuning))
             }
         };
         work.instructions += work.blocks * instructions;
@@ -112,14 +105,9 @@ impl Tiling<'_> {
     }
 
     fn add_traffic(&self, work: &mut Work) {
-        let (problem, tuning, grid_axes) = (self.problem, self.tuning, self.grid_axes());
-        let tiles = |runs: &Runs, is_mended| Tiles {
-            steps: &self.steps,
-            distance: runs.grows_along.map_or(0.0, |axis| self.distance(&grid_axes, axis)),
-            is_mended,
-        };
+        let (problem, tuning) = (self.problem, self.tuning);
         let output = Runs::of(problem, 0, &self.steps);
-        work.add_runs(problem, tuning, 0, &output, tiles(&output, self.halo > 0));
+        work.add_runs(problem, tuning, &output, &self.steps, self.halo > 0);
         if self.cut_alignment() < SECTOR && !self.is_spread() {
             // Runs that continue each other within a tile still split the sector between them.
             work.traffic +=
@@ -133,7 +121,7 @@ impl Tiling<'_> {
         }
         for input in &self.inputs {
             for operand in input.operand..input.operand + input.sources {
-                work.add_runs(problem, tuning, operand, &input.runs, tiles(&input.runs, false));
+                work.add_runs(problem, tuning, &Runs { operand, ..input.runs.clone() }, &self.steps, false);
             }
         }
     }

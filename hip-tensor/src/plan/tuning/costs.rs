@@ -30,14 +30,6 @@ numbers! {
         input_run: 9.4,
         /// The same for a run of the output.
         output_run: 4.3,
-        /// A wave's load of less than 16 bytes a thread, for each byte that is lacking.
-        narrow_load: 3.5,
-        /// A run that the next block along it reaches only after the cache has filled.
-        lone_run: 1.2,
-        /// A byte that memory delivers with such a run, and that is not part of it.
-        wasted_byte: 0.037,
-        /// What that byte costs besides, if the cache has filled several times by then.
-        lost_byte: 0.083,
         /// A byte outside a run that shares a 256-byte granule with it.
         granule_byte: 0.014,
         /// A byte of an input that is read again, from the cache.
@@ -60,8 +52,6 @@ numbers! {
         scattered_line: 13.0,
         /// The same for a striped load, whose lines are seldom in the first-level cache.
         stripe_line: 11.0,
-        /// Each sector that a striped load touches.
-        stripe_sector: 3.2,
         /// Each sector that 32 threads write an element at a time.
         scattered_sector: 33.0,
         /// A vector that a thread of the tile kernel loads or stores, with the look-up of its run.
@@ -76,8 +66,6 @@ numbers! {
         output_latency: 9.6e5,
         /// What each axis adds, while the tile kernel makes its tables.
         axis_latency: 2.9e5,
-        /// What each striped load adds that a thread has to wait for.
-        stripe_latency: 5.4e5,
         /// What each instruction of a thread adds.
         instruction_latency: 1.7e4,
     }
@@ -104,8 +92,6 @@ numbers! {
         staged_vector: 17.0,
         /// To copy a stripe there, an element at a time.
         stripe: 140.0,
-        /// To copy a stripe whose elements are neighbours, and so are loaded as one.
-        packed_stripe: 79.0,
         /// To find and store one vector of the output.
         stored_vector: 52.0,
         /// To read one vector's items of one input from shared memory.

@@ -21,8 +21,6 @@ pub(crate) struct Tuning {
     pub small_bytes: usize,
     /// What can be read twice, with as much written in between, and come from the cache the second time.
     pub cache_bytes: usize,
-    /// The narrowest copy to shared memory that a thread need not wait for.
-    pub asynchronous_bytes: usize,
     pub units: Units,
     /// The threads that run in step, so that all pay for a branch that one takes.
     pub wave: usize,
@@ -35,7 +33,6 @@ pub(crate) struct Tuning {
     pub registers: fn(Formula) -> Registers,
     /// The types that are converted in software.
     pub emulated_types: &'static [HtType],
-    pub sharing: Sharing,
     pub costs: Costs,
     pub instructions: Instructions,
     /// How many units the card had that the latencies among the costs are for.
@@ -47,21 +44,6 @@ pub(crate) struct Tuning {
 pub(crate) struct Registers {
     pub direct: usize,
     pub tile: usize,
-}
-
-/// For launches that are batched.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Sharing {
-    /// A member with more blocks takes longer than its launch.
-    pub slight_blocks: u32,
-    /// Arithmetic is slower among other members, which costs more than a launch from this many blocks on.
-    pub lone_blocks: u32,
-    /// A round has at least this many blocks for each member, of which at most one is idle.
-    pub blocks_per_share: u32,
-    /// The most blocks of the direct kernel that one block does.
-    pub most_turns: u32,
-    /// Blocks take turns only as far as leaves enough of them to fill the device this often.
-    pub least_fillings: u32,
 }
 
 /// The compute units, and what each can hold at once.
@@ -85,20 +67,12 @@ const NVIDIA: Tuning = Tuning {
     roomy_bytes: 38 << 10,
     cache_bytes: 16 << 20,
     small_bytes: 128 << 10,
-    asynchronous_bytes: 4,
     units: Units { count: 132, threads: 2048, registers: 64 << 10, shared_bytes: 228 << 10 },
     wave: 32,
     banks: 32,
     wide_read_order: IN_ORDER,
     registers: sm_90_registers,
     emulated_types: &[HT_E4M3FNUZ, HT_E5M2FNUZ],
-    sharing: Sharing {
-        slight_blocks: 512,
-        lone_blocks: 4096,
-        blocks_per_share: 32,
-        most_turns: 4,
-        least_fillings: 8,
-    },
     costs: Costs::H100,
     instructions: Instructions::H100,
     costed_units: 132,
@@ -126,7 +100,6 @@ const CDNA: Tuning = Tuning {
     shared_bytes: 16 << 10,
     roomy_bytes: 0,
     cache_bytes: 4 << 20,
-    asynchronous_bytes: usize::MAX,
     units: Units { count: 304, threads: 2048, registers: 128 << 10, shared_bytes: 64 << 10 },
     costed_units: 304,
     wide_read_order: [0, 5, 1, 4, 2, 7, 3, 6],
@@ -181,7 +154,6 @@ const CPU: Tuning = Tuning {
         index_latency: 0.0,
         output_latency: 0.0,
         axis_latency: 0.0,
-        stripe_latency: 0.0,
         instruction_latency: 0.0,
         ..Costs::H100
     },

@@ -103,7 +103,7 @@ fn enough_blocks_of_the_largest_launch_fit_on_a_compute_unit() {
         let (unit, tuning) = (ComputeUnit::of(target), Tuning::for_device(target, 1));
         let tile_threads = *tuning.tile_threads.iter().max().unwrap();
         let (threads, shared_bytes) = match kernel {
-            Kernel::Direct(_) | Kernel::SmallBatched | Kernel::General => (tuning.direct_threads, 0),
+            Kernel::Direct(_) | Kernel::General => (tuning.direct_threads, 0),
             Kernel::Tile(_) | Kernel::Concat => (tile_threads, tuning.shared_bytes),
             Kernel::RowGather => (tuning.direct_threads, tuning.shared_bytes),
             Kernel::Batched(_) => (tuning.direct_threads.max(tile_threads), tuning.shared_bytes),
