@@ -119,11 +119,8 @@ impl Layout {
             "strided",
             "shape {shape:?} has strides {strides:?}"
         );
-        Self::checked(
-            "strided",
-            shape.iter().zip(strides).map(|(&len, &stride)| Dim::new(len, stride)),
-            offset,
-        )
+        let dims = shape.iter().zip(strides).map(|(&len, &stride)| Dim::new(len, stride));
+        Self::checked("strided", dims, offset)
     }
 
     /// The one validator: of rank, size and span.
@@ -178,11 +175,7 @@ impl Layout {
 
     /// The same lengths and strides, from another offset.
     pub fn with_offset(&self, offset: usize) -> Result<Self> {
-        Ok(Self {
-            flat_shift: self.flat_shift,
-            is_rolled: self.is_rolled,
-            ..Self::checked("offset", self.dims(), offset)?
-        })
+        Ok(Self { offset: Self::checked("offset", self.dims(), offset)?.offset, ..*self })
     }
 
     /// Whether the two differ at most in their offsets.

@@ -11,13 +11,8 @@ impl Layout {
     /// Dim `i` of the result is dim `order[i]`.
     pub fn permute(&self, order: impl AsRef<[isize]>) -> Result<Self> {
         let order = order.as_ref();
-        require!(
-            order.len() == self.rank,
-            InvalidDim,
-            "permute",
-            "order {order:?} does not name all {} dims",
-            self.rank
-        );
+        let rank = self.rank;
+        require!(order.len() == rank, InvalidDim, "permute", "order {order:?} does not name all {rank} dims");
         let order = self.distinct_dims("permute", order)?;
         Ok(Self::from_dims(order.map(|d| self.dim(d)), self.offset))
     }
@@ -137,11 +132,8 @@ impl Layout {
     pub fn unsqueeze(&self, dim: impl SignedIndex) -> Result<Self> {
         self.require_no_flat_roll("unsqueeze")?;
         let d = resolve_dim("unsqueeze", dim, self.rank + 1)?;
-        Self::checked(
-            "unsqueeze",
-            self.dims().take(d).chain([Dim::UNIT]).chain(self.dims().skip(d)),
-            self.offset,
-        )
+        let dims = self.dims().take(d).chain([Dim::UNIT]).chain(self.dims().skip(d));
+        Self::checked("unsqueeze", dims, self.offset)
     }
 
     /// Repeats dims of length 1, and adds dims in front, to reach `shape`.
