@@ -20,6 +20,8 @@ impl Operand {
             let step = scattering_step(below);
             return scalars.fill(|i| (u128::from(i + 1) * u128::from(step) % u128::from(below)) as u64);
         }
+        // The pattern of docs/cases.md: each buffer has its own 2^48 counters, and a float is 24 random bits, scaled
+        // to lie within ±128.
         let bits = |i: u64| split_mix(i + ((number as u64) << 48) + 1);
         let real = |i: u64| ((bits(i) >> 40) as i32 - (1 << 23)) as f32 / 65536.0;
         match dtype {
@@ -56,6 +58,7 @@ impl Scalars<'_> {
     }
 
     fn fill_sized<const SIZE: usize>(self, value: impl Fn(u64) -> u64 + Sync) {
+        /// The scalars that one thread of the pool fills at a time.
         const SHARE: usize = 1 << 15;
         self.bytes.as_chunks_mut::<SIZE>().0.par_chunks_mut(SHARE).enumerate().for_each(
             |(share, scalars)| {
@@ -67,6 +70,7 @@ impl Scalars<'_> {
     }
 }
 
+/// The SplitMix64 generator, with its published constants.
 fn split_mix(counter: u64) -> u64 {
     let z = counter.wrapping_mul(GOLDEN);
     let z = (z ^ z >> 30).wrapping_mul(0xBF58_476D_1CE4_E5B9);
@@ -74,7 +78,8 @@ fn split_mix(counter: u64) -> u64 {
     z ^ z >> 31
 }
 
-/// Its multiples take every value below `count` once before they repeat, and neighbours land far apart.
+/// A step whose multiples, modulo `count`, take every value once before they repeat. Being near `count` over the
+/// golden ratio, it puts neighbours far apart.
 fn scattering_step(count: u64) -> u64 {
     fn gcd(a: u64, b: u64) -> u64 {
         if b == 0 { a } else { gcd(b, a % b) }
@@ -100,9 +105,11 @@ const E5M2_FNUZ: Float8 = Float8 { mantissa_bits: 2, bias: 16, has_negative_zero
 impl Float8 {
     /// Rounds to nearest even. The pattern stays within ±128, which every format holds.
     fn round(&self, value: f32) -> u8 {
+        // An f32 has 23 bits of mantissa, and an exponent bias of 127.
         let exponent = ((value.abs().to_bits() >> 23) as i32 - 127).max(1 - self.bias);
         let units_in_one = f32::from_bits(((127 + self.mantissa_bits - exponent) as u32) << 23);
-        // The units include the leading 1, so rounding up carries into the exponent.
+        // The value in units of its last place. That count includes the leading 1, so adding it to the exponent
+        // less one gives the code, even where rounding carries into the next exponent.
         let units = (value.abs() * units_in_one).round_ties_even() as i32;
         let magnitude = (((exponent + self.bias - 1) << self.mantissa_bits) + units) as u8;
         let is_negative = value < 0.0 && (magnitude != 0 || self.has_negative_zero);

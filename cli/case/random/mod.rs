@@ -14,6 +14,7 @@ use super::line::{IndexingName, Line, OpName};
 use super::operand::Step;
 use super::{Case, Operand};
 
+/// The bytes that a case moves: enough that no card's cache holds them.
 const TRAFFIC: Range<usize> = 256 << 20..512 << 20;
 /// Small enough for any card.
 const MOST_BUFFER_BYTES: usize = 2 << 30;
@@ -100,6 +101,7 @@ fn draw(rng: &mut Rng, op: OpName, dtype: DType, rank: usize) -> Option<Line> {
 
 fn copy(rng: &mut Rng, dtype: DType, shape: &[usize], line: Line) -> Line {
     let source = input(rng, dtype, shape);
+    // One copy in twenty is a flat roll, and one a reshape.
     match rng.usize(..20) {
         0 => {
             let view = vec![Step::Roll { shifts: vec![rng.i64(1..1 << 20)], dims: Vec::new() }];
@@ -157,7 +159,7 @@ fn repeat(rng: &mut Rng, dtype: DType, shape: &[usize]) -> Line {
     Line { inputs, outputs, counts: Some(counts), ..Line::default() }
 }
 
-/// `shape` is that of the rows that move.
+/// An index operation. `shape` is that of the rows that move; the table has up to twice as many.
 fn indexed(rng: &mut Rng, op: OpName, dtype: DType, shape: &[usize], line: Line) -> Option<Line> {
     let dim = rng.usize(..shape.len() - 1);
     if shape[dim + 1..].iter().product::<usize>() * dtype.size() < SHORTEST_INDEXED_ROW {

@@ -16,6 +16,7 @@ pub fn lengths(rng: &mut Rng, rank: usize) -> Vec<usize> {
     let mut shape = Vec::new();
     for dims_left in (1..=rank).rev() {
         let is_last = dims_left == 1;
+        // From 0.3 to 1.7 times an even share of the bits that are left.
         let share = if is_last { 1.0 } else { (0.3 + 1.4 * rng.f64()) / dims_left as f64 };
         let near = ((bits_left * share).exp2() as usize).max(2);
         let len = match rng.usize(..5) {
@@ -55,8 +56,8 @@ pub fn output(rng: &mut Rng, dtype: DType, shape: &[usize]) -> Operand {
     viewed(rng, dtype, shape, &[(0.1, permute), (0.04, flip), (0.12, slice), (0.04, lay_out)])
 }
 
-/// Draws a step that ends in the operand's shape, and changes that shape to the one that the step starts
-/// from.
+/// Views are drawn backwards from the shape that is wanted. This draws the step that gives the operand's present
+/// shape, and changes that to the shape before the step.
 type Undo = fn(&mut Rng, &mut Operand) -> Step;
 
 /// `steps` go from the last to the first, each with its probability.

@@ -49,6 +49,7 @@ struct Description {
 
 const NAME: &str = "dlpack";
 const VERSION: [u32; 2] = [1, 1];
+/// `DLPACK_FLAG_BITMASK_READ_ONLY`.
 const READ_ONLY: u64 = 1;
 
 /// Each `DLDeviceType` that can be imported, with the platform that gets it. A platform exports as its first.

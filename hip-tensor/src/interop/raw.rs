@@ -100,7 +100,7 @@ impl Stream {
         self.require_device("lend", &touched)?;
         self.admit_foreign_work("lend")?;
         let pointers = loans.each_ref().map(|loan| loan.view.pointer());
-        // What was enqueued before a panic still has to be noted.
+        // If `enqueue` panics, later uses of the views must still wait for what it had enqueued.
         let outcome = self.submit(&mut touched, |stream| {
             Ok(catch_unwind(AssertUnwindSafe(|| enqueue(stream, pointers))))
         })?;

@@ -8,7 +8,8 @@ use crate::{Op, Result};
 /// `touched` holds the buffers of `ops`, sorted by address.
 #[inline]
 pub(super) fn check(ops: &[Op], touched: &[Touch]) -> Result<()> {
-    // Nearly always each output has a buffer to itself.
+    // Nearly always, no written buffer meets any other, and the views need not be looked at. These are where the
+    // buffers so far end, and where the written ones do.
     let (mut used_end, mut written_end) = (0, 0);
     for (buffer, access) in touched {
         if buffer.address < if *access == Access::Write { used_end } else { written_end } {

@@ -1,3 +1,5 @@
+//! A layout as a kernel takes it.
+
 use bytemuck::Zeroable;
 use kernels_hip::HtDescriptor;
 

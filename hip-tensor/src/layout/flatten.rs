@@ -1,3 +1,5 @@
+//! Merges neighbouring dims that step through memory as one.
+
 use super::{Dim, Layout};
 use crate::Result;
 use crate::error::require;

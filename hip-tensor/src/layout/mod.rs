@@ -49,7 +49,7 @@ impl Dim {
         ((index + self.shift) % self.len) as isize * self.stride
     }
 
-    /// The dim reversed. It counts from [`Dim::reach`].
+    /// The dim reversed. The caller must move the layout's offset by [`Dim::reach`], to the other end.
     pub fn flipped(self) -> Self {
         if self.len < 2 {
             return self;
@@ -57,7 +57,7 @@ impl Dim {
         Self { len: self.len, stride: -self.stride, shift: (self.len - self.shift) % self.len }
     }
 
-    /// The first index that a roll has wrapped round; `len` if there is no roll.
+    /// The index that is stored first, where a roll wraps round to the start. With no roll it is `len`.
     pub fn seam(self) -> usize {
         self.len - self.shift
     }
@@ -81,6 +81,7 @@ pub struct Layout {
     offset: usize,
     /// Element `i` of the row-major sequence is stored as element `(i + flat_shift) % len`.
     flat_shift: usize,
+    /// Whether any shift is other than 0, kept so that each call need not look through them.
     is_rolled: bool,
     lens: [usize; MAX_RANK],
     strides: [isize; MAX_RANK],
@@ -104,7 +105,7 @@ impl Layout {
         let shape = shape.as_ref();
         require_rank("layout", shape.len())?;
         let dims = shape.iter().enumerate().map(|(dim, &len)| {
-            // A product that wraps is refused with the element count.
+            // If this stride overflows, so does the number of elements, which `checked` refuses.
             Dim::new(len, wrapping_product(&shape[dim + 1..]) as isize)
         });
         Self::checked("layout", dims, 0)
@@ -123,7 +124,8 @@ impl Layout {
         Self::checked("strided", dims, offset)
     }
 
-    /// The one validator: of rank, size and span.
+    /// Checks the rank, the number of elements, and that every position is from 0 to `isize::MAX`. All lengths
+    /// and strides that come from a user pass through here.
     fn checked(
         operation: &'static str,
         dims: impl Iterator<Item = Dim> + Clone,
@@ -159,7 +161,7 @@ impl Layout {
         Ok(layout)
     }
 
-    /// For dims that are known to be valid, because their elements are those of a valid layout.
+    /// Checks nothing, so the dims must name only elements of a layout that has been checked.
     fn from_dims(dims: impl IntoIterator<Item = Dim>, offset: usize) -> Self {
         let mut layout = Self { rank: 0, offset, ..Self::EMPTY };
         for (d, dim) in dims.into_iter().enumerate() {
@@ -278,6 +280,7 @@ impl Layout {
         (0..self.rank).map(|d| self.dim(d))
     }
 
+    /// The position `distance` from the offset.
     fn moved(&self, distance: isize) -> usize {
         self.offset.wrapping_add_signed(distance)
     }
@@ -301,7 +304,7 @@ fn require_rank(operation: &'static str, rank: usize) -> Result<()> {
     Ok(())
 }
 
-/// Exact for any shape that has passed the validator, even one whose other lengths overflow beside a 0.
+/// The number of elements. A valid shape such as `[2^62, 2^62, 0]` overflows on the way, and still gives 0.
 #[inline]
 fn wrapping_product(lens: &[usize]) -> usize {
     lens.iter().fold(1, |product, &len| product.wrapping_mul(len))

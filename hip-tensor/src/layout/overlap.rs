@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::{Dim, Layout};
+use super::{Dim, Layout, MAX_RANK};
 use crate::Result;
 use crate::error::require;
 
@@ -34,7 +34,8 @@ impl<'a> Footprint<'a> {
         if own.start.max(theirs.start) >= own.end.min(theirs.end) {
             return false;
         }
-        // Counting up from our first byte meets counting down from their last.
+        // A shared byte is some sum of our terms above our first byte, and some sum of theirs below their last.
+        // So the two sums add up to the distance between those bytes.
         may_reach(self.terms().chain(other.terms()), (theirs.end - 1 - own.start).into())
     }
 
@@ -89,10 +90,12 @@ impl Layout {
 
     /// Whether two indices may name one position.
     pub(crate) fn may_repeat_positions(&self) -> bool {
-        let mut terms: SmallVec<[Term; 8]> = self.dims().filter(|dim| dim.len > 1).map(Term::of).collect();
+        let mut terms: SmallVec<[Term; MAX_RANK]> =
+            self.dims().filter(|dim| dim.len > 1).map(Term::of).collect();
         terms.sort_by_key(|term| term.step);
-        // Take the dim of largest stride in which the two differ. There they differ by at least 1, and in
-        // each smaller dim by any amount in either direction.
+        // Take two indices with one position, and the dim of largest stride in which they differ. There they differ
+        // by 1 or more, which the smaller dims must cancel, each by from `-bound` to `bound` of its steps. Adding
+        // `bound` to those makes them terms from 0 to `2 * bound`, and adds their reach to the target.
         !self.is_empty()
             && terms.iter().enumerate().any(|(smaller, largest)| {
                 let smaller = &terms[..smaller];
@@ -123,10 +126,11 @@ fn may_reach(terms: impl Iterator<Item = Term>, target: u128) -> bool {
 }
 
 /// Fewer terms with the same sums, largest step first.
-fn simplified(terms: impl Iterator<Item = Term>) -> SmallVec<[Term; 8]> {
-    let mut terms: SmallVec<[Term; 8]> = terms.filter(|term| term.step > 0 && term.bound > 0).collect();
+fn simplified(terms: impl Iterator<Item = Term>) -> SmallVec<[Term; MAX_RANK]> {
+    let mut terms: SmallVec<[Term; MAX_RANK]> =
+        terms.filter(|term| term.step > 0 && term.bound > 0).collect();
     terms.sort_unstable_by_key(|term| term.step);
-    // A step that the smaller one fills without a gap only lengthens that one.
+    // Up to three steps of 1 and up to two of 4 make the same sums as up to eleven steps of 1.
     terms.dedup_by(|larger, kept| {
         let merges = larger.step <= kept.step * (kept.bound + 1) && larger.step % kept.step == 0;
         if merges {
@@ -143,6 +147,7 @@ fn reach(terms: &[Term]) -> u128 {
     terms.iter().map(|term| term.step * term.bound).sum()
 }
 
+/// Tries each useful count of the largest step, and searches the smaller terms for what remains of `target`.
 fn search(terms: &[Term], target: u128, steps_left: &mut u32) -> bool {
     let Some((largest, rest)) = terms.split_first() else { return target == 0 };
 

@@ -1,3 +1,5 @@
+//! Reshapes that need no copy: merge the dims that can be merged, then split them into the new lengths.
+
 use super::{Dim, Layout, flatten_dims};
 use crate::Result;
 use crate::error::{error, require};
@@ -35,7 +37,8 @@ impl Layout {
     }
 }
 
-/// Splits a dim of length `len` off the inner end of `dims`.
+/// Splits a dim of length `len` off the inner end of `dims`. `None` if `len` does not divide that dim's length
+/// and its shift.
 fn take_inner(dims: &mut Vec<Dim>, len: usize) -> Option<Dim> {
     if len == 1 {
         return Some(Dim::UNIT);
@@ -54,7 +57,8 @@ fn take_inner(dims: &mut Vec<Dim>, len: usize) -> Option<Dim> {
     })
 }
 
-/// Splits the dims of two lists with equal element counts until their lengths agree, if that can be done.
+/// Splits the dims of two lists with equal element counts until their lengths agree, if that can be done:
+/// `[6, 4]` and `[2, 12]` both become `[2, 3, 4]`.
 pub(crate) fn common_dims(mut a: Vec<Dim>, mut b: Vec<Dim>) -> Option<[Vec<Dim>; 2]> {
     let mut common = [Vec::new(), Vec::new()];
     while let (Some(inner_a), Some(inner_b)) = (a.last(), b.last()) {

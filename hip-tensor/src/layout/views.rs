@@ -196,6 +196,7 @@ impl Layout {
         Self::checked(NAME, dims.iter().copied(), resized(self.offset as isize)? as usize)
     }
 
+    /// Resolves a dim that a new view is to change, which a flat roll does not allow.
     fn viewed_dim(&self, operation: &'static str, dim: impl SignedIndex) -> Result<usize> {
         self.require_no_flat_roll(operation)?;
         resolve_dim(operation, dim, self.rank)
@@ -215,7 +216,7 @@ impl Layout {
         Ok(resolved.into_iter().take(dims.len()))
     }
 
-    /// Replaces or removes dim `d`, and moves the offset.
+    /// Replaces dim `d` by the one in `new`, or removes it if there is none, and moves the offset by `distance`.
     fn with_dim<const N: usize>(&self, d: usize, new: [Dim; N], distance: isize) -> Self {
         Self::from_dims(self.dims().take(d).chain(new).chain(self.dims().skip(d + 1)), self.moved(distance))
     }

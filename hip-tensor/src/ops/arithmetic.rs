@@ -101,6 +101,8 @@ impl<'a> Op<'a> {
         Self::blend(op.describe(), factors, c, &[("b", b.operand())])
     }
 
+    /// `op(alpha0 * a, alpha1 * b) + beta * output`, or with `HT_SCALE` only the first term. Given one input too
+    /// few, the output stands in as `a`.
     fn blend(
         (name, operation): (&'static str, HtOperation),
         factors: Factors,
@@ -149,7 +151,7 @@ fn factor_bits(name: &'static str, factor: Scalar, dtype: DType) -> Result<u64> 
     })
 }
 
-/// A move's formula, with 16 bytes of `value` for the launches that have no input.
+/// The formula of a fill: `value`, repeated over the 128 bits that a thread stores at a time.
 pub(super) fn fill_formula(name: &'static str, value: Scalar, dtype: DType) -> Result<HtFormula> {
     if let Some(range) = dtype.range().filter(|_| dtype.is_integer()) {
         require!(
@@ -160,8 +162,8 @@ pub(super) fn fill_formula(name: &'static str, value: Scalar, dtype: DType) -> R
         );
     }
     let element = u128::from(value.cast_to(dtype.real()));
-    let pattern = (0..128).step_by(8 * dtype.size()).fold(0, |pattern, bit| pattern | element << bit);
-    Ok(HtFormula { constant: [pattern as u64, (pattern >> 64) as u64, 0], ..HtFormula::zeroed() })
+    let pattern = (0..u128::BITS).step_by(8 * dtype.size()).fold(0, |pattern, bit| pattern | element << bit);
+    Ok(HtFormula { constant: [pattern as u64, (pattern >> u64::BITS) as u64, 0], ..HtFormula::zeroed() })
 }
 
 macro_rules! operators {

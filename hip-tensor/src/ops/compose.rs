@@ -180,7 +180,7 @@ impl<'a> Op<'a> {
 fn listed<'a, T: Kind>(
     name: &'static str,
     inputs: &'a [impl AsView<T>],
-) -> Result<SmallVec<[Operand<'a>; 8]>> {
+) -> Result<SmallVec<[Operand<'a>; MAX_RANK]>> {
     require!(!inputs.is_empty(), InvalidArgument, name, "there are no inputs");
     Ok(inputs.iter().map(|input| input.as_view().operand()).collect())
 }

@@ -51,8 +51,10 @@ impl Cast {
         self.alpha.is(1) && dtype != DType::Bool && !(self.saturate && dtype.is_float())
     }
 
+    /// Chooses among the three ways to cast: through f32, through f64, or from integer to integer by a clamp.
     #[inline]
     pub(crate) fn formula(&self, from: DType, to: DType) -> HtFormula {
+        // Whether it has values that f32 cannot hold.
         let is_wide = |dtype: DType| dtype.size() >= 4 && dtype != DType::F32;
         if !self.alpha.is(1) {
             return self.product(from, to, is_wide(from) || is_wide(to));
@@ -62,14 +64,15 @@ impl Cast {
             formula.flags |= HT_ROUNDS_ONCE;
             return formula;
         };
+        // Clamping to the source's own range changes nothing, which leaves the store to wrap.
         let limits = if self.saturate || self.is_scaled || to == DType::Bool { &target } else { &source };
         let (low, high) = (*source.start().max(limits.start()), *source.end().min(limits.end()));
         HtFormula {
             constant: [high as u64, 0, 0],
-            // The lower bound is 0, or else that of a signed type: `!high`.
+            // The kernel takes the lower bound to be `-high - 1` if this is signed, and otherwise 0.
             to: if low < 0 { HT_SIGNED } else { HT_UNSIGNED },
             operation: HT_CAST_INTEGER,
-            // Read as unsigned, any value but 0 clamps to true.
+            // For bool, a negative value is read as a large one, so that it clamps to 1 and not to 0.
             from: if to == DType::Bool { HT_UNSIGNED } else { from.code() },
             ..HtFormula::zeroed()
         }

@@ -1,3 +1,5 @@
+//! The table of element types.
+
 use std::fmt;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
@@ -7,6 +9,7 @@ use kernels_hip::*;
 use crate::error::error;
 use crate::{Error, Result};
 
+/// Each row is the variant, its name, its bytes, its code in the kernels, and its documentation.
 macro_rules! dtypes {
     ($($variant:ident $name:literal $size:literal $code:ident $doc:literal,)*) => {
         /// An element type, as a value.

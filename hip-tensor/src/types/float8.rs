@@ -1,3 +1,5 @@
+//! The 8-bit floats, as Rust values.
+
 use std::fmt;
 
 use super::conversion::convert;
