@@ -1,4 +1,4 @@
-//! Large uploads on AMD, which pass through pinned buffers of ours.
+//! Large uploads on AMD, which pass through pinned buffers.
 //!
 //! HIP would pin the caller's pages instead. Where those are a mapped file's, that is reported to crawl or hang
 //! (ROCm/rocm-systems#10962).
@@ -14,9 +14,12 @@ use crate::Result;
 /// HIP stages uploads of up to this size itself. It is also the size of our chunks: small enough to stay in a
 /// core's cache, and large enough to hide the cost of a call.
 const CHUNK_BYTES: usize = 1 << 20;
+/// From this size, our threads and buffers beat the runtime's own staging. On an H200 they ran at 0.6 of its rate
+/// for 4 MiB, 0.9 for 8, 1.4 for 16, and 3 or more from 64.
+const LEAST_THREADED_BYTES: usize = 16 << 20;
 /// One core copies about 10 GB/s, and PCIe 5 carries 50.
 const MOST_THREADS: usize = 8;
-/// Copying this much takes some ten times as long as starting a thread.
+/// Copying this much takes several times as long as starting a thread.
 const BYTES_PER_THREAD: usize = 4 << 20;
 
 impl Stream {
@@ -28,20 +31,26 @@ impl Stream {
         bytes.len() > CHUNK_BYTES && device.info().is_amd_gpu() && !is_pinned()
     }
 
-    /// Copies `bytes` to `address`, and waits for that.
+    /// Copies `bytes` to `address`.
     ///
     /// # Safety
-    /// `address` must have room for them, within the buffer that is touched.
+    /// `address` must have room for them, within the buffer that is touched. They must stay as they are until the
+    /// stream has been waited for.
     pub(crate) unsafe fn upload_staged(&self, bytes: &[u8], address: u64, touch: Touch) -> Result<()> {
         let (device, spares) = (self.device(), &self.device().state().spares.staging);
-        let threads = match bytes.len() / BYTES_PER_THREAD {
-            0 | 1 => 1,
-            wanted => wanted.min(MOST_THREADS).min(thread::available_parallelism().map_or(1, usize::from)),
-        };
+        let mut chunks = bytes.chunks(CHUNK_BYTES).zip((address..).step_by(CHUNK_BYTES));
+        if bytes.len() < LEAST_THREADED_BYTES {
+            // SAFETY: passed on to the caller.
+            let send =
+                |(chunk, address): (&[u8], u64)| unsafe { self.send(chunk.as_ptr(), chunk.len(), address) };
+            return self.submit(&mut [touch], |_| chunks.try_for_each(send));
+        }
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let threads = (bytes.len() / BYTES_PER_THREAD).min(MOST_THREADS).min(cores);
         let buffers = (0..threads).map(|_| spares.take_or(|| Pinned::zeroed(device, 2 * CHUNK_BYTES)));
         let buffers = buffers.collect::<Result<Vec<_>>>()?;
 
-        let chunks = Mutex::new(bytes.chunks(CHUNK_BYTES).zip((address..).step_by(CHUNK_BYTES)));
+        let chunks = Mutex::new(chunks);
         // SAFETY: passed on to the caller. Each thread has a buffer to itself, which is kept until the wait.
         let send = |buffer| unsafe { self.send_through(buffer, || lock(&chunks).next()) };
         let enqueued = self.submit(&mut [touch], |_| {
@@ -72,27 +81,28 @@ impl Stream {
         buffer: &Pinned<u8>,
         next: impl Fn() -> Option<(&'a [u8], u64)>,
     ) -> Result<()> {
-        let (api, _current) = (self.device().api(), self.device().enter()?);
+        let _current = self.device().enter()?;
         let mut sent: [Option<Event>; 2] = [None, None];
         for ((chunk, address), half) in std::iter::from_fn(next).zip((0..2).cycle()) {
             sent[half].take().map_or(Ok(()), |event| event.synchronize())?;
             // SAFETY: the device has finished with this half. The event is dropped before the stream is.
             unsafe {
-                let (staged, stream) = (buffer.raw_parts().0.add(half * CHUNK_BYTES), self.queue.raw());
+                let staged = buffer.raw_parts().0.add(half * CHUNK_BYTES);
                 staged.copy_from_nonoverlapping(chunk.as_ptr(), chunk.len());
-                hip!(
-                    api,
-                    hipMemcpyAsync(
-                        pointer(address),
-                        staged.cast(),
-                        chunk.len(),
-                        hipMemcpyHostToDevice,
-                        stream
-                    )
-                )?;
+                self.send(staged, chunk.len(), address)?;
                 sent[half] = Some(Event::record(&self.queue, hipEventDisableTiming)?);
             }
         }
         Ok(())
+    }
+
+    /// # Safety
+    /// The device must be current, and both sides must have `bytes` until the stream has been waited for.
+    unsafe fn send(&self, from: *const u8, bytes: usize, address: u64) -> Result<()> {
+        let (api, stream) = (self.device().api(), self.queue.raw());
+        // SAFETY: passed on to the caller.
+        unsafe {
+            hip!(api, hipMemcpyAsync(pointer(address), from.cast(), bytes, hipMemcpyHostToDevice, stream))
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! The ways round what AMD's cards and runtimes are reported to get wrong.
 
-use hip_stand_in::{Config, Version, calls};
+use hip_stand_in::{Config, Failure, Version, calls};
 use hip_tensor::{Argument, ErrorKind, LaunchConfig, Loan, Pinned, Result, sys};
 use serial_test::serial;
 
@@ -10,13 +10,20 @@ use crate::{with_device, with_devices, with_version};
 #[serial]
 fn a_large_upload_is_staged_unless_it_is_pinned_already() {
     with_device(|device| {
-        let (stream, numbers) = (device.stream()?, (0..3_000_001).collect::<Vec<u32>>());
+        let (stream, numbers) = (device.stream()?, (0..5_000_001).collect::<Vec<u32>>());
+        assert!(stream.download(&stream.upload(&numbers[..700_001], [700_001])?)? == numbers[..700_001]);
         let mut x = stream.upload(&numbers, [numbers.len()])?;
         assert!(stream.download(&x)? == numbers);
         let buffers = calls("hipHostMalloc");
         stream.upload_into(&numbers, &mut x.view_mut().flip([0])?)?;
         assert!(stream.download(&x.flip([0])?)? == numbers);
         assert_eq!(calls("hipHostMalloc"), buffers);
+
+        for call in ["hipMemcpyAsync", "hipEventRecord", "hipEventSynchronize", "hipStreamSynchronize"] {
+            hip_stand_in::fail(Failure::of(call, 1, sys::hipErrorUnknown));
+            assert_eq!(stream.upload_into(&numbers, &mut x).unwrap_err().operation(), call);
+            assert_eq!(hip_stand_in::queued(), 0);
+        }
 
         let pinned = Pinned::from_slice(device, &numbers)?;
         hip_stand_in::take_calls();
