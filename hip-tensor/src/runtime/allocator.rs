@@ -184,15 +184,13 @@ impl Cache {
         needed_bytes: usize,
         timeline: &Arc<Timeline>,
     ) -> Option<(Block, Uses)> {
-        let smallest =
-            self.by_size.range(bytes..=bytes.saturating_mul(2)).find(|(_, bin)| !bin.blocks.is_empty());
-        let size = smallest
-            .map(|(&size, _)| size)
-            .filter(|&size| size <= bytes + bytes / 4 || size <= self.roomy_size(bytes))?;
-        let blocks = &mut self.by_size.get_mut(&size)?.blocks;
+        let most = self.roomy_size(bytes).max(bytes + bytes / 4);
+        let mut bins = self.by_size.range_mut(bytes..=most);
+        let (&size, Bin { blocks, .. }) = bins.find(|(_, bin)| !bin.blocks.is_empty())?;
         let chosen =
             (0..blocks.len()).rev().take(MOST_SEARCHED).find(|&index| blocks[index].1.is_free_for(timeline));
-        let (block, uses) = blocks.remove(chosen.unwrap_or(0))?;
+        let (block, uses) =
+            chosen.and_then(|index| blocks.swap_remove_back(index)).or_else(|| blocks.pop_front())?;
         let block = Block { needed_bytes, ..block };
         self.stats.cached_bytes -= size;
         self.stats.reuses += 1;

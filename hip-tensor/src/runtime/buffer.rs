@@ -158,7 +158,7 @@ impl Uses {
     }
 
     /// Notes a submission that [`Uses::order`] has put after its conflicts.
-    #[inline]
+    #[inline(always)]
     pub fn note(&mut self, timeline: &Arc<Timeline>, number: u64, access: Access) {
         let is_own = |earlier: &&mut Use| Arc::ptr_eq(&earlier.timeline, timeline);
         if access != Access::Read {
@@ -170,11 +170,16 @@ impl Uses {
         } else if let Some(own) = self.reads.iter_mut().find(is_own) {
             own.number = number;
         } else {
-            if self.reads.len() >= Self::MANY_READERS && self.reads.len().is_power_of_two() {
-                self.reads.retain(|earlier| !earlier.is_finished());
-            }
-            self.reads.push(Use { timeline: timeline.clone(), number });
+            self.add_reader(Use { timeline: timeline.clone(), number });
         }
+    }
+
+    #[inline(never)]
+    fn add_reader(&mut self, reader: Use) {
+        if self.reads.len() >= Self::MANY_READERS && self.reads.len().is_power_of_two() {
+            self.reads.retain(|earlier| !earlier.is_finished());
+        }
+        self.reads.push(reader);
     }
 
     /// Whether a write on `timeline` would wait for no other stream.

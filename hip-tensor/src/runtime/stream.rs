@@ -165,7 +165,10 @@ impl Stream {
         let mut held = SmallVec::<[_; 4]>::with_capacity(touched.len());
         // Fast path: if every buffer is our own allocation and its lock is free, none is listed twice and none
         // shares memory with another. Otherwise sort them, to check for overlap and to lock without deadlock.
-        held.extend(touched.iter().map_while(|&(buffer, access)| Some((buffer.try_lock_own()?, access))));
+        for &(buffer, access) in touched.iter() {
+            let Some(uses) = buffer.try_lock_own() else { break };
+            held.push((uses, access));
+        }
         if held.len() < touched.len() {
             held.clear();
             touched.sort_unstable_by_key(|(buffer, _)| buffer.lock_order());
