@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use hip_tensor::{
-    BinaryOp, Cast, Device, F8E4M3, Factors, Indexing, Input, Op, Output, Result, Stream, bf16, f16,
+    BinaryOp, Cast, Device, F8E4M3, Factors, Indexing, Input, Op, Output, Padding, Result, Stream, bf16, f16,
 };
 
 /// Runs the tour.
@@ -52,12 +52,13 @@ fn views(stream: &Stream) -> Result<()> {
 
 fn composing(stream: &Stream) -> Result<()> {
     let (a, b) = (stream.upload(&[1, 2, 3], [3])?, stream.upload(&[7, 8], [2])?);
-    let grids = stream.meshgrid(&[a.view(), b.view()], Indexing::Xy)?;
+    let grids = stream.meshgrid(&[&a, &b], Indexing::Xy)?;
     show("meshgrid: x", &grids[0]);
     show("meshgrid: y", &grids[1]);
-    show("cat", &stream.cat(&[a.view(), b.view()], 0)?);
+    show("cat", &stream.cat(&[&a, &b], 0)?);
     show("stack", &stream.stack(&[a.view(), a.flip([0])?], 0)?);
     show("pad", &stream.pad(&a, [(1, 2)], 0)?);
+    show("pad, by reflection", &stream.pad(&a, [(1, 2)], Padding::Reflect)?);
     show("repeat", &stream.repeat(&b, [2, 2])?);
     Ok(())
 }
@@ -70,6 +71,11 @@ fn indexing(stream: &Stream) -> Result<()> {
     let mut cache = stream.zeros::<i32>([4, 2])?;
     stream.index_copy(&rows, 0, &stream.upload(&[1i64, 3], [2])?, &mut cache)?;
     show("index_copy: a paged cache update", &cache);
+
+    let (keys, slots) = (stream.upload(&[0.5f32, 1.5, 2.5, 3.5], [2, 2])?, stream.upload(&[-1, 0], [2])?);
+    stream
+        .run(&Op::index_copy_cast(Cast::scaled(10), &keys, 0, &slots, &mut cache)?.skip_negative_indices())?;
+    show("index_copy_cast: the same with a cast, skipping slot -1", &cache);
     Ok(())
 }
 
