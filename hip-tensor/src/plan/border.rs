@@ -16,6 +16,10 @@ pub(crate) enum Border {
     Wrap,
 }
 
+/// Each concat is a launch, and their number triples with each padded dim. Past this many dims the plain copies,
+/// which are batched, are taken without a search.
+const MOST_CONCAT_DIMS: usize = 4;
+
 /// A view of the output, and the view of the input that is copied to it.
 type Part = [Operand; 2];
 
@@ -38,7 +42,7 @@ impl Border {
     }
 
     /// The same as concats along the output's innermost padded dim, which write its sectors whole: each is a view
-    /// of the output, and its inputs. `None` if that dim has too many segments.
+    /// of the output, and its inputs. `None` if there would be too many of either.
     pub(super) fn concats(self, whole: Part, before: &[usize]) -> Option<Vec<(Operand, Vec<Operand>)>> {
         let [output, input] = &whole;
         let padded = || (0..output.dims.len()).filter(|&d| output.dims[d].len > input.dims[d].len);
@@ -62,7 +66,7 @@ impl Border {
             (output, segments.iter().map(part).collect())
         };
         let others = padded().filter(|&other| other != d);
-        (segments.len() <= most)
+        (segments.len() <= most && padded().count() <= MOST_CONCAT_DIMS)
             .then(|| self.cut(whole.clone(), others, before).into_iter().map(concat).collect())
     }
 
