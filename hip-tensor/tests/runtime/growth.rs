@@ -176,6 +176,39 @@ fn a_capture_and_its_graph_find_room_on_a_card_full_of_cached_blocks() {
 
 #[test]
 #[serial]
+fn captures_on_several_threads_survive_each_others_frees() {
+    let config = Config { memory_bytes: MIB, free_waits: true, ..Config::default() };
+    with_devices(config, |[device]| {
+        let work = |thread: usize| -> Result<()> {
+            let stream = device.stream()?;
+            let mut count = stream.zeros::<u32>([1])?;
+            let one = stream.upload(&[1u32], [1])?;
+            let graph = stream.capture(|recorder| {
+                for step in 0..100 {
+                    recorder.transform(1, &one, 1, &mut count)?;
+                    // The card soon fills with blocks of the wrong size. Another thread may take the room first.
+                    drop(device.stream()?.zeros::<u8>([(100 + (step * 37 + thread) % 200) << 10]));
+                }
+                device.trim()
+            });
+            match graph {
+                Ok(graph) => stream
+                    .replay(&graph)
+                    .and_then(|()| stream.download(&count))
+                    .map(|count| assert_eq!(count, [100])),
+                Err(error) if error.kind() == ErrorKind::OutOfMemory => Ok(()),
+                Err(error) => Err(error),
+            }
+        };
+        std::thread::scope(|scope| {
+            (0..3).for_each(|thread| drop(scope.spawn(move || work(thread).unwrap())))
+        });
+        assert!(hip_stand_in::calls("hipStreamEndCapture") > 3 && hip_stand_in::calls("hipGraphLaunch") > 0);
+    });
+}
+
+#[test]
+#[serial]
 #[ignore = "takes all of a GPU's memory"]
 fn a_capture_finds_room_on_a_real_card() -> Result<()> {
     let device = fresh_best_device()?;
