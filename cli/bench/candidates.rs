@@ -15,7 +15,7 @@ use super::timing::{calls_per_round, rounded};
 use super::{Options, doors, plans};
 use crate::buffers::{self, Buffers, Contents};
 use crate::call::Call;
-use crate::case::Case;
+use crate::case::{Case, Expect};
 use crate::print;
 use crate::progress::Progress;
 
@@ -40,7 +40,8 @@ pub fn run(options: &Options, cases: &[Case], most: usize) -> Result<ExitCode> {
         let (device, tuning) = (stream.device().to_string(), stream.device().tuning_table());
         print(json!({"device": device, "arguments": arguments, "tuning": tuning}))?;
     }
-    let cases: Vec<_> = cases.iter().filter(|case| !case.is_batch).collect();
+    let cases: Vec<_> =
+        cases.iter().filter(|case| !case.is_batch && case.expect != Some(Expect::Refusal)).collect();
     let progress = Progress::quiet(cases.len());
     for case in cases {
         progress.start(&case.id);

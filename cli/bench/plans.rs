@@ -8,14 +8,14 @@ use serde_json::json;
 
 use crate::buffers::{self, Buffers};
 use crate::call::Call;
-use crate::case::{Case, Operand, Task};
+use crate::case::{Case, Expect, Operand, Task};
 use crate::common::CommonOptions;
 use crate::print;
 
-/// `--dry-run`: prints each case's plan, and runs nothing.
+/// `--dry-run`: prints each case's plan, and runs nothing. A case that is meant to be refused has none.
 pub fn run(common: &CommonOptions, cases: &[Case]) -> Result<ExitCode> {
     let stream = common.open()?.stream()?;
-    for case in cases {
+    for case in cases.iter().filter(|case| case.expect != Some(Expect::Refusal)) {
         let plan = || describe(&stream, &mut Call::of(case.tasks.iter(), &mut reserve(&stream, case)?)?);
         let (id, plan) = (&case.id, plan().with_context(|| case.id.clone())?);
         print(if common.json {

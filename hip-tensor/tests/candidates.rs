@@ -48,3 +48,18 @@ fn every_candidate_of_a_stack_is_right() -> Result<()> {
     assert!(plans.contains("concat") && plans.contains("_move_2"), "{plans}");
     Ok(())
 }
+
+#[test]
+fn every_candidate_of_a_scattering_cast_is_right() -> Result<()> {
+    let (stream, rows, columns) = (Device::best()?.stream()?, 600, 128);
+    let values: Vec<u32> = (0..rows * columns).map(|i| (i / columns) as u32).collect();
+    let wanted: Vec<u16> = values.iter().rev().map(|&row| row as u16).collect();
+    let source = stream.upload(&values, [rows, columns])?;
+    let backwards = stream.upload(&(0..rows as u32).rev().collect::<Vec<_>>(), [rows])?;
+    let mut output = stream.zeros::<u16>([rows, columns])?;
+
+    let candidates =
+        stream.candidates(&Op::index_copy_cast(Cast::default(), &source, 0, &backwards, &mut output)?)?;
+    force_each(&stream, &candidates, &[Input::new(&source), Input::new(&backwards)], &mut output, &wanted)
+        .map(drop)
+}

@@ -51,7 +51,8 @@ struct Block {
 #endif
     }
 
-    // The same block with its threads numbered from a later quarter, so that short loops run side by side.
+    // The same block with its threads renumbered, so that a later quarter of them comes first. Several short loops
+    // in a row then go to different waves, and run side by side.
     HT_INLINE Block turned(u32 quarters) const {
         return {index, threads, memory, (thread - threads / 4 * quarters) & (threads - 1)};
     }
@@ -90,7 +91,7 @@ struct Block {
 #endif
     }
 
-    // The same for a few long visits, by threads far enough apart that few share a wave.
+    // The same for a few long visits that take different paths. Each goes to a wave of its own, or nearly.
     template <class Visit>
     HT_INLINE void for_each_apart(u32 count, Visit visit) const {
 #if HT_CPU
@@ -173,6 +174,7 @@ struct Block {
     }
 
 #if HT_COPIES_ASYNCHRONOUSLY
+    // An offset as the address that `cp.async` takes.
     HT_INLINE u32 window(u32 offset) const { return u32(__cvta_generic_to_shared(memory)) + offset; }
 #endif
 
@@ -200,8 +202,8 @@ constexpr bool CAN_PREFETCH = true;
 constexpr bool CAN_PREFETCH = false;
 #endif
 
-// Starts to fetch a cache line that is about to be read, or written in part. On an H100 such a write otherwise
-// costs several times as much.
+// Starts to fetch a cache line that is about to be read, or written in part. Without this, such a write makes the
+// cache wait for the rest of the sector, and filling a window with gaps takes nearly twice as long on an H200.
 HT_INLINE void prefetch([[maybe_unused]] u64 address) {
 #if HT_NVIDIA
     asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
@@ -236,6 +238,7 @@ HT_INLINE Block enter_block(u32 threads) {
         __VA_ARGS__(ht::enter_block(ht::u32(arguments.threads)), arguments);                      \
     }
 #elif HT_NVIDIA
+// Up to `sm_100`, the first chip of each generation runs that many on a multiprocessor. The others run fewer.
 #define HT_HOLDS_2048_THREADS (__CUDA_ARCH__ % 100 == 0 && __CUDA_ARCH__ <= 1000)
 #define HT_KERNEL(name, BLOCKS, Arguments, ...)                                                            \
     extern "C" __global__ __launch_bounds__(HT_MAX_THREADS, HT_HOLDS_2048_THREADS ? BLOCKS : 0) void name( \

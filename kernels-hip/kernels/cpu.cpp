@@ -56,10 +56,11 @@ struct OneValue {
 
 }  // namespace
 
+// The magic number is "HIP_CPU" in ASCII, by which the CPU device knows an image from a GPU's code object.
 extern "C" const CpuImage hip_tensor_cpu_image = {0x5550435f504948, sizeof KERNELS / sizeof *KERNELS, KERNELS};
 
 // The rules that the planner must share with the kernels.
-extern "C" int hip_tensor_items(int output_width, int input_width) { return items_per_thread(output_width, input_width); }
+extern "C" int hip_tensor_items(int output, int input) { return items_per_thread(output, input); }
 extern "C" bool hip_tensor_is_worth_shifting(int width, int count) { return is_worth_shifting(width, count); }
 extern "C" u32 hip_tensor_swizzle(u32 offsets, u32 shift) { return swizzle(offsets, shift); }
 

@@ -8,6 +8,7 @@ namespace ht {
 
 static_assert(sizeof(HtDirect) <= 624, "with 640 bytes of arguments, a blend of rank 8 takes 70% longer on an H100");
 
+// One vector of the output, through which a formula reads the inputs from device memory.
 template <bool MAY_STEP>
 struct DirectVector {
     static constexpr bool IS_TILED = false;
@@ -74,6 +75,7 @@ struct DirectVector {
     }
 };
 
+// Reads `number` as one digit for each axis, and adds up the addresses that those indices give.
 template <class Formula>
 HT_INLINE auto locate_vector(const HtOperands& operands, const HtDirectPlan& plan, u32 number) {
     constexpr int INPUTS = Formula::INPUTS, WIDTH = Formula::OUT, COUNT = ITEMS<Formula>;
@@ -84,6 +86,7 @@ HT_INLINE auto locate_vector(const HtOperands& operands, const HtDirectPlan& pla
         const int left = int(plan.row_length - vector.first);
         vector.output = {operands.address[0] + u64(vector.first) * WIDTH, WIDTH, left, left >= COUNT};
     } else {
+        // The items are striped across the row, and its digit comes after those of the axes that lie inside it.
         const u32 before_row = take_digit(number, plan.before_row);
         vector.first = take_digit(number, row.count);
         number = number * plan.before_row.value + before_row;

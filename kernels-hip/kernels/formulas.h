@@ -1,4 +1,8 @@
-// What is computed for a vector. A kernel supplies the vector, which knows how to read the inputs.
+// What is computed for each element, whichever kernel runs it.
+//
+// A formula's `apply` is given one vector of the output, reads the inputs that it wants with `vector.read`, and
+// returns the items to store. IN and OUT are the widths of its first input and of its output, and INPUTS is the most
+// inputs that it takes.
 #ifndef HIP_TENSOR_FORMULAS_H
 #define HIP_TENSOR_FORMULAS_H
 
@@ -89,7 +93,7 @@ private:
                                                const Items<WIDTH, COUNT>& x) {
         auto factor = bit_cast<Number>(Held<WIDTH>(formula.constant[which]));
         if constexpr (IS_INTEGER<Number>) {
-            // A product is at the top if one of its terms is.
+            // Shifting the factor puts the term at the top of its register. A product needs that of only one term.
             if (which != 1 || formula.operation != HT_MUL) factor <<= 8 * SPARE_BYTES;
             return Values<Number, COUNT>::from([&](int k) { return factor * x.get_unmasked(k); });
         } else {

@@ -6,11 +6,12 @@
 
 namespace ht {
 
-// How far along an input's tile the tile's index `index` of axis `a` lies.
+// What the tile's `index`th element along axis `a` adds to an offset in a staged input.
 HT_INLINE u32 tile_offset(const HtTilePlan& plan, const HtTileInput& input, u32 a, u32 index) {
     return wrap(index, input.axis[a].tile_shift, plan.axis[a].length) * input.axis[a].pitch;
 }
 
+// Lists, for each run of the output, its address and length, and where it starts in each staged input.
 template <class Tile>
 HT_INLINE void list_output_runs(const Tile& tile) {
     constexpr int INPUTS = Tile::STAGED_TILES;
@@ -34,6 +35,8 @@ HT_INLINE void list_output_runs(const Tile& tile) {
         if (tile.has_indices() && exists) jump = tile.jump(selected);
         if (tile.formula.flags & HT_INDEXES_OUTPUT) address += jump.distance;
 
+        // Vectors are counted from the sector in which the run starts, so `first` may be negative. With a halo the run
+        // also stops at a sector boundary, and leaves the rest to the next tile.
         const u32 scale = plan.element_shift;
         const auto sector_start = [&](i32 element) {
             return element - i32((u32(address) + (u32(element) << scale)) % HT_SECTOR_BYTES >> scale);
@@ -60,8 +63,8 @@ HT_INLINE void list_output_runs(const Tile& tile) {
     });
 }
 
-// The offset of the `word`th word of a gather table with `words` to a row. Neighbouring threads read rows that
-// are a vector's length apart, and would otherwise share their banks.
+// The offset of the `word`th word of a gather table with `words` to a row. Neighbouring threads read rows that are
+// a vector's length apart, so the table is swizzled too: rows of 32 bytes by a shift of 5, and shorter ones by 3.
 HT_INLINE u32 gather_word(const HtTileInput& input, u32 word, u32 words) {
     return input.gather_table + swizzle(word * sizeof(u32), words == 8 ? 5 : 3);
 }
@@ -85,6 +88,7 @@ HT_INLINE void list_gathers(const Block& block, const HtTilePlan& plan, const Ht
     });
 }
 
+// One vector of the output, through which a formula reads the staged inputs.
 template <class Inputs>
 struct TileVector {
     static constexpr bool IS_TILED = true;
@@ -126,6 +130,7 @@ struct TileVector {
         return [this, &input](u32 offset) { return block.shared<Stored<BYTES>>(swizzle(offset, input.swizzle)); };
     }
 
+    // The offset of the first item, in an input that is staged in the output's order. A cyclic one wraps round.
     template <int WIDTH>
     HT_INLINE u32 packed_start(const HtTileInput& input) const {
         return start_of_run(input) + first * WIDTH - divide(first, plan.period) * input.period_bytes;
@@ -169,6 +174,7 @@ struct TileVector {
             const u32 word = ((phase - lead) * Offsets::WORDS + offset / 4) ^ (swaps_halves ? 4 : 0);
             return block.shared<Stored<Offsets::ACCESS>>(gather_word(input, word, Offsets::WORDS));
         });
+        // Times 0x10001, `start` is added to both offsets of a word.
         HT_EACH_OF(k, Offsets::WORDS) offsets.word[k] = swizzle(offsets.word[k] + start * 0x10001, input.swizzle);
         auto items = Items<WIDTH, COUNT>::from([&](int k) { return block.shared<Stored<WIDTH>>(offsets.get(k)); });
         if constexpr (COUNT == 16) items.swap_halves_if(swaps_halves);

@@ -9,7 +9,8 @@ HT_INLINE void general_kernel(const Block& block, const HtGeneral& copy) {
         const u64 grid = u64(copy.blocks) * block.threads;
         HT_NO_UNROLL for (u64 i = u64(block.index) * block.threads + thread; i < copy.output.count; i += grid) {
             u64 to = 0, from = 0;
-            // A real loop, as the divisions are long.
+            // A loop over the two operands, as the 64-bit divisions are too much code to have twice. Its first pass
+            // finds the output's address, which the second moves to `to`.
             HT_NO_UNROLL for (int operand = 0; operand < 2; ++operand) {
                 const HtDescriptor& view = operand ? copy.input : copy.output;
                 to = from;

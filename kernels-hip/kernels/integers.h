@@ -73,7 +73,7 @@ HT_INLINE u32 take_digit(u32& n, const HtDivisor& divisor) {
     return whole - n * divisor.value;
 }
 
-// `(index + shift) % length`, where both are below `length`.
+// `(index + shift) % length`, where both are below `length`. If the sum is too, the difference wraps and is huge.
 HT_INLINE u32 wrap(u32 index, u32 shift, u32 length) {
     return least(index + shift, index + shift - length);
 }

@@ -99,6 +99,7 @@ struct Items {
 
     HT_INLINE static Items load(u64 address) { return load(address, FromDevice()); }
 
+    // These two shift the items towards the first, by a number of words or of bytes.
     template <int DROPPED>
     HT_INLINE void drop_words_if(bool wanted) {
         HT_EACH_OF(k, WORDS - DROPPED) {
@@ -139,7 +140,8 @@ struct Items {
         }
     }
 
-    // Loads from any multiple of WIDTH. It reads up to ACCESS bytes on either side.
+    // Loads from any multiple of WIDTH, by loading the aligned vectors around it and shifting.
+    // It reads up to ACCESS bytes on either side.
     template <class Address, class Fetch>
     HT_INLINE static Items load_shifted(Address address, Fetch fetch) {
         const u32 excess = u32(address) & (ACCESS - WIDTH);
@@ -152,6 +154,7 @@ struct Items {
         return items;
     }
 
+    // For narrow items only.
     HT_INLINE Items reversed() const {
         Items items;
         HT_EACH_OF(k, WORDS) {

@@ -8,8 +8,10 @@
 
 static_assert(sizeof(HtBatched) == 4096 && sizeof(HtConcat) <= 4096, "a launch takes up to 4 KB of arguments");
 
-// A formula's kernels are compiled for each width of its output. Those that mostly find their way, rather than
-// move data, branch on the width of the input.
+// A formula's kernels are compiled for each width of its output. Most of the code of the tile and batched kernels
+// does not depend on the input's width, so they branch on that, which keeps the code object small.
+//
+// BLOCKS, as in `HT_KERNEL`, is given where nvcc would otherwise take just too many registers to fill a unit.
 #define HT_SHARED(formula, BLOCKS, Formula, NARROWEST, WIDEST)                                 \
     HT_KERNEL(tile_##formula, BLOCKS, HtTile, ht::tile_kernel<ht::Formula, NARROWEST, WIDEST>) \
     HT_KERNEL(batched_##formula, 0, HtBatched, ht::batched_kernel<ht::Formula, NARROWEST, WIDEST>)
@@ -34,8 +36,8 @@ static_assert(sizeof(HtBatched) == 4096 && sizeof(HtConcat) <= 4096, "a launch t
 #define HT_ALL_KERNELS                                                  \
     HT_MOVE(1) HT_MOVE(2) HT_MOVE(4) HT_MOVE(8) HT_MOVE(16)             \
     HT_ARITHMETIC(1) HT_ARITHMETIC(2) HT_ARITHMETIC(4) HT_ARITHMETIC(8) \
-    HT_KERNEL(concat, 8, HtConcat, ht::concat_kernel)                         \
-    HT_KERNEL(row_gather, 0, HtRowGather, ht::row_gather_kernel)                         \
+    HT_KERNEL(concat, 8, HtConcat, ht::concat_kernel)                   \
+    HT_KERNEL(row_gather, 0, HtRowGather, ht::row_gather_kernel)        \
     HT_KERNEL(general, 0, HtGeneral, ht::general_kernel)
 
 #if !HT_CPU

@@ -99,6 +99,7 @@ HT_INLINE Items<2, COUNT> to_half(const Values<float, COUNT>& x) {
 #else
     if (!IS_BF16) return Items<2, COUNT>::from([&](int k) { return to_f16(x.at[k]); });
     return Items<2, COUNT>::template from<2>([&](int k) {
+        // Adding just under half of the last place kept, plus that place's own bit, rounds ties to even.
         const u32 bits = as_bits(x.at[k]);
         return x.at[k] != x.at[k] ? NAN_BITS : bits + 0x7fff + (bits >> 16 & 1);
     });
@@ -141,7 +142,8 @@ template <bool IS_E5M2, int COUNT>
 HT_INLINE Items<1, COUNT> native_to_f8(const Values<float, COUNT>& x, bool saturate) {
     Items<1, COUNT> codes;
     HT_EACH_OF(k, COUNT / 4) codes.word[k] = native_to_saturated_f8_word(x.at + 4 * k, IS_E5M2);
-    // The code after the largest is infinity in e5m2, and NaN in e4m3.
+    // The instruction saturates. The code after the largest is infinity in e5m2, and NaN in e4m3. 61440 is half way
+    // from e5m2's largest to 65536, and so rounds up to infinity.
     const float overflow = IS_E5M2 ? 61440.0f : as_float(INFINITY_BITS);
     if (!saturate) {
         HT_EACH_OF(k, COUNT) {
@@ -278,7 +280,7 @@ HT_INLINE float round_to_odd(double x) {
     return as_float((as_bits(nearest) - rounded_away) | 1);
 }
 
-// The same for a 64-bit integer on its way into a double.
+// The same for a 64-bit integer on its way into a double, which keeps 53 of its bits and may lose the low 11.
 HT_INLINE u64 round_to_odd(u64 x, bool is_signed) {
     const u64 exact = u64(1) << 53, lost = 0x7ff;
     const bool fits = is_signed ? x + exact < 2 * exact : x < exact;

@@ -1,6 +1,7 @@
 // The arguments of the kernels. The Rust side is generated from this file by ci/bindings.sh.
 //
-// Strides count bytes, and axes go from the output's fastest to its slowest. No struct has padding.
+// Strides count bytes, and axes go from the output's fastest to its slowest. An offset counts bytes from the start
+// of shared memory. docs/architecture.md has a glossary. No struct has padding.
 // Each kernel is told its block size, because where AMD's runtime keeps it depends on the version.
 #ifndef HIP_TENSOR_PARAMETERS_H
 #define HIP_TENSOR_PARAMETERS_H
@@ -22,18 +23,18 @@
 #define HT_LINE_BYTES 128
 /// The most that a thread reads of one input at a time.
 #define HT_READ_BYTES 32
-/// The most elements that a thread stages at a time, where it does so one by one.
+/// The most elements in a stripe: those that one thread copies into shared memory singly, all in flight at once.
 #define HT_STRIPE_ITEMS 8
-/// The widest elements that are worth moving several at a time, where they must then be shifted or taken apart.
+/// Elements of up to this many bytes are narrow: too slow to access singly, so worth shifting into place in registers.
 #define HT_NARROW_WIDTH 2
 /// The address bits that the swizzle of a tile changes.
 #define HT_SWIZZLE_MASK 0x70
 /// What is left of 4 KB of arguments after the header of `HtBatched`.
 #define HT_BATCHED_WORDS 508
-/// The most sources that one concat takes, and the most layouts among them.
+/// The most parts that one concat takes, and the most layouts among them. Seven layouts fill 4 KB of arguments.
 #define HT_CONCAT_SOURCES 32
 #define HT_CONCAT_INPUTS 7
-/// The longest row that the row gather kernel stages.
+/// The longest row that the row gather kernel stages. Its offsets have 16 bits, of which the top one is a mark.
 #define HT_GATHERED_ROW_BYTES 0x8000
 
 /// What the kernels ask about a type. Each is a bit of its `HtType`, whose order so means nothing.
@@ -72,10 +73,13 @@ typedef enum HtOperation {
 } HtOperation;
 
 typedef enum HtFlag {
+    /// A blend adds `beta * output`.
     HT_ADDS_OUTPUT = 1,
+    /// A blend needs what the output holds: to add it, or as its first term.
     HT_READS_OUTPUT = 2,
     HT_SATURATE = 4,
     HT_NEAREST = 8,
+    /// Indices have 64 bits, not 32.
     HT_WIDE_INDICES = 16,
     /// An index out of range gives zeros.
     HT_ZERO_STRAYS = 32,
@@ -112,7 +116,7 @@ typedef struct HtDivisor {
     unsigned shift;
 } HtDivisor;
 
-/// How a thread reaches its elements of an operand.
+/// How a thread reaches its items of an operand.
 typedef enum HtAccess {
     /// One at a time.
     HT_EACH,
@@ -122,7 +126,7 @@ typedef enum HtAccess {
     HT_SPLAT,
     /// They are packed, forwards or backwards, but not aligned.
     HT_SHIFTED,
-    /// They are one element and then perhaps the next, as it changes once in each period of the row.
+    /// They are one element, or two neighbours: the input steps to its next element once in each `period` of the row.
     HT_STEPPED,
 } HtAccess;
 
@@ -156,7 +160,8 @@ typedef struct HtDirectPlan {
     unsigned vectors;
     /// The length of axis 0, the row along which the elements of a vector lie.
     unsigned row_length;
-    /// Vectors are numbered along the first axes after the row, this many in all, before the row.
+    /// The row need not be the output's innermost axis. This is the elements in the axes that lie inside it, along
+    /// which neighbouring threads go first.
     HtDivisor before_row;
     /// Whether the output leaves parts of many sectors unwritten.
     unsigned has_gaps;
@@ -168,7 +173,7 @@ typedef struct HtDirectPlan {
     HtDirectAxis axis[HT_MAX_RANK];
 } HtDirectPlan;
 
-/// Axis numbers plus one, four bits each, the first in the lowest bits.
+/// A list of axes in one word. Each takes four bits and is stored plus one, so 0 ends the list: 0x13 is axis 2, then 0.
 typedef unsigned HtAxisList;
 
 /// One axis of the output, and the tiles along it.
@@ -189,7 +194,10 @@ typedef struct HtTileAxis {
     unsigned tiles_on_seam;
 } HtTileAxis;
 
-/// A run of the output is its whole inner axes times a stretch of the next, its top axis.
+/// How a block finds its tile, and writes the output's part of it.
+///
+/// That part is a set of runs, each contiguous. A run is the whole of the inner axes, times a stretch of the next
+/// axis, which is the top axis.
 typedef struct HtTilePlan {
     unsigned inputs;
     unsigned rank;
@@ -206,7 +214,8 @@ typedef struct HtTilePlan {
     /// Whether a tile also stages the indices of the top axis just before its own, and so can write
     /// from one sector boundary to the next.
     unsigned halo;
-    /// The phases at the start of a long inner axis that share the gather table's first row.
+    /// A phase is the index within the inner axes at which a vector starts. This many, at the start of a long inner
+    /// axis, have the same pattern, and share the gather table's first row.
     unsigned plain_phases;
     /// The words in a row of a gather table.
     HtDivisor gather_words;
@@ -218,10 +227,11 @@ typedef struct HtTilePlan {
     HtDivisor vectors_per_run;
     /// The distance between the elements of a vector where the output has gaps; otherwise 0.
     unsigned spread;
-    /// The offset of an `HtOutputRun` for each run of the output. Offsets are offsets into shared memory.
+    /// The offset of an `HtOutputRun` for each run of the output.
     unsigned run_table;
     /// The axis along which the indices lie, after the top axis; `HT_MAX_RANK` if there are none.
     unsigned indexed_axis;
+    /// The roll of the indices themselves.
     unsigned index_shift;
     /// Whether to prefetch the sectors at the ends of each run, of which the block writes only a part.
     unsigned prefetches_ends;
@@ -231,19 +241,20 @@ typedef struct HtTilePlan {
 
 typedef struct HtInputAxis {
     long long stride;
-    /// How many values this axis's digit has in the numbering of rows or columns.
+    /// A row's or a column's number is read as a digit for each of its axes. This is how many values that digit has.
     HtDivisor count;
     /// The stride in shared memory.
     int pitch;
     /// The input has the output's indices from `begin` on; in a concat, not all of them.
     unsigned begin;
     unsigned length;
-    /// A roll is applied either when the tile is staged, or when it is read.
+    /// A roll is applied either when the tile is staged, as `shift`, or when it is read, as `tile_shift`.
     unsigned shift;
     unsigned tile_shift;
 } HtInputAxis;
 
-/// How one input is staged: as rows and columns of vectors, or of stripes.
+/// How one input gets into shared memory, and is read from there. Its copies form a table: by vectors, a row is a
+/// run and a column is a vector in it; by elements, each cell is a stripe.
 typedef struct HtTileInput {
     HtSpan span;
     /// Its index among the operands. In a concat, sources of the same layout may follow it.
@@ -251,17 +262,17 @@ typedef struct HtTileInput {
     /// The distance in shared memory between those sources.
     unsigned source_pitch;
     unsigned element_bytes;
-    /// The axes that number the rows; by vectors, a row is a run.
+    /// The axes that number the table's rows, and its columns.
     HtAxisList row_axes;
     HtAxisList column_axes;
     unsigned rows;
     HtDivisor columns;
-    /// The axis along which the elements of a stripe lie, and the distance between them; 0 by vectors.
+    /// The axis along which the elements of a stripe lie, and the indices between them. That is 0 by vectors.
     unsigned stripe_axis;
     HtDivisor spread;
     /// The offset of an `HtInputEntry` for each row, and then for each column of stripes.
     unsigned table;
-    /// The offset of the tile's first element, but for its misalignment.
+    /// The offset of the tile's first element, before the block adds `HtBounds::misalignment`.
     unsigned origin;
     /// The shift that brings the bits that choose the swizzle down to `HT_SWIZZLE_MASK`.
     unsigned swizzle;
@@ -301,7 +312,8 @@ typedef struct HtBounds {
 typedef struct HtInputEntry {
     unsigned long long address;
     unsigned offset;
-    /// By vectors: how many it has. By stripes: its share of the indices left along the stripe's axis.
+    /// By vectors: how many the run has. By elements: a row's count plus a column's is how many indices are left
+    /// along the stripe's axis, from the stripe's first element on.
     int count;
 } HtInputEntry;
 

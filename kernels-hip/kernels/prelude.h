@@ -110,6 +110,7 @@ HT_INLINE float native_maximum(float a, float b) {
 #endif
 
 // BYTES of `low` and then BYTES of `high`, each from its byte FIRST on. What follows them is arbitrary.
+// Each digit of the selector, or on AMD each byte, names a source byte: 0 to 3 of `low`, 4 to 7 of `high`.
 template <int BYTES, int FIRST = 0>
 HT_INLINE u32 pair_up(u32 low, u32 high) {
 #if HT_AMD

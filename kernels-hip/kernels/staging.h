@@ -16,6 +16,7 @@ template <class Tile>
 HT_INLINE void list_runs(const Tile& tile, u32 number) {
     const HtTileInput& input = tile.inputs[number];
     tile.block.turned(2 * number).for_each(input.rows, [&](u32 run) {
+        // `at` is the run's first element. A flipped run lies `below` that in memory.
         Cursor at{0, 0, true};
         u32 rest = run, below = 0, bytes = input.element_bytes;
         tile.descend(at, input, input.row_axes, rest);
@@ -26,6 +27,7 @@ HT_INLINE void list_runs(const Tile& tile, u32 number) {
             below += greatest(-reach, 0);
             bytes += greatest(reach, -reach);
         });
+        // The same for every run, as each pitch equals its stride modulo 16. So aligned vectors stay aligned.
         const u32 misalignment = (u32(at.address) - at.offset) % HT_VECTOR_BYTES;
         if (run == 0) tile.bounds().misalignment[number] = u8(misalignment);
         const u32 to_offset = input.origin + misalignment + at.offset - u32(at.address);
@@ -60,10 +62,10 @@ HT_INLINE void stage_runs(const Block& block, const HtTileInput& input) {
 }
 
 // By elements: the tile is in the output's order. A thread copies a stripe, a few elements spread along one
-// axis, whose entry is the sum of a column's and a row's. Two short tables so do the work of a long one.
+// axis. A stripe's address is the sum of a row's entry and a column's, so 32 + 32 entries serve 1,024 stripes.
 template <class Tile>
 HT_INLINE void list_stripes(const Tile& tile, u32 number) {
-    // Too few for any sum of two counts to be positive.
+    // The count of a row or column that is outside the tile: so far below 0 that no other count makes up for it.
     constexpr i32 ABSENT = -(1 << 30);
     const HtTileInput& input = tile.inputs[number];
     const HtInputAxis& axis = input.axis[input.stripe_axis];
@@ -102,7 +104,8 @@ HT_INLINE void stage_stripes(const Block& block, const HtTileInput& input) {
         const u32 offset = row.offset + column.offset;
         const i32 last = i32(divide(row.count + column.count - 1, input.spread));
         block.stage<Stored<WIDTH>, HT_STRIPE_ITEMS>([&](int k) {
-            // A short stripe repeats its last element, which saves a branch for each, where copies may overlap.
+            // A short stripe copies its last element again, which saves a branch for each. Asynchronous copies may
+            // not share a destination, so those are skipped instead.
             const i32 index = IS_ASYNCHRONOUS<WIDTH> || k == 0 ? k : least(k, last);
             return Copy{!IS_ASYNCHRONOUS<WIDTH> || k <= last, strided(address, index, stride),
                         swizzle(offset + index * pitch, input.swizzle)};

@@ -11,7 +11,8 @@ HT_INLINE void for_axes(HtAxisList list, Visit visit) {
     HT_NO_UNROLL for (; list; list >>= 4) visit(list % 16 - 1);
 }
 
-// Spreads the rows of a tile over the banks. Works on two 16-bit offsets at once, too.
+// Spreads the rows of a tile over the banks, by XORing three higher bits of an offset into the three that choose a
+// vector within 128 bytes. Times 0x10001 a mask is in both halves of a word, so this also does two offsets at once.
 HT_INLINE u32 swizzle(u32 offsets, u32 shift) { return offsets ^ (offsets >> shift & HT_SWIZZLE_MASK * 0x10001); }
 
 // An element of an input, found one axis at a time.
@@ -53,7 +54,7 @@ struct Tile {
 
     HT_INLINE bool has_indices() const { return MAY_INDEX && follows_indices(formula); }
 
-    // For the tile's index `index` of the indexed axis.
+    // Follows the `index`th of the indices that this tile has.
     HT_INLINE Jump jump(u32 index) const {
         const u32 a = plan.indexed_axis;
         await_earlier_kernels();
@@ -77,7 +78,7 @@ struct Tile {
         return left;
     }
 
-    // Takes a digit of `number` for each of `axes`, and moves `at` there.
+    // Reads `number` as one digit for each of `axes`, and moves `at` to those indices. The rest stays in `number`.
     HT_INLINE void descend(Cursor& at, const HtTileInput& input, HtAxisList axes, u32& number) const {
         i32 selected = -1;
         for_axes(axes, [&](u32 a) {
@@ -92,6 +93,7 @@ struct Tile {
         }
     }
 
+    // Finds the block's stretch of axis `a`. A tile that lies on a seam is two blocks', one for each side.
     HT_INLINE void locate_along(u32 a) const {
         const HtTileAxis& axis = plan.axis[a];
         u32 number = divide(block.index, axis.grid_stride);

@@ -44,7 +44,7 @@ HT_INLINE void write_output(const Tile& tile, Compute compute) {
     });
 }
 
-// A real loop: unrolled, the visits would be a sixth of the code object.
+// Calls `visit` with each input's number. It is kept a loop: unrolled, it would be a sixth of the code object.
 template <int MOST, class Visit>
 HT_INLINE void for_inputs(u32 inputs, Visit visit) {
     if constexpr (MOST == 1) {
@@ -87,10 +87,11 @@ HT_INLINE void stage_inputs(const Tile& tile) {
 template <template <int> class Formula, int NARROWEST, int WIDEST, class Tile>
 HT_INLINE void run_tile(const Tile& tile) {
     stage_inputs<NARROWEST, WIDEST>(tile);
+    // The old output is not staged, but it can be on its way to the cache while the inputs arrive.
     if constexpr (Formula<WIDEST>::IS_BLEND && CAN_PREFETCH) {
         if ((tile.formula.flags & HT_READS_OUTPUT) && !tile.plan.spread) {
             tile.block.barrier();
-            for_vectors<WIDEST, ITEMS<Formula<WIDEST>>>(tile, [](const auto& vector) { prefetch(vector.output.address); });
+            for_vectors<WIDEST, ITEMS<Formula<WIDEST>>>(tile, [](const auto& own) { prefetch(own.output.address); });
         }
     }
     tile.block.finish_staging();
@@ -114,8 +115,8 @@ HT_INLINE void tile_kernel(const Block& block, const HtTile& arguments) {
 HT_INLINE void concat_kernel(const Block& block, const HtConcat& concat) {
     const u32x4 fill = Move<HT_VECTOR_BYTES>::fill<1>(concat.formula).get(0);
     block.for_each(concat.fill_vectors, [&](u32 vector) { block.set_record(concat.input[0].origin, vector, fill); });
-    run_tile<Move, 1, HT_VECTOR_BYTES>(
-        Tile<HT_CONCAT_INPUTS, false, true>{block.anchored(), concat.operands, concat.formula, concat.plan, concat.input});
+    run_tile<Move, 1, HT_VECTOR_BYTES>(Tile<HT_CONCAT_INPUTS, false, true>{
+        block.anchored(), concat.operands, concat.formula, concat.plan, concat.input});
 }
 
 }  // namespace ht

@@ -77,10 +77,15 @@ pub const HT_CAST_SINGLE: HtOperation = 7;
 /// A blend with one term.
 pub const HT_CAST_DOUBLE: HtOperation = 8;
 pub type HtOperation = ::core::ffi::c_uint;
+/// A blend adds `beta * output`.
 pub const HT_ADDS_OUTPUT: HtFlag = 1;
+/// A blend needs what the output holds: to add it, or as its first term.
 pub const HT_READS_OUTPUT: HtFlag = 2;
+/// A blend needs what the output holds: to add it, or as its first term.
 pub const HT_SATURATE: HtFlag = 4;
+/// A blend needs what the output holds: to add it, or as its first term.
 pub const HT_NEAREST: HtFlag = 8;
+/// Indices have 64 bits, not 32.
 pub const HT_WIDE_INDICES: HtFlag = 16;
 /// An index out of range gives zeros.
 pub const HT_ZERO_STRAYS: HtFlag = 32;
@@ -128,9 +133,9 @@ pub const HT_VECTOR: HtAccess = 1;
 pub const HT_SPLAT: HtAccess = 2;
 /// They are packed, forwards or backwards, but not aligned.
 pub const HT_SHIFTED: HtAccess = 3;
-/// They are one element and then perhaps the next, as it changes once in each period of the row.
+/// They are one element, or two neighbours: the input steps to its next element once in each `period` of the row.
 pub const HT_STEPPED: HtAccess = 4;
-/// How a thread reaches its elements of an operand.
+/// How a thread reaches its items of an operand.
 pub type HtAccess = ::core::ffi::c_uint;
 /// The bytes of an input that may be read, relative to its address.
 #[repr(C)]
@@ -167,7 +172,8 @@ pub struct HtDirectPlan {
     pub vectors: ::core::ffi::c_uint,
     /// The length of axis 0, the row along which the elements of a vector lie.
     pub row_length: ::core::ffi::c_uint,
-    /// Vectors are numbered along the first axes after the row, this many in all, before the row.
+    /// The row need not be the output's innermost axis. This is the elements in the axes that lie inside it, along
+    /// which neighbouring threads go first.
     pub before_row: HtDivisor,
     /// Whether the output leaves parts of many sectors unwritten.
     pub has_gaps: ::core::ffi::c_uint,
@@ -178,7 +184,7 @@ pub struct HtDirectPlan {
     pub operand: [HtDirectOperand; 4usize],
     pub axis: [HtDirectAxis; 8usize],
 }
-/// Axis numbers plus one, four bits each, the first in the lowest bits.
+/// A list of axes in one word. Each takes four bits and is stored plus one, so 0 ends the list: 0x13 is axis 2, then 0.
 pub type HtAxisList = ::core::ffi::c_uint;
 /// One axis of the output, and the tiles along it.
 #[repr(C)]
@@ -199,7 +205,10 @@ pub struct HtTileAxis {
     /// How many tiles lie on both sides of the seam, and so are numbered twice.
     pub tiles_on_seam: ::core::ffi::c_uint,
 }
-/// A run of the output is its whole inner axes times a stretch of the next, its top axis.
+/// How a block finds its tile, and writes the output's part of it.
+///
+/// That part is a set of runs, each contiguous. A run is the whole of the inner axes, times a stretch of the next
+/// axis, which is the top axis.
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtTilePlan {
@@ -218,7 +227,8 @@ pub struct HtTilePlan {
     /// Whether a tile also stages the indices of the top axis just before its own, and so can write
     /// from one sector boundary to the next.
     pub halo: ::core::ffi::c_uint,
-    /// The phases at the start of a long inner axis that share the gather table's first row.
+    /// A phase is the index within the inner axes at which a vector starts. This many, at the start of a long inner
+    /// axis, have the same pattern, and share the gather table's first row.
     pub plain_phases: ::core::ffi::c_uint,
     /// The words in a row of a gather table.
     pub gather_words: HtDivisor,
@@ -230,10 +240,11 @@ pub struct HtTilePlan {
     pub vectors_per_run: HtDivisor,
     /// The distance between the elements of a vector where the output has gaps; otherwise 0.
     pub spread: ::core::ffi::c_uint,
-    /// The offset of an `HtOutputRun` for each run of the output. Offsets are offsets into shared memory.
+    /// The offset of an `HtOutputRun` for each run of the output.
     pub run_table: ::core::ffi::c_uint,
     /// The axis along which the indices lie, after the top axis; `HT_MAX_RANK` if there are none.
     pub indexed_axis: ::core::ffi::c_uint,
+    /// The roll of the indices themselves.
     pub index_shift: ::core::ffi::c_uint,
     /// Whether to prefetch the sectors at the ends of each run, of which the block writes only a part.
     pub prefetches_ends: ::core::ffi::c_uint,
@@ -244,18 +255,19 @@ pub struct HtTilePlan {
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtInputAxis {
     pub stride: ::core::ffi::c_longlong,
-    /// How many values this axis's digit has in the numbering of rows or columns.
+    /// A row's or a column's number is read as a digit for each of its axes. This is how many values that digit has.
     pub count: HtDivisor,
     /// The stride in shared memory.
     pub pitch: ::core::ffi::c_int,
     /// The input has the output's indices from `begin` on; in a concat, not all of them.
     pub begin: ::core::ffi::c_uint,
     pub length: ::core::ffi::c_uint,
-    /// A roll is applied either when the tile is staged, or when it is read.
+    /// A roll is applied either when the tile is staged, as `shift`, or when it is read, as `tile_shift`.
     pub shift: ::core::ffi::c_uint,
     pub tile_shift: ::core::ffi::c_uint,
 }
-/// How one input is staged: as rows and columns of vectors, or of stripes.
+/// How one input gets into shared memory, and is read from there. Its copies form a table: by vectors, a row is a
+/// run and a column is a vector in it; by elements, each cell is a stripe.
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtTileInput {
@@ -265,17 +277,17 @@ pub struct HtTileInput {
     /// The distance in shared memory between those sources.
     pub source_pitch: ::core::ffi::c_uint,
     pub element_bytes: ::core::ffi::c_uint,
-    /// The axes that number the rows; by vectors, a row is a run.
+    /// The axes that number the table's rows, and its columns.
     pub row_axes: HtAxisList,
     pub column_axes: HtAxisList,
     pub rows: ::core::ffi::c_uint,
     pub columns: HtDivisor,
-    /// The axis along which the elements of a stripe lie, and the distance between them; 0 by vectors.
+    /// The axis along which the elements of a stripe lie, and the indices between them. That is 0 by vectors.
     pub stripe_axis: ::core::ffi::c_uint,
     pub spread: HtDivisor,
     /// The offset of an `HtInputEntry` for each row, and then for each column of stripes.
     pub table: ::core::ffi::c_uint,
-    /// The offset of the tile's first element, but for its misalignment.
+    /// The offset of the tile's first element, before the block adds `HtBounds::misalignment`.
     pub origin: ::core::ffi::c_uint,
     /// The shift that brings the bits that choose the swizzle down to `HT_SWIZZLE_MASK`.
     pub swizzle: ::core::ffi::c_uint,
@@ -318,7 +330,8 @@ pub struct HtBounds {
 pub struct HtInputEntry {
     pub address: ::core::ffi::c_ulonglong,
     pub offset: ::core::ffi::c_uint,
-    /// By vectors: how many it has. By stripes: its share of the indices left along the stripe's axis.
+    /// By vectors: how many the run has. By elements: a row's count plus a column's is how many indices are left
+    /// along the stripe's axis, from the stripe's first element on.
     pub count: ::core::ffi::c_int,
 }
 /// The elements `max(first, 0)..end` of one run of the output; element `first` starts a sector.

@@ -1,4 +1,7 @@
-//! Packs several launches into one: the addresses of each member, and each distinct recipe once.
+//! Packs several launches into one, each as a member of an [`HtBatched`].
+//!
+//! A member brings its addresses. Its recipe, which is its formula and its plan, is stored once for all the members
+//! that have it. So 4 KB of arguments hold over a hundred members that are alike.
 
 use std::ptr;
 
@@ -83,6 +86,7 @@ impl<'a> Packer<'a> {
     fn add(&mut self, member: &Member<'a>) -> bool {
         let Some(plan) = member.launch.shared.as_deref() else { return false };
         let formula = member.formula();
+        // Members mostly share a cached plan, and comparing addresses is far quicker than comparing words.
         let is_same = |recipe: &Recipe| ptr::eq(recipe.plan, plan) && recipe.formula == formula;
         let is_equal = |recipe: &Recipe| recipe.plan == plan && recipe.formula == formula;
         let known = self.recipes.iter().position(is_same).or_else(|| self.recipes.iter().position(is_equal));

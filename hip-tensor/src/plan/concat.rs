@@ -7,10 +7,11 @@ use super::problem::{Operand, Problem, Relation};
 use super::runs::LINE;
 use super::{OpKind, OperandInfo, Request, Signature};
 
-/// In rows longer than this, only narrow parts share enough sectors to matter.
+/// Parts that alternate at least this often in the output, in bytes, are worth one kernel. Written apart, they
+/// would each write the sectors where they meet. In longer rows that matters only for parts under two lines.
 const SHORT_PERIOD: usize = 16 << 10;
 
-/// `None` unless the operation's parts take short turns in the output.
+/// `None` unless the operation's parts alternate often in the output.
 pub(super) fn lower(request: &Request, signature: Signature, infos: &[OperandInfo]) -> Option<Vec<Problem>> {
     let whole = |slot: usize| Operand::new(infos, slot, infos[slot].layout.dims());
     let output = whole(0);

@@ -1,4 +1,7 @@
 //! The cost model. A cost is the bytes of memcpy traffic that would take as long.
+//!
+//! A kernel is held back by one of four limits: device memory, the issue of instructions, the units that load and
+//! store, or the latency of its blocks. Each kernel's planner counts its [`Work`], and this file weighs the four.
 
 use super::Tuning;
 use super::problem::Problem;
@@ -12,18 +15,20 @@ pub(super) struct Work {
     pub shared_bytes: usize,
     /// The registers that each thread takes.
     pub registers: usize,
-    /// Device memory's share of the cost.
+    /// The cost, were device memory the only limit.
     pub traffic: f32,
-    /// Of all threads together.
+    /// The instructions of all threads together.
     pub instructions: f32,
-    /// The share of the cost of the units that load and store.
+    /// The cost, were the units that load and store the only limit.
     pub accesses: f32,
     /// The part of one block's life that it spends waiting.
     pub waiting: f32,
 }
 
-/// A block's split sectors are all read at once, and this many double the price of each.
+/// A sector that a block writes in part must first be read. A block with this many runs has so many such reads
+/// waiting at once that each costs double.
 const SPLIT_BURST: f32 = 256.0;
+/// The bytes in flight on one unit that the cost `crowding` is given for.
 const CROWD_BYTES: f32 = (256 << 10) as f32;
 /// What the runtime takes of shared memory for each block.
 const RESERVED_SHARED_BYTES: usize = 1024;
@@ -34,14 +39,16 @@ impl Work {
     pub fn add_runs(&mut self, problem: &Problem, tuning: &Tuning, runs: &Runs, steps: &Extents, halo: bool) {
         let (costs, operand) = (&tuning.costs, runs.operand);
         let alignment = runs.alignment(problem, steps).max(if halo { SECTOR } else { 1 });
+        // The share of runs that do not start on a multiple of `unit`.
         let misaligned = |unit: usize| 1.0 - alignment.min(unit) as f32 / unit as f32;
-        // What whole units add to a run.
+        // The mean bytes that a run gains when both its ends are rounded out to multiples of `unit`.
         let excess = |unit: usize| {
             (runs.bytes.next_multiple_of(alignment.min(unit)) - runs.bytes) as f32
                 + unit as f32 * misaligned(unit)
         };
         let elements_in_tile: usize = problem.clamped(operand, steps).iter().product();
         let count = runs.count as f32 * problem.elements_of(operand) as f32 / elements_in_tile as f32;
+        // Gaps within a run are moved along with it.
         let used = runs.elements * problem.width(operand);
         let distinct = problem.distinct_bytes(operand) as f32 * (runs.bytes as f32 / used as f32).max(1.0);
         let starts = count * (1.0 + misaligned(LINE));
@@ -51,6 +58,7 @@ impl Work {
             let fetched = count * (runs.bytes as f32 + excess(SECTOR));
             self.traffic += (fetched - distinct).max(0.0) * costs.repeated_byte + starts * costs.input_run;
         } else if problem.signature.reads_output || runs.bytes > used {
+            // The output is read as well as written: by the formula, or by the cache, to fill the gaps.
             self.traffic += distinct + starts * (costs.input_run + costs.output_run);
         } else {
             let splitting = misaligned(SECTOR) * costs.split_sector * (1.0 + runs.count as f32 / SPLIT_BURST);
@@ -60,7 +68,8 @@ impl Work {
 
     pub fn cost(&self, problem: &Problem, tuning: &Tuning) -> f32 {
         let (costs, units) = (&tuning.costs, &tuning.units);
-        // Read once and written once, more fits than `cache_bytes` alone.
+        // `cache_bytes` leaves room for as much to be written. With no second reading to wait for, 2.5 times that
+        // stays in the cache from one call to the next: 40 of an H100's 50 MB.
         let stays_cached = problem.bytes() < tuning.cache_bytes * 5 / 2;
         let traffic = self.traffic * if stays_cached { costs.cached_byte } else { 1.0 };
 
@@ -68,13 +77,15 @@ impl Work {
         // A card with more units has more bandwidth too, so the same wait is worth more bytes on it.
         let scale = units.count as f32 / tuning.costed_units as f32;
         let life = scale * (self.waiting + costs.instruction_latency * self.instructions / threads);
+        // The blocks that one unit runs at once.
         let resident = (units.shared_bytes / (self.shared_bytes + RESERVED_SHARED_BYTES))
             .min(units.threads.min(units.registers / self.registers) / self.threads as usize);
         let in_flight = traffic / self.blocks * resident as f32;
         let memory = traffic * (1.0 + costs.crowding * in_flight / CROWD_BYTES);
         let waiting = life * self.blocks / (resident * units.count) as f32;
 
-        // These overlap, but not perfectly; and nothing hides the last block.
+        // The limits overlap, but not perfectly. Their 8-norm is the greatest if that stands out, and 9% more if two
+        // are equal. Nothing hides the life of the last block.
         let limits = [memory, self.instructions * costs.instruction, self.accesses, waiting];
         limits.iter().map(|&limit| f64::from(limit).powi(8)).sum::<f64>().powf(0.125) as f32 + life
     }

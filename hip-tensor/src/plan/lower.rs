@@ -75,7 +75,8 @@ impl Lowering<'_> {
             return Some(rolled(paired(output_dims, unrolled)?, &input_dims));
         }
 
-        // A flat roll is two stretches of the sequence, each moved along whichever operand is one line.
+        // A flat roll cuts the sequence in two stretches that swap. If one operand flattens to a single dim, that is
+        // just a different offset in it for each stretch. If neither does, it takes the general kernel.
         let (line_operand, line, lead) = match (&output_dims[..], &input_dims[..]) {
             (&[line], &[input]) => {
                 return Some(vec![paired(
@@ -233,7 +234,7 @@ fn rolled(problem: Problem, whole_dims: &[Dim]) -> Vec<Problem> {
     parts.into_iter().map(|(part, _)| part).collect()
 }
 
-/// The elements `range` of the row-major sequence of the dims from `d` on, as whole tiles.
+/// The elements `range` of the row-major sequence of the dims from `d` on, as rectangular problems.
 fn stretch(problem: &Problem, d: usize, range: Range<usize>) -> Vec<Problem> {
     let inner: usize = problem.operands[0].dims[d + 1..].iter().map(|dim| dim.len).product();
     let (first_whole, end_whole) = (range.start.div_ceil(inner), range.end / inner);

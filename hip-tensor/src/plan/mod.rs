@@ -1,7 +1,8 @@
 //! The planner: from layouts and alignments to the numbers that the kernels run on. It needs no device.
 //!
 //! A [`Request`] is lowered to problems, each of which is one kernel's work. A problem is normalised, and
-//! becomes a [`Launch`] for whichever kernel the cost model favours.
+//! becomes a [`Launch`] for whichever kernel the cost model favours. docs/architecture.md follows one transpose
+//! through these steps, and has a glossary.
 
 mod border;
 mod cache;
@@ -32,10 +33,10 @@ pub(crate) use tuning::Tuning;
 
 use crate::{Layout, MAX_RANK, Result};
 
-/// Addresses are told apart by their alignment up to this.
+/// No plan gains from an address that is aligned to more than a sector, so such addresses share their plans.
 pub(crate) const MAX_ALIGNMENT: u32 = HT_SECTOR_BYTES;
 
-/// How many earlier launches are searched for one that is like the next.
+/// How many earlier problems of an operation are searched for one whose launch the next can reuse.
 const RECENT_LAUNCHES: usize = 32;
 
 /// How an operation's operands relate. Their shapes have been checked against it.
@@ -43,7 +44,7 @@ const RECENT_LAUNCHES: usize = 32;
 pub(crate) enum OpKind {
     /// Inputs broadcast to the output.
     Elementwise,
-    /// Element `i` goes to place `i`, whatever the shapes.
+    /// Element `i` of the input becomes element `i` of the output, each in its own row-major order.
     Sequence,
     /// One output for each input. The flag says that the first two dims are swapped.
     Meshgrid(bool),
@@ -85,15 +86,8 @@ impl Request {
     /// For an operation with one output.
     #[inline]
     pub fn new(name: &'static str, kind: OpKind, formula: &HtFormula) -> Self {
-        let &HtFormula { operation, flags, from, to, .. } = formula;
-        Self {
-            name,
-            kind,
-            outputs: 1,
-            operation,
-            types: [from, to],
-            reads_output: flags & HT_READS_OUTPUT != 0,
-        }
+        let (types, reads_output) = ([formula.from, formula.to], formula.flags & HT_READS_OUTPUT != 0);
+        Self { name, kind, outputs: 1, operation: formula.operation, types, reads_output }
     }
 }
 
@@ -110,15 +104,16 @@ pub(crate) struct Launch {
     pub blocks: u32,
     pub threads: u32,
     pub shared_bytes: u32,
-    /// The shared memory that a block takes in a launch of its own: more than it needs, where fewer should run at once.
+    /// The shared memory that a block asks for, unless it is batched. Asking for more than `shared_bytes` makes
+    /// fewer blocks run at once.
     pub reserved_bytes: u32,
-    /// For each of the kernel's operands, which of the operation's it is, and how many bytes further on.
+    /// For each of the kernel's operands: the index of the operation's operand, and the bytes to add to its address.
     pub bindings: Vec<(usize, isize)>,
     /// Whether it copies what the operation's other launches have written, and so has to follow them.
     pub replicates: bool,
     /// What it puts in a batched launch, if it may be part of one.
     pub shared: Option<Arc<SharedPlan>>,
-    /// As in cost.rs.
+    /// The bytes of memcpy traffic that would take as long.
     cost: f32,
 }
 
@@ -192,8 +187,8 @@ fn normalised(problems: Vec<Problem>, tuning: &Tuning) -> Vec<Problem> {
 fn launches(request: &Request, problems: Vec<Problem>, tuning: &Tuning) -> Option<Vec<Launch>> {
     let parts = normalised(problems, tuning);
     let tuning = if parts.len() > 1 && !parts[0].is_concat() { &tuning.for_members() } else { tuning };
-    // A meshgrid is one launch, whose arguments hold five tile plans among eight. Its last outputs, which have
-    // the shortest rows, gain most from them.
+    // A meshgrid promises one launch. With eight outputs, 4 KB of arguments have room for five tile plans and three
+    // direct ones. The last outputs, which have the shortest rows, gain most from tiles.
     let may_tile = |number| !matches!(request.kind, OpKind::Meshgrid(_)) || number + 5 >= parts.len();
     let mut launches: Vec<Launch> = Vec::new();
     for (number, problem) in parts.iter().enumerate() {
@@ -234,9 +229,7 @@ impl Launch {
         }
         let direct = direct::Rows::new(problem, tuning);
         let cost = direct.cost();
-        // Of the casts' kernels, only the direct one follows indices.
-        let is_indexed_cast = problem.is_indexed() && !problem.signature.is_move();
-        if problem.output_bytes() <= tuning.small_bytes || direct.is_ideal() || is_indexed_cast {
+        if problem.output_bytes() <= tuning.small_bytes || direct.is_ideal() {
             return Some(direct.launch(cost));
         }
         let tile = || may_tile.then(|| tile::cheaper_than(cost, problem, tuning)).flatten();
@@ -256,7 +249,8 @@ impl Launch {
     }
 }
 
-/// The multiplier and shift that divide numbers below 2^31 by `value`.
+/// The multiplier and shift that divide numbers below 2^31 by `value`. A GPU has no instruction that divides
+/// integers, and this takes two.
 pub(crate) fn divisor(value: usize) -> HtDivisor {
     let shift = 31 + value.next_power_of_two().trailing_zeros();
     HtDivisor { value: value as u32, magic: (1u64 << shift).div_ceil(value as u64) as u32, shift }

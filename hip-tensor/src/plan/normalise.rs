@@ -19,6 +19,7 @@ impl Problem {
         if self.operands[0].dims.iter().any(|dim| dim.len == 0) {
             return None;
         }
+        // Where the output runs backwards, every operand is reversed, so that it runs forwards.
         for d in 0..self.rank() {
             let Dim { len, stride, .. } = self.operands[0].dims[d];
             for operand in self.operands.iter_mut().filter(|_| stride < 0) {
@@ -34,19 +35,13 @@ impl Problem {
             order.sort_by_key(|&d| Reverse(self.operands[0].dims[d].stride));
         }
 
-        // The dims that a concat's inputs share out stay as they are; those between them are flattened.
-        let mut operands: Vec<Operand> = self
-            .operands
-            .iter()
-            .map(|operand| Operand { dims: Vec::new(), begins: Vec::new(), ..*operand })
-            .collect();
+        // The dims along which a concat's inputs take turns stay as they are; those between them are flattened.
+        let bare = |operand: &Operand| Operand { dims: Vec::new(), begins: Vec::new(), ..*operand };
+        let mut operands: Vec<Operand> = self.operands.iter().map(bare).collect();
         let groups = order.chunk_by(|&a, &b| !self.is_shared_out(a) && !self.is_shared_out(b));
         for group in groups {
-            let mut lists: Vec<Vec<Dim>> = self
-                .operands
-                .iter()
-                .map(|operand| group.iter().map(|&d| operand.dims[d]).collect())
-                .collect();
+            let dims_of = |operand: &Operand| group.iter().map(|&d| operand.dims[d]).collect();
+            let mut lists: Vec<Vec<Dim>> = self.operands.iter().map(dims_of).collect();
             if !self.is_shared_out(group[0]) {
                 flatten_dims(&mut lists);
             }
@@ -63,11 +58,12 @@ impl Problem {
         Some(Self { operands, ..self })
     }
 
+    /// Whether some input of a concat has only a part of dim `d`.
     fn is_shared_out(&self, d: usize) -> bool {
         self.operands.iter().any(|operand| operand.dims[d].len != self.operands[0].dims[d].len)
     }
 
-    /// How many neighbouring elements of a move can be taken as one.
+    /// How many neighbouring elements of a move can be taken as one wider element, of up to 16 bytes.
     pub fn widening(&self) -> usize {
         let width = self.width(0) as isize;
         let widest = |operand: &Operand| match operand.dims.split_last() {
@@ -107,7 +103,7 @@ impl Problem {
     pub fn within_limits(self) -> Vec<Self> {
         let Some(mut problem) = self.normalised() else { return Vec::new() };
         if (0..problem.rank()).all(|axis| problem.is_indexed_along(axis)) {
-            // A vector needs an axis along which the index stays the same.
+            // A thread's items share one index, so they need an axis along which it stays the same.
             problem.operands.iter_mut().for_each(|operand| operand.dims.insert(0, Dim::new(1, 0)));
         }
         let lens = problem.operands[0].dims.iter().map(|dim| dim.len).enumerate();
@@ -121,7 +117,7 @@ impl Problem {
             None
         };
         let Some((d, len)) = to_halve else { return vec![problem] };
-        // Cut on a round number, which keeps the second half aligned.
+        // A cut at a power of two keeps the second half aligned.
         let cut = len.next_power_of_two() / 2;
         let halves = [0..cut, cut..len].into_iter().flat_map(|half| problem.restricted(d, half));
         halves.flat_map(Self::within_limits).collect()

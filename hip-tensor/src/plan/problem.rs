@@ -1,4 +1,6 @@
-//! One kernel's work: an output, and the inputs that its indices lead to.
+//! A problem is one kernel's work: an output, and inputs that have a dim for each of its dims.
+//!
+//! Dims count from the outermost, as a layout's do. Axes are the same dims counted from the innermost.
 
 use std::ops::Range;
 
@@ -8,7 +10,7 @@ use super::runs::{Extents, SECTOR};
 use super::{OperandInfo, Signature, Tuning};
 use crate::layout::Dim;
 
-/// Stands for the distance between the rows that two indices name.
+/// The stride that the cost model assumes between the rows that two indices name: too far to share any cache line.
 const FAR: isize = 1 << 40;
 
 /// One operand of a problem. Strides and the offset count bytes.
@@ -18,6 +20,7 @@ pub(super) struct Operand {
     pub slot: usize,
     /// The bytes in an element.
     pub width: usize,
+    /// What is added to the address of the operation's operand.
     pub offset: isize,
     /// A power of two that divides the operand's address, before `offset`.
     pub alignment: u32,
@@ -34,17 +37,11 @@ impl Operand {
         // The stride of a dim of length 1 is arbitrary, and may overflow.
         let in_bytes =
             |dim: Dim| Dim { stride: if dim.len > 1 { dim.stride * width as isize } else { 0 }, ..dim };
-        Self {
-            slot,
-            width: width as usize,
-            offset: 0,
-            alignment,
-            dims: dims.into_iter().map(in_bytes).collect(),
-            begins: Vec::new(),
-        }
+        let dims = dims.into_iter().map(in_bytes).collect();
+        Self { slot, width: width as usize, offset: 0, alignment, dims, begins: Vec::new() }
     }
 
-    /// The output's indices along dim `d` that it has.
+    /// The output's indices along dim `d` that it supplies: all of them, except in a concat.
     pub fn window(&self, d: usize) -> Range<usize> {
         let begin = self.begins.get(d).copied().unwrap_or(0);
         begin..begin + self.dims[d].len
@@ -68,9 +65,11 @@ impl Operand {
 pub(super) enum Relation {
     /// Each element of the output comes from the same element of each input.
     Elementwise,
-    /// The last operand holds indices, which the kernel adds to the address of `operand`, moving it by up to
-    /// `reach`. That operand has stride 0 in the indexed dim, so the dims come already in the output's order.
-    /// Its own alignment allows for any index; `alignment` is that of index 0.
+    /// The last operand holds indices. The kernel adds each, times a stride, to the address of `operand`, and so
+    /// moves it by up to `reach` bytes.
+    ///
+    /// That operand's own stride is 0 in the indexed dim. Strides therefore cannot sort the dims, which come already
+    /// in the output's order. Its own alignment holds for any index; `alignment` is that of index 0.
     Indexed { operand: usize, reach: isize, alignment: u32 },
     /// Each input has a part of the output's indices, and the fill value has the rest.
     Concat,
@@ -101,12 +100,12 @@ impl Problem {
         self.operands[0].dims.len()
     }
 
-    /// Axes count from the innermost dim, as the kernels' do.
+    /// An operand's axis, as the kernel is given it.
     pub fn stored_axis(&self, operand: usize, axis: usize) -> Dim {
         self.operands[operand].dims[self.rank() - 1 - axis]
     }
 
-    /// The same as memory sees it: where indices lead is unknown, but far apart.
+    /// The same, as memory sees it. Where indices lead is unknown, so they are taken to lead far apart.
     pub fn axis(&self, operand: usize, axis: usize) -> Dim {
         let dim = self.stored_axis(operand, axis);
         if self.jumps_along(operand, axis) { Dim { stride: FAR, ..dim } } else { dim }
@@ -116,7 +115,7 @@ impl Problem {
         self.operands[operand].window(self.rank() - 1 - axis).start
     }
 
-    /// The most of a tile that an operand can have.
+    /// `extents`, cut down to the operand's lengths. Only an input of a concat is shorter than the output.
     pub fn clamped(&self, operand: usize, extents: &Extents) -> Extents {
         let mut extents = *extents;
         let lens = self.operands[operand].dims.iter().rev().map(|dim| dim.len);
@@ -132,7 +131,7 @@ impl Problem {
         1..self.operands.len()
     }
 
-    /// The inputs but for the indices.
+    /// The inputs that the tile kernel stages: all but the indices.
     pub fn staged(&self) -> Range<usize> {
         1..self.operands.len() - usize::from(self.is_indexed())
     }
@@ -164,7 +163,7 @@ impl Problem {
         dims.filter(|dim| dim.stride != 0).map(|dim| dim.len).product::<usize>() * self.width(operand)
     }
 
-    /// Of all operands.
+    /// The least traffic: the distinct bytes of all operands.
     pub fn bytes(&self) -> usize {
         (0..self.operands.len()).map(|operand| self.distinct_bytes(operand)).sum()
     }
@@ -182,8 +181,8 @@ impl Problem {
         self.operands.iter().map(|operand| (operand.slot, operand.offset)).collect()
     }
 
-    /// Whether an operand is broadcast along `axis`, and in the output's order leaves the cache between two
-    /// readings.
+    /// Whether an operand is broadcast along `axis`, and so large that it has left the cache each time that the
+    /// output's order comes back to it.
     pub fn is_read_again(&self, operand: usize, axis: usize, tuning: &Tuning) -> bool {
         let distinct = (0..axis).map(|inner| self.axis(operand, inner)).filter(|dim| dim.stride != 0);
         self.axis(operand, axis).stride == 0

@@ -1,4 +1,5 @@
-//! Arithmetic whose inputs are all broadcast along one dim, as computing one slice and copying that to the rest.
+//! Arithmetic whose inputs are all broadcast along one dim gives the same slice of the output over and over. It may
+//! be cheaper to compute that slice once, and then to replicate it with a plain copy.
 
 use super::lower::narrowed;
 use super::problem::Problem;
@@ -27,7 +28,7 @@ fn split(problem: &Problem, tuning: &Tuning) -> Option<(Vec<Problem>, Problem)> 
     }
     let problem = problem.clone().normalised()?;
     let (output, inputs) = problem.operands.split_first()?;
-    // Thinner slices would share every sector.
+    // Slices less than a sector apart would have both launches write every sector.
     let repeats = |&d: &usize| {
         output.dims[d].stride >= SECTOR as isize && inputs.iter().all(|input| input.dims[d].stride == 0)
     };

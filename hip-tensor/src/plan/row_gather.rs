@@ -25,6 +25,7 @@ pub(super) fn plan(problem: &Problem, tuning: &Tuning) -> Option<Launch> {
     let input_starts = alignment as isize | problem.operands[1].offset | input_stride | input_bytes as isize;
     let is_aligned = output_alignment >= VECTOR && input_starts % VECTOR as isize == 0;
     let table_bytes = indices * size_of::<u16>();
+    // The rows that fit beside the table of offsets. With few rows, each unit should still get a block.
     let room = tuning.shared_bytes.checked_sub(table_bytes)? / input_bytes;
     if !is_aligned || input_bytes > HT_GATHERED_ROW_BYTES as usize || room == 0 {
         return None;

@@ -9,7 +9,7 @@ use crate::MAX_RANK;
 pub(super) const VECTOR: usize = HT_VECTOR_BYTES as usize;
 pub(super) const SECTOR: usize = HT_SECTOR_BYTES as usize;
 pub(super) const LINE: usize = HT_LINE_BYTES as usize;
-/// Device memory is fastest where each of these is touched by one block alone.
+/// Device memory is fastest where each aligned stretch of this many bytes is touched by one block alone.
 pub(super) const GRANULE: usize = 256;
 /// The threads whose accesses to memory are served together, whatever the size of a wave.
 pub(super) const ACCESS_GROUP: usize = 32;
@@ -19,7 +19,10 @@ pub(super) type Extents = [usize; MAX_RANK];
 
 pub(super) type Axes = SmallVec<[usize; MAX_RANK]>;
 
-/// The memory that one operand has in a tile, as stretches that are cheapest to read whole.
+/// The memory that one operand has in a tile, as runs: stretches that are contiguous but for small gaps.
+///
+/// A tile of 64 x 128 in a row-major matrix of `u16` has 64 runs of 256 bytes. If the matrix has only 128 columns,
+/// it has one run of 16 KB.
 #[derive(Clone)]
 pub(super) struct Runs {
     pub operand: usize,
@@ -27,9 +30,10 @@ pub(super) struct Runs {
     pub run_axes: Axes,
     /// The axes that number the runs, by rising stride.
     pub row_axes: Axes,
-    /// Of one run, its gaps included.
+    /// The bytes that one run spans, its gaps included, and the elements in it.
     pub bytes: usize,
     pub elements: usize,
+    /// The runs in a tile.
     pub count: usize,
     /// The axis along which a larger tile would have longer runs.
     pub grows_along: Option<usize>,
@@ -45,8 +49,9 @@ impl Runs {
         let (run_axes, row_axes, bytes) = (Axes::new(), Axes::new(), problem.width(operand));
         let mut runs = Self { operand, run_axes, row_axes, bytes, elements: 1, count: 1, grows_along: None };
         for axis in axes {
-            // A gap within a sector is fetched anyway, so it ends a run only where it is costly: between long
-            // runs of the output. After an axis that the tile has cut comes no gap but the rest of that axis.
+            // A gap of less than a sector is fetched anyway, so a run goes on across it. It ends where the tile has
+            // cut an axis, since what follows is another tile's. A long run of the output also ends at any gap, as
+            // writing across that would mean reading the whole run.
             let ends_run = runs.grows_along.is_some() || operand == 0 && runs.bytes >= LINE;
             let gap = if ends_run { 0 } else { SECTOR - 1 };
             if runs.row_axes.is_empty() && stride(axis) <= runs.bytes + gap {
@@ -64,7 +69,8 @@ impl Runs {
         runs
     }
 
-    /// Of the runs' starts in tiles that are `steps` apart, up to a granule, in a buffer that starts on one.
+    /// The alignment of every run's start, in tiles that are `steps` apart. It is only for costs: it takes the
+    /// buffer to start on a granule, and says no more than that.
     pub fn alignment(&self, problem: &Problem, steps: &Extents) -> usize {
         let operand = self.operand;
         let between_runs = |axis: usize| match problem.axis(operand, axis) {
@@ -79,7 +85,9 @@ impl Runs {
     }
 }
 
-/// The lines or sectors that a wave touches, given the stride and count of each digit of a thread's number.
+/// How many lines or sectors of `unit` bytes one access by 32 neighbouring threads touches.
+///
+/// A thread's number is read as digits, fastest first. Each has a stride in bytes, and a count of values.
 pub(super) fn units_touched(unit: usize, digits: impl Iterator<Item = (usize, usize)>) -> f32 {
     let (mut left, mut stretches, mut span) = (ACCESS_GROUP as f32, 1.0, 0.0);
     for (stride, count) in digits {

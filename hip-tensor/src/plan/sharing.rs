@@ -12,7 +12,7 @@ use crate::MAX_RANK;
 /// Arithmetic is a little slower in the batched kernel. From this many blocks on, that costs more than a launch.
 const LONE_BLOCKS: u32 = 4096;
 
-/// A launch's plan without the axes that it does not use, as the words that follow an [`HtRecipe`].
+/// A launch's plan in the form that a batch holds: the words that follow an [`HtRecipe`].
 #[derive(PartialEq, Eq)]
 pub(crate) struct SharedPlan {
     pub words: Vec<u64>,
@@ -49,7 +49,7 @@ impl SharedPlan {
     }
 }
 
-/// The axes come last.
+/// The words of `plan`, less the axes past `rank`. Every plan ends with its axes, so that this can be done.
 fn trimmed<Axis>(plan: &impl Pod, rank: usize) -> Vec<u64> {
     let bytes = &bytes_of(plan)[..size_of_val(plan) - (MAX_RANK - rank) * size_of::<Axis>()];
     bytes.chunks(size_of::<u64>()).map(pod_read_unaligned).collect()

@@ -3,7 +3,6 @@
 pub(super) mod periods;
 mod work;
 
-use std::array;
 use std::cmp::Reverse;
 
 use bytemuck::Zeroable;
@@ -19,10 +18,10 @@ pub(super) struct Rows<'a> {
     problem: &'a Problem,
     tuning: &'a Tuning,
     items: usize,
-    /// The axis along which the elements of a vector lie.
+    /// The axis along which a thread's items lie.
     row_axis: usize,
-    /// Whether they lie far apart. Where they cannot be stored as one, that keeps neighbouring threads on
-    /// neighbouring elements.
+    /// Whether a thread's items are striped across the row, as in 0, 100, 200 of 300, rather than neighbours.
+    /// Where they cannot be stored as one vector, this keeps neighbouring threads on neighbouring elements.
     is_spread: bool,
 }
 
@@ -33,17 +32,19 @@ impl<'a> Rows<'a> {
         let best = if problem.output_bytes() > tuning.small_bytes {
             ways.map(|rows| (rows.cost(), rows)).min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, rows)| rows)
         } else {
-            // Of the axes that fill their vectors to three quarters, or else best, the innermost.
+            // Take the innermost axis whose rows keep three quarters of the threads' items in use. If none does, take
+            // the one that comes nearest.
             ways.min_by_key(|rows| Reverse((4 * problem.elements() / (rows.vectors() * rows.items)).min(3)))
         };
         best.expect("the index stays the same along some axis")
     }
 
+    /// Each axis that may be the row. If the output can be stored in vectors, that is only the innermost.
     pub fn ways(problem: &'a Problem, tuning: &'a Tuning) -> impl Iterator<Item = Self> {
         let items = problem.signature.items;
         let packed = Self { problem, tuning, items, row_axis: 0, is_spread: false };
         let is_spread = packed.access(0) != HT_VECTOR || problem.is_indexed_along(0);
-        // The elements of a vector share one index.
+        // A thread's items share one index.
         let axes =
             (0..if is_spread { problem.rank() } else { 1 }).filter(|&axis| !problem.is_indexed_along(axis));
         axes.map(move |row_axis| Self { row_axis, is_spread, ..packed })
@@ -73,7 +74,8 @@ impl<'a> Rows<'a> {
         }
     }
 
-    /// Whether the output's stretches are short, and end within sectors.
+    /// Whether many sectors of the output are written only in part, and so are worth prefetching. That is so where
+    /// its contiguous stretches end within sectors, and have fewer than 16 of them.
     fn has_gaps(&self) -> bool {
         let problem = self.problem;
         let mut stretch = problem.width(0);
@@ -97,8 +99,8 @@ impl<'a> Rows<'a> {
         self.problem.elements() / self.problem.len(self.row_axis) * self.vectors_per_row()
     }
 
-    /// Whether it is a blend that streams long rows in whole vectors, and reads as much as it writes. No
-    /// tiling beats that.
+    /// Whether it is a blend that streams rows of 1 KB or more in whole vectors, and reads at least as much as it
+    /// writes. No tiling beats that, so none is looked for.
     pub fn is_ideal(&self) -> bool {
         let problem = self.problem;
         let is_read_once =
@@ -130,10 +132,12 @@ impl<'a> Rows<'a> {
         for (packed, axis) in plan.axis.iter_mut().zip(order) {
             packed.count =
                 divisor(if axis == self.row_axis { self.vectors_per_row() } else { problem.len(axis) });
-            let dim =
-                |operand| (operand < problem.operands.len()).then(|| problem.stored_axis(operand, axis));
-            packed.stride = array::from_fn(|operand| dim(operand).map_or(0, |dim| dim.stride as i64));
-            packed.shift = array::from_fn(|input| dim(1 + input).map_or(0, |dim| dim.shift as u32));
+            for operand in 0..problem.operands.len() {
+                packed.stride[operand] = problem.stored_axis(operand, axis).stride as i64;
+            }
+            for operand in problem.inputs() {
+                packed.shift[operand - 1] = problem.stored_axis(operand, axis).shift as u32;
+            }
         }
         for operand in 0..problem.operands.len() {
             let (access, HtSpan { begin, end }) = (self.access(operand), problem.packed_span(operand));

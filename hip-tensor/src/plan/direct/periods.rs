@@ -1,5 +1,7 @@
-//! A blend of short rows with one value for each, such as a bias on 7 x 7 maps, as long rows in which that
-//! value steps.
+//! A blend of short rows with one value for each row, such as a bias on 7 x 7 maps.
+//!
+//! Rows of 49 elements cannot be moved in aligned vectors. So the rows are joined into long ones, along which the
+//! bias steps to its next value every 49 elements. A thread's items then need at most two values of it.
 
 use kernels_hip::{Formula, HT_STEPPED};
 
@@ -8,7 +10,7 @@ use crate::layout::Dim;
 use crate::plan::problem::Problem;
 use crate::plan::{Launch, Method, Tuning, divisor};
 
-/// `None` unless the long rows would stream.
+/// `None` unless the direct kernel would run at full speed on the long rows.
 pub fn plan(problem: &Problem, tuning: &Tuning) -> Option<Launch> {
     let period = problem.len(0);
     if !matches!(problem.signature.formula, Formula::Blend(_))

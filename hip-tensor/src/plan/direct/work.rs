@@ -41,7 +41,7 @@ impl Rows<'_> {
         work
     }
 
-    /// Unlike tiles, rows always go in the output's order, however far apart that leaves an operand's neighbours.
+    /// Rows always go in the output's order, so a large broadcast input is fetched from memory again and again.
     fn add_traffic(&self, work: &mut Work, operand: usize) {
         let (problem, tuning, block) = (self.problem, self.tuning, self.reach());
         work.add_runs(problem, tuning, &Runs::of(problem, operand, &block), &block, false);
@@ -72,7 +72,7 @@ impl Rows<'_> {
         work.accesses += vectors / ACCESS_GROUP as f32 * accesses as f32 * price;
     }
 
-    /// How many values each digit of a thread's number has, from the fastest on.
+    /// A thread's number is read as a digit for each axis. This gives the axes and their counts, fastest first.
     fn digits(&self) -> impl Iterator<Item = (usize, usize)> {
         let count =
             |axis| if axis == self.row_axis { self.vectors_per_row() } else { self.problem.len(axis) };

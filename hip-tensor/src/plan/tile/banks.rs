@@ -1,4 +1,7 @@
 //! Choosing the swizzle under which single accesses to a tile meet the fewest bank conflicts.
+//!
+//! A swizzle XORs three higher bits of an offset into its bits 4 to 6. That moves whole vectors to other banks, so
+//! staging is unharmed. Which three bits are best is found by playing a few accesses through, and counting.
 
 use std::array;
 use std::ops::RangeInclusive;
@@ -11,11 +14,13 @@ use super::staging::{Fetch, Staging};
 use super::stripes::Stripes;
 use crate::plan::runs::{ACCESS_GROUP, SECTOR};
 
-/// The bits that choose the swizzle lie above those that it changes, and within a 16-bit offset.
+/// A shift of 3 takes bits 7 to 9, just above those that change. One of 9 takes the top bits of a 16-bit offset.
 const SHIFTS: RangeInclusive<u32> = 3..=9;
+/// The accesses that are played through for each choice.
 const SAMPLES: usize = 4;
 const MAX_BANKS: usize = 64;
-/// Threads this far apart read the same bank, if each takes 16 neighbouring bytes.
+/// Where each thread gathers 16 neighbouring bytes, threads 8 apart are 128 bytes apart, and so on one bank. Those
+/// with this bit in their number may then gather their second half first.
 const SWAP_BIT: usize = 8;
 
 /// Primes, so that stepping by one visits every run unless it divides their number.
@@ -26,7 +31,7 @@ type Sample = [usize; ACCESS_GROUP];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Swizzle {
-    /// Over the banks, for all the samples.
+    /// The passes over the banks that all the samples take. It comes first, so that the least is the best.
     passes: u32,
     pub swap_bit: usize,
     pub shift: u32,
@@ -40,8 +45,8 @@ impl Swizzle {
 }
 
 impl Tiling<'_> {
-    /// Runs that start at different offsets in their sectors do not share the words that they gather, and
-    /// neighbours may then all use the same few banks.
+    /// How many runs apart neighbouring threads work. Short runs of narrow elements that start at different
+    /// offsets in their sectors can put a whole wave on a few banks, which no swizzle mends but another order may.
     pub(super) fn run_step(&self) -> usize {
         let is_gathered = |input: &&Staging| input.access == HT_EACH && self.problem.width(input.operand) < 4;
         let may_help = self.cut_alignment() < SECTOR
@@ -52,7 +57,7 @@ impl Tiling<'_> {
         [1].into_iter().chain(steps).min_by_key(|&step| self.swizzle(input, 0, step).passes).unwrap_or(1)
     }
 
-    /// The best for `input`, whose first element lies at `origin`.
+    /// The best swizzle for `input`, whose first element lies at `origin`.
     pub(super) fn swizzle(&self, input: &Staging, origin: usize, run_step: usize) -> Swizzle {
         let best = |swap_bit, sample: &dyn Fn(usize) -> Sample| {
             let (passes, shift) = self.best_shift(input, origin, array::from_fn(sample));
@@ -64,13 +69,14 @@ impl Tiling<'_> {
             Fetch::Vectors(_) if input.access != HT_EACH => {
                 Swizzle { passes: 0, swap_bit: 0, shift: *SHIFTS.end() }
             }
-            Fetch::Vectors(_) if self.items == 16 => gathering(0).min(gathering(SWAP_BIT)),
+            Fetch::Vectors(_) if self.items() == 16 => gathering(0).min(gathering(SWAP_BIT)),
             Fetch::Vectors(_) => gathering(0),
         }
     }
 
+    /// The fewest passes that `samples` can take, and the shift that gives them.
     fn best_shift(&self, input: &Staging, origin: usize, samples: [Sample; SAMPLES]) -> (u32, u32) {
-        // A wide access is served a part of the lanes at a time.
+        // A bank is 4 bytes wide. A wider element takes several, so fewer lanes are served in one pass.
         let unit = self.problem.width(input.operand).max(4);
         let banks = self.tuning.banks * 4 / unit;
         let passes = |shift: u32, offsets: &[usize]| {
@@ -95,6 +101,7 @@ impl Tiling<'_> {
         SHIFTS.map(|shift| (total(shift), shift)).min().unwrap_or_default()
     }
 
+    /// What a wave reads as it gathers the output's vectors. It follows `for_vectors` and `gather` in the kernel.
     fn gathered(&self, input: &Staging, sample: usize, swap_bit: usize, run_step: usize) -> Sample {
         let (row_axes, vectors_per_run) = (self.row_axes(), self.vectors_per_run());
         let is_wide = self.problem.width(input.operand) == HT_VECTOR_BYTES as usize;
@@ -103,14 +110,14 @@ impl Tiling<'_> {
             let lane = if is_wide { self.tuning.wide_read_order[lane / 4] * 4 + lane % 4 } else { lane };
             let vector = sample * ACCESS_GROUP + lane;
             let (run, column) = (vector / vectors_per_run * run_step % self.runs(), vector % vectors_per_run);
-            let within = sample % self.items + if vector & swap_bit != 0 { self.items / 2 } else { 0 };
+            let within = sample % self.items() + if vector & swap_bit != 0 { self.items() / 2 } else { 0 };
             let element = if self.is_spread() {
                 column + within * vectors_per_run
             } else {
                 // Vectors count from a sector boundary.
                 let in_output = |&axis: &usize| (self.extents[axis], self.problem.axis(0, axis).stride);
                 let address = offset(run, row_axes.iter().map(in_output));
-                address.wrapping_neg() % SECTOR / self.problem.width(0) + column * self.items + within
+                address.wrapping_neg() % SECTOR / self.problem.width(0) + column * self.items() + within
             };
             let start = offset(run, row_axes.iter().copied().map(digit));
             start.wrapping_add(offset(element, (0..=self.top).map(digit)))
@@ -118,6 +125,7 @@ impl Tiling<'_> {
     }
 }
 
+/// What a wave writes as it stages stripes.
 fn staged(input: &Staging, stripes: &Stripes, sample: usize) -> Sample {
     let digits = || stripes.digits().map(|(axis, count, step)| (count, input.pitches[axis] * step as isize));
     array::from_fn(|lane| offset(sample * ACCESS_GROUP + lane, digits()))

@@ -1,4 +1,13 @@
-//! Plans for the tile kernel: which tile a block takes, and where that lies in shared memory.
+//! Plans for the tile kernel: which tile of index space a block takes, and where that lies in shared memory.
+//!
+//! | File | Settles |
+//! |---|---|
+//! | `search` | which sizes of tile to try, and which is cheapest |
+//! | `staging`, `stripes` | how each input gets into shared memory |
+//! | `banks` | the swizzle |
+//! | `grid` | the order of the tiles |
+//! | `work` | what a tiling costs |
+//! | `pack` | the kernel's arguments |
 
 mod banks;
 mod grid;
@@ -19,33 +28,37 @@ use super::normalise::MAX_ELEMENTS;
 use super::problem::{Operand, Problem};
 use super::runs::{Axes, Extents, SECTOR};
 
-/// The most phases that a gather table may list.
+/// The most rows in a gather table. A block computes each of them, so more would cost more than the tile.
 const MAX_PHASES: usize = 256;
-/// The most elements that a cyclic input is unrolled to.
+/// The most elements to which the period of a cyclic input is repeated, to make it a whole number of vectors.
 const MAX_PERIOD: usize = 512;
 /// Keeps the grid times the block below 2^32, even in a launch with other members.
 const MAX_TILES: usize = 1 << 22;
 
 /// One way to cut a problem into tiles.
 ///
-/// A run of the output is the whole of the axes before `top`, times a tile's stretch of `top`.
+/// The output is written in runs. A run is the whole of the inner axes, which are those before `top`, times a tile's
+/// stretch of `top`. To write pixels of 3 channels, axis 0 is inner, `top` is 1, and a run may be 3 x 1,024.
 pub(super) struct Tiling<'a> {
     problem: &'a Problem,
     tuning: &'a Tuning,
-    items: usize,
-    /// The distance between tiles.
+    /// The distance between tiles along each axis.
     steps: Extents,
-    /// The steps, and the halo.
+    /// What a block stages along each axis: the step, and along `top` the halo too.
     extents: Extents,
     top: usize,
-    /// The indices of `top` that are staged before a tile's own.
+    /// The indices of `top` that are staged before a tile's own. With them a block can write from one sector boundary
+    /// to the next, so that no two blocks share a sector.
     halo: usize,
     /// A bit for each operand that is staged by elements rather than by vectors.
     by_elements: u64,
     inputs: Vec<Staging>,
 }
 
-/// How the tiles lie along one axis.
+/// How the tiles lie along one axis, as in [`HtTileAxis`].
+///
+/// A seam is the index at which a rolled input wraps round to its start. No run of vectors can span it, so a tile
+/// that would is taken by two blocks, one for each side.
 struct Cuts {
     seam: usize,
     before_seam: usize,
@@ -63,21 +76,11 @@ impl<'a> Tiling<'a> {
         has_halo: bool,
         by_elements: u64,
     ) -> Option<Self> {
-        let items = problem.signature.items;
-        let mut tiling = Self {
-            problem,
-            tuning,
-            items,
-            steps,
-            extents: steps,
-            top,
-            halo: 0,
-            by_elements,
-            inputs: Vec::new(),
-        };
-        // An index that is out of range leaves out whole runs, so the indices need an axis after the top one.
-        let lacks_rows = problem.is_indexed() && problem.indexed_axis().is_none_or(|axis| axis <= top);
-        if lacks_rows || problem.elements() > MAX_ELEMENTS {
+        let inputs = Vec::new();
+        let mut tiling = Self { problem, tuning, steps, extents: steps, top, halo: 0, by_elements, inputs };
+        // The kernel follows indices only for moves. It looks up one for each run, so they need an axis after `top`.
+        let can_index = problem.signature.is_move() && problem.indexed_axis().is_some_and(|axis| axis > top);
+        if problem.is_indexed() && !can_index || problem.elements() > MAX_ELEMENTS {
             return None;
         }
         if has_halo {
@@ -115,7 +118,8 @@ impl<'a> Tiling<'a> {
         if !self.is_by_elements(1) {
             return Some(vec![Staging::stacked(self)?]);
         }
-        // Sources of one layout differ only in their place within the tile, if that holds them all.
+        // If each tile holds all of a concat's parts, those of one layout differ only in their offset within it. They
+        // then share one record in the arguments, as its sources.
         let is_in_tile =
             |operand, axis| self.is_whole(axis) || problem.axis(operand, axis).len == problem.len(axis);
         let holds_all = (0..problem.rank()).all(|axis| is_in_tile(1, axis));
@@ -128,7 +132,11 @@ impl<'a> Tiling<'a> {
         (alike().count() <= HT_CONCAT_INPUTS as usize).then(|| alike().map(stage).collect())?
     }
 
-    /// The inputs that have a tile of their own.
+    fn items(&self) -> usize {
+        self.problem.signature.items
+    }
+
+    /// The inputs that are staged apart from each other. Those of a concat all go into the first one's memory.
     fn staged_tiles(&self) -> &[Staging] {
         if self.problem.is_concat() { &self.inputs[..1] } else { &self.inputs }
     }
@@ -146,13 +154,13 @@ impl<'a> Tiling<'a> {
         self.problem.axis(0, 0).stride != self.problem.width(0) as isize
     }
 
-    /// The rolls of an axis that break the runs of inputs.
+    /// The rolls along an axis of the inputs that are staged by vectors. Staging by elements applies its own.
     fn shifts(&self, axis: usize) -> impl Iterator<Item = usize> {
         let by_vectors = self.problem.staged().filter(|&operand| !self.is_by_elements(operand));
         by_vectors.map(move |operand| self.problem.axis(operand, axis).shift).filter(|&shift| shift != 0)
     }
 
-    /// Whether the axis's roll, if it has one, is applied inside each tile.
+    /// Whether the axis is rolled, but needs no seam: a tile holds all of it, and the roll is applied when gathering.
     fn wraps(&self, axis: usize) -> bool {
         self.is_whole(axis) && axis != self.top && self.shifts(axis).next().is_some()
     }
@@ -192,22 +200,25 @@ impl<'a> Tiling<'a> {
         self.steps[..self.top].iter().product()
     }
 
-    /// A whole number of times the inner axes; if that can be short, also a whole number of vectors.
+    /// The elements after which a cyclic input repeats, such as a bias on 3 channels. It is a multiple of the inner
+    /// axes. If that keeps it short it is also a multiple of a thread's items, so that reads stay aligned.
     fn period(&self) -> usize {
-        let aligned = self.inner() * (self.items >> self.inner().trailing_zeros()).max(1);
+        let aligned = self.inner() * (self.items() >> self.inner().trailing_zeros()).max(1);
         if aligned <= MAX_PERIOD { aligned } else { self.inner() }
     }
 
-    /// Vectors that start early in one long inner axis stay within it, and so all gather alike.
+    /// A phase is the index within the inner axes at which a vector starts, and each needs a row of the gather table.
+    /// With one long inner axis, vectors that end within it all have the same pattern, and share the first row.
     fn plain_phases(&self) -> usize {
-        if self.top == 1 && !self.wraps(0) { self.inner().saturating_sub(self.items) } else { 0 }
+        if self.top == 1 && !self.wraps(0) { self.inner().saturating_sub(self.items()) } else { 0 }
     }
 
+    /// The rows of a gather table.
     fn phases(&self) -> usize {
         self.inner() - self.plain_phases()
     }
 
-    /// The alignment of the places where the output's runs are cut between tiles, up to a sector.
+    /// The alignment of the addresses at which the output's runs are cut between tiles, up to a sector.
     fn cut_alignment(&self) -> usize {
         let stride = |axis| self.problem.axis(0, axis).stride;
         let between_tiles =
@@ -228,6 +239,7 @@ impl<'a> Tiling<'a> {
         axes
     }
 
+    /// The output's runs in one tile.
     fn runs(&self) -> usize {
         self.steps[self.top + 1..].iter().product()
     }
@@ -235,16 +247,17 @@ impl<'a> Tiling<'a> {
     fn vectors_per_run(&self) -> usize {
         let (elements, width) = (self.inner() * self.steps[self.top], self.problem.width(0));
         if self.is_spread() {
-            return elements.div_ceil(self.items);
+            return elements.div_ceil(self.items());
         }
         // Vectors count from the sector in which the run starts. A seam may lie anywhere in one.
         let has_seam = self.cuts(self.top).seam < self.problem.len(self.top);
         let start_alignment = if has_seam { width } else { self.cut_alignment() };
         let overhang = if self.halo > 0 { 0 } else { SECTOR - start_alignment };
-        (elements * width + overhang).next_multiple_of(SECTOR) / (self.items * width)
+        (elements * width + overhang).next_multiple_of(SECTOR) / (self.items() * width)
     }
 
+    /// The size of a gather table. A word holds two 16-bit offsets.
     fn gather_words(&self) -> usize {
-        self.phases() * self.items.div_ceil(2)
+        self.phases() * self.items().div_ceil(2)
     }
 }

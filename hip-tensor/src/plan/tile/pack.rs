@@ -14,7 +14,7 @@ use crate::plan::{Launch, Method, divisor};
 /// The swizzle moves bytes within blocks of this size.
 const SWIZZLE_BYTES: usize = (HT_SWIZZLE_MASK + HT_VECTOR_BYTES) as usize;
 
-/// The offsets in shared memory of one input's tile and tables.
+/// The offsets in shared memory of one input's tile and tables, as in [`HtTileInput`].
 #[derive(Clone, Copy, Default)]
 struct Offsets {
     tile: usize,
@@ -30,6 +30,7 @@ struct SharedMemory {
 }
 
 impl Tiling<'_> {
+    /// Lays out the bounds, then each input's tile and tables, then the output's runs.
     fn shared_memory(&self) -> SharedMemory {
         let mut end = size_of::<HtBounds>();
         let mut take = |bytes: usize, alignment: usize| {
@@ -50,12 +51,11 @@ impl Tiling<'_> {
             } else {
                 inputs[0]
             };
-            inputs.push(Offsets {
-                table: take(input.entries() * size_of::<HtInputEntry>(), VECTOR),
-                ..offsets
-            });
+            let table = take(input.entries() * size_of::<HtInputEntry>(), VECTOR);
+            inputs.push(Offsets { table, ..offsets });
         }
         let run_table = take(self.runs() * size_of::<HtOutputRun>(), VECTOR);
+        // A gather may read past its tile, into tables that it will not use, but not past the end of them all.
         let reach = |(offsets, input): (&Offsets, &Staging)| offsets.tile + input.bytes + input.overrun;
         let read = inputs.iter().zip(self.staged_tiles()).map(reach).max().unwrap_or(0);
         SharedMemory { inputs, run_table, bytes: end.max(read.next_multiple_of(SWIZZLE_BYTES)) }
@@ -72,7 +72,7 @@ impl Tiling<'_> {
         let pack = |(input, offsets)| self.packed_input(input, offsets, run_step);
         let mut inputs: Vec<HtTileInput> = self.inputs.iter().zip(memory.inputs).map(pack).collect();
         let method = if problem.is_concat() {
-            // The tile is swizzled to suit the input that has most of it.
+            // The inputs share one staged tile, which is swizzled to suit the largest of them.
             let stripes = |input: &HtTileInput| input.rows * input.columns.value;
             let swizzle = inputs.iter().max_by_key(|input| stripes(input)).map_or(0, |input| input.swizzle);
             inputs.iter_mut().for_each(|input| input.swizzle = swizzle);
@@ -104,7 +104,7 @@ impl Tiling<'_> {
             inner: divisor(self.inner()),
             halo: (self.halo > 0).into(),
             plain_phases: self.plain_phases() as u32,
-            gather_words: divisor(self.items.div_ceil(2)),
+            gather_words: divisor(self.items().div_ceil(2)),
             period: divisor(self.period()),
             runs: divisor(self.runs()),
             run_step: run_step as u32,
@@ -166,7 +166,7 @@ impl Tiling<'_> {
         let mut counts = problem.clamped(operand, &self.extents);
         match &input.method {
             Fetch::Vectors(per_run) => {
-                // Axes that the tile has one index of still say where that is.
+                // An axis of which the tile has one index numbers no runs, but still adds to their address.
                 let is_row = |axis: &usize| {
                     problem.axis(operand, *axis).stride != 0 && !input.runs.run_axes.contains(axis)
                 };

@@ -1,4 +1,7 @@
 //! The tiles that are worth costing.
+//!
+//! Memory is fast where runs are long, in the output and in every input. So a tile is grown from one element, always
+//! doubling along the operand whose runs are shortest, and each size on the way is a candidate.
 
 use std::collections::BTreeSet;
 
@@ -11,20 +14,23 @@ use crate::plan::problem::Problem;
 use crate::plan::runs::{Extents, Runs};
 use crate::plan::{Launch, Tuning};
 
-/// How much longer than the inputs' runs the output's are allowed to grow.
+/// A tile is grown once for each of these: the ratio that it aims for, of the output's runs to the inputs'.
 const BIASES: [f32; 5] = [0.25, 0.5, 1.0, 2.0, 4.0];
+/// More lopsided ratios, for when those give no good tile.
 const FAR_BIASES: [f32; 2] = [0.1, 12.0];
-/// The cost of a byte in a plan that is hard to improve on.
+/// A plan that costs at most this many times a memcpy is hard to improve on.
 const NEAR_ENOUGH: f32 = 1.15;
-/// The bytes that a tile reads and writes.
+/// The bytes that a candidate reads and writes. With fewer, a block's tables cost more than its data. With more, it
+/// would not fit in shared memory.
 const TRAFFIC: std::ops::Range<usize> = 4 << 10..160 << 10;
 /// A tile with this much traffic may not fit if it is doubled, so half as much again is tried too.
 const CROWDED_BYTES: usize = 24 << 10;
-/// Staging a broadcast input's byte for each byte of output is as bad as runs of this length.
+/// Growing along a broadcast competes with lengthening runs. An input that is staged anew for every element of the
+/// output counts as if it had runs of this many bytes.
 const REUSE_BYTES: usize = 64;
-/// Runs of this many elements are staged by vectors, if they lie as the output's do.
+/// An input with runs of this many elements, in the output's order, is never better staged by elements.
 const LONG_RUN: usize = 128;
-/// Tiles are cut at multiples of this many bytes, where they can be.
+/// Tiles are cut at multiples of this many bytes where they can be, as device memory is read in bursts of that size.
 const CUT_BYTES: usize = 64;
 
 /// The best tiling, if it costs less than `limit`.
@@ -42,10 +48,8 @@ pub(in crate::plan) fn cheaper_than(limit: f32, problem: &Problem, tuning: &Tuni
 pub(in crate::plan) fn candidates(problem: &Problem, tuning: &Tuning) -> Vec<Launch> {
     let mut launches = Vec::new();
     for tiling in likely(problem, tuning, &BIASES).into_iter().chain(unlikely(problem, tuning)) {
-        let banking = tiling.banking_with_conflicts();
-        launches.extend(
-            tiling.occupancies(tiling.work()).map(|work| tiling.launch(work, tiling.cost(work, banking))),
-        );
+        let (works, banking) = (tiling.occupancies(tiling.work()), tiling.banking_with_conflicts());
+        launches.extend(works.map(|work| tiling.launch(work, tiling.cost(work, banking))));
     }
     launches
 }
@@ -90,7 +94,7 @@ fn cheapest(mut limit: f32, tilings: Vec<Tiling>) -> Option<Launch> {
     best.map(|(tiling, work)| tiling.launch(work, limit))
 }
 
-/// The sets of operands that are worth staging by elements.
+/// The sets of operands that are worth staging by elements, as bit masks.
 fn stagings(problem: &Problem, steps: &Extents) -> impl Iterator<Item = u64> + use<> {
     let is_promising = |&operand: &usize| {
         let is_irregular =
@@ -145,10 +149,9 @@ fn growth(problem: &Problem, bias: f32) -> Vec<Extents> {
             let runs = Runs::of(problem, operand, &steps);
             traffic += runs.count * runs.bytes;
             // A broadcast input matters less, as it has fewer elements in the tile.
-            let repeated = || {
-                (0..problem.rank())
-                    .filter(|&axis| problem.axis(operand, axis).stride == 0 && !problem.is_concat())
-            };
+            let is_broadcast =
+                |&axis: &usize| problem.axis(operand, axis).stride == 0 && !problem.is_concat();
+            let repeated = || (0..problem.rank()).filter(is_broadcast);
             let repeats: usize = repeated().map(|axis| steps[axis]).product();
             let length = (runs.bytes * repeats) as f32 * if operand == 0 { 1.0 } else { bias };
             needs.extend(runs.grows_along.map(|axis| (length, axis)));
@@ -163,7 +166,7 @@ fn growth(problem: &Problem, bias: f32) -> Vec<Extents> {
             tiles.push(balanced(problem, steps));
         }
         let Some(axis) = next else { return tiles };
-        // A sliver of an axis is not worth a tile of its own.
+        // If doubling would leave at most a fifth of the axis, the tile takes all of it.
         let is_nearly_whole = 5 * steps[axis] >= 2 * problem.len(axis);
         if traffic >= CROWDED_BYTES && 4 * steps[axis] <= problem.len(axis) {
             let mut larger = steps;
@@ -174,7 +177,7 @@ fn growth(problem: &Problem, bias: f32) -> Vec<Extents> {
     }
 }
 
-/// The same number of tiles, as even in size as aligned cuts allow.
+/// The same number of tiles, as even in size as aligned cuts allow: 300 is cut into 160 and 140, not 256 and 44.
 fn balanced(problem: &Problem, mut steps: Extents) -> Extents {
     for (axis, step) in steps.iter_mut().enumerate().take(problem.rank()) {
         let strides = (0..problem.staged().end)

@@ -10,18 +10,19 @@ use crate::plan::runs::{Axes, Runs, VECTOR};
 
 pub(super) struct Staging {
     pub operand: usize,
-    /// How many operands, from this one on, are staged alike.
+    /// How many operands, from this one on, are staged alike. Only a concat has more than one.
     pub sources: usize,
     pub runs: Runs,
     pub method: Fetch,
+    /// The bytes between neighbours along each axis, in shared memory.
     pub pitches: [isize; MAX_RANK],
-    /// How far into the tile the tile's first element lies, to leave room for negative pitches.
+    /// The offset of the element whose indices are all 0. It leaves room for negative pitches.
     pub origin: usize,
     pub bytes: usize,
     /// How far past the tile a gather may read. What it finds there is not used.
     pub overrun: usize,
     pub access: HtAccess,
-    /// Whether the tile holds only one period of each run.
+    /// Whether the input repeats along the output's runs, so that only one period of it is staged.
     pub is_cyclic: bool,
 }
 
@@ -33,21 +34,11 @@ pub(super) enum Fetch {
 
 impl Staging {
     fn new(operand: usize, runs: Runs, method: Fetch, pitches: [isize; MAX_RANK], bytes: usize) -> Self {
-        let (origin, overrun, is_cyclic) = Default::default();
-        Self {
-            operand,
-            sources: 1,
-            runs,
-            method,
-            pitches,
-            origin,
-            bytes,
-            overrun,
-            access: HT_EACH,
-            is_cyclic,
-        }
+        let (sources, origin, overrun, access, is_cyclic) = (1, 0, 0, HT_EACH, false);
+        Self { operand, sources, runs, method, pitches, origin, bytes, overrun, access, is_cyclic }
     }
 
+    /// `None` if the rows that indices select may be misaligned by different amounts, which no pitch can follow.
     pub fn by_vectors(tiling: &Tiling, operand: usize) -> Option<Self> {
         let problem = tiling.problem;
         let is_selected = |axis| problem.jumps_along(operand, axis) && tiling.extents[axis] > 1;
@@ -57,7 +48,7 @@ impl Staging {
     }
 
     /// Each pitch equals its stride modulo 16. So a run that is misaligned in device memory is misaligned
-    /// alike here, vectors are copied unshifted, and an element's place is still linear in its indices.
+    /// alike here, vectors are copied unshifted, and an element's offset is still linear in its indices.
     fn of_runs(tiling: &Tiling, operand: usize) -> Self {
         let problem = tiling.problem;
         let extents = problem.clamped(operand, &tiling.extents);
@@ -67,6 +58,7 @@ impl Staging {
         let overhang = VECTOR.saturating_sub(run_alignment(tiling, operand, &runs));
 
         let mut pitches = [0; MAX_RANK];
+        // How far a flipped run reaches below its first element.
         let mut below = 0;
         for &axis in &runs.run_axes {
             pitches[axis] = stride(axis);
@@ -80,12 +72,13 @@ impl Staging {
         }
         let origin = below.next_multiple_of(VECTOR);
         let method = Fetch::Vectors((runs.bytes + overhang).div_ceil(VECTOR));
-        // The tile itself may be misaligned, too.
+        // The tile's first element may be misaligned too, by up to 15 bytes.
         let bytes = bytes + origin - below + VECTOR - 1;
         Self { origin, ..Self::new(operand, runs, method, pitches, bytes) }
     }
 
-    /// The sources of a concat that are alike, and each one index of an axis, as one input that has that axis.
+    /// The parts of a stack, staged by vectors as one input. They must have one layout, and each be one index of the
+    /// same axis.
     pub fn stacked(tiling: &Tiling) -> Option<Self> {
         let (problem, sources) = (tiling.problem, tiling.problem.inputs().len());
         let axis = (0..problem.rank()).find(|&axis| problem.axis(1, axis).len < problem.len(axis))?;
@@ -100,18 +93,20 @@ impl Staging {
             return None;
         }
         let mut staging = Self::of_runs(tiling, 1);
+        // Parts that are an odd number of vectors apart start in different banks.
         let pitch = (staging.bytes.div_ceil(VECTOR) | 1) * VECTOR;
         (staging.sources, staging.pitches[axis], staging.bytes) = (sources, pitch as isize, sources * pitch);
         Some(staging.read_by(tiling))
     }
 
-    /// The tile has the output's runs, so they need gathering only if it has gaps. A concat's inputs all get the same one.
+    /// Stages in the output's order, so that a thread's items are neighbours unless the output has gaps. The inputs
+    /// of a concat all get the same pitches.
     pub fn by_stripes(tiling: &Tiling, operand: usize, sources: usize) -> Option<Self> {
         let (problem, width) = (tiling.problem, tiling.problem.width(operand));
         let varies = |axis: usize| problem.is_concat() || problem.axis(operand, axis).stride != 0;
         // An input that repeats along the top axis needs only one period of it, and what a vector reads past that.
         let mut extents = tiling.extents;
-        let cycle = (tiling.period() + tiling.items).div_ceil(tiling.inner());
+        let cycle = (tiling.period() + tiling.items()).div_ceil(tiling.inner());
         let is_cyclic = !varies(tiling.top)
             && (0..tiling.top).any(varies)
             && !tiling.is_spread()
@@ -127,7 +122,8 @@ impl Staging {
                 bytes *= extent;
             }
         }
-        // Rows an odd number of vectors apart use eight banks. Single bytes need all, and so are read shifted.
+        // Rows are padded against bank conflicts. An odd number of vectors apart, they start in 8 different banks.
+        // Single bytes need all 32, so their rows are an odd number of words apart, and are read with a shift.
         let unit = if width == 1 { 4 } else { VECTOR };
         let rows: Axes = tiling.row_axes().into_iter().filter(|&axis| varies(axis)).collect();
         for axis in rows {
@@ -153,10 +149,10 @@ impl Staging {
         } else if !tiling.is_spread() && (0..=tiling.top).all(continues) {
             self.access = HT_VECTOR;
             // What the read of a run's last element takes beyond it.
-            self.bytes += tiling.items * width + VECTOR;
+            self.bytes += tiling.items() * width + VECTOR;
         } else {
             // A run's last vector is gathered whole, from further along the top axis.
-            let overrun = (tiling.items - 1).div_ceil(tiling.inner()) as isize * self.pitches[tiling.top];
+            let overrun = (tiling.items() - 1).div_ceil(tiling.inner()) as isize * self.pitches[tiling.top];
             let before = overrun.min(0).unsigned_abs().next_multiple_of(VECTOR);
             (self.origin, self.bytes) = (self.origin + before, self.bytes + before);
             self.overrun = overrun.max(0) as usize;
@@ -164,7 +160,7 @@ impl Staging {
         self
     }
 
-    /// The entries in its table.
+    /// The [`HtInputEntry`]s that a block lists for it.
     pub fn entries(&self) -> usize {
         match &self.method {
             Fetch::Vectors(_) => self.runs.count * self.sources,
@@ -173,7 +169,7 @@ impl Staging {
     }
 }
 
-/// Of the lowest byte of every run in every tile.
+/// The alignment of the lowest byte of every run in every tile. Unlike [`Runs::alignment`], this is exact.
 fn run_alignment(tiling: &Tiling, operand: usize, runs: &Runs) -> usize {
     let problem = tiling.problem;
     let mut start = problem.operands[operand].offset;

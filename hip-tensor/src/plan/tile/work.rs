@@ -9,7 +9,7 @@ use crate::plan::cost::Work;
 use crate::plan::runs::{ACCESS_GROUP, Runs, SECTOR};
 
 impl Tiling<'_> {
-    /// The threads that `count` visits keep busy.
+    /// The threads that a loop of `count` steps keeps busy: a wave runs whole, or not at all.
     fn in_waves(&self, count: usize) -> f32 {
         count.next_multiple_of(self.tuning.wave) as f32
     }
@@ -31,7 +31,7 @@ impl Tiling<'_> {
         work
     }
 
-    /// `work`, done by blocks of each size, and by as few at once as may pay.
+    /// `work` for each size of block, with the shared memory that it needs and with more, so that fewer run at once.
     pub(super) fn occupancies(&self, work: Work) -> impl Iterator<Item = Work> {
         let roomy = self.tuning.roomy_bytes;
         let sizes = [Some(work.shared_bytes), (roomy > work.shared_bytes).then_some(roomy)];
@@ -52,6 +52,7 @@ impl Tiling<'_> {
         Work { threads, ..work }
     }
 
+    /// The vectors of the output in one tile.
     fn stores(&self) -> usize {
         self.runs() * self.vectors_per_run()
     }
@@ -67,6 +68,7 @@ impl Tiling<'_> {
             }
             Fetch::Stripes(stripes) => {
                 let entries = self.in_waves(stripes.rows) + self.in_waves(stripes.columns);
+                // The rows have about half of the axes, and the columns the rest.
                 let listing = entries * (counts.entry + counts.digit * rank / 2.0);
                 (listing + stripes.instructions(self.tuning), stripes.loading(self.tuning))
             }
@@ -77,7 +79,7 @@ impl Tiling<'_> {
 
     fn add_writing(&self, work: &mut Work) {
         let (problem, costs) = (self.problem, &self.tuning.costs);
-        let (counts, stores, items) = (&self.tuning.instructions, self.stores() as f32, self.items as f32);
+        let (counts, stores, items) = (&self.tuning.instructions, self.stores() as f32, self.items() as f32);
         let locating = (self.tuning.wave * problem.rank()) as f32 * counts.digit;
         let listing =
             self.in_waves(self.runs()) * (counts.entry + counts.digit * self.row_axes().len() as f32);
@@ -91,7 +93,7 @@ impl Tiling<'_> {
         }
 
         // Threads that store less than a vector at a time hold up their whole wave.
-        let is_ragged = self.halo == 0 && self.cut_alignment() < self.items * problem.width(0);
+        let is_ragged = self.halo == 0 && self.cut_alignment() < self.items() * problem.width(0);
         let (held_up, sectors) = if self.is_spread() {
             let neighbours = self.vectors_per_run().min(ACCESS_GROUP) as f32;
             (stores, stores * (problem.axis(0, 0).stride as f32 / SECTOR as f32 + 1.0 / neighbours).min(1.0))
@@ -135,12 +137,13 @@ impl Tiling<'_> {
         self.banking(|input| self.swizzle(input, 0, run_step).passes())
     }
 
-    /// What single accesses to shared memory add, given the passes that a wave's takes in each input.
+    /// The cost of accessing shared memory an element at a time. `passes` gives, for an input, how often the banks
+    /// must be passed over to serve one access by 32 threads.
     pub(super) fn banking(&self, passes: impl Fn(&Staging) -> f32) -> f32 {
         let each = |input: &Staging| match &input.method {
             Fetch::Stripes(stripes) => (stripes.count() * STRIPE_ITEMS) as f32 * passes(input),
             Fetch::Vectors(_) if input.access == HT_EACH => {
-                (self.stores() * self.items) as f32 * passes(input)
+                (self.stores() * self.items()) as f32 * passes(input)
             }
             Fetch::Vectors(_) => 0.0,
         };

@@ -4,7 +4,7 @@ mod costs;
 mod text;
 
 pub(super) use costs::{Costs, Instructions};
-use kernels_hip::{Formula, HT_E4M3FNUZ, HT_E5M2FNUZ, HtType};
+use kernels_hip::{Formula, HT_E4M3, HT_E4M3FNUZ, HT_E5M2, HT_E5M2FNUZ, HtType};
 
 /// The planner's numbers for one family.
 #[derive(Clone, Copy, Debug)]
@@ -15,19 +15,20 @@ pub(crate) struct Tuning {
     pub tile_threads: &'static [u32],
     /// The most shared memory that a block may take.
     pub shared_bytes: usize,
-    /// What a block may take without needing it, so that fewer run at once and memory keeps more order; or 0.
+    /// A block may ask for this much shared memory without needing it; 0 if it may not. Fewer blocks then run at
+    /// once, and device memory sees their accesses in better order.
     pub roomy_bytes: usize,
     /// An output no larger than this takes less time than its launch, and goes to the direct kernel.
     pub small_bytes: usize,
-    /// What can be read twice, with as much written in between, and come from the cache the second time.
+    /// The most that can be read twice and come from the cache the second time, if as much is written in between.
     pub cache_bytes: usize,
     pub units: Units,
     /// The threads that run in step, so that all pay for a branch that one takes.
     pub wave: usize,
     /// The 4-byte banks of shared memory.
     pub banks: usize,
-    /// For 16-byte reads of shared memory: the groups of four lanes, in an order in which those that are
-    /// served together are neighbours.
+    /// A 16-byte read of shared memory is served a few lanes at a time, which on AMD are not neighbours. This lists
+    /// the groups of four lanes in the order in which they are served.
     pub wide_read_order: [usize; 8],
     /// The registers that a formula's kernels take, which limit how many blocks run at once.
     pub registers: fn(Formula) -> Registers,
@@ -78,7 +79,7 @@ const NVIDIA: Tuning = Tuning {
     costed_units: 132,
 };
 
-/// From `nvcc -Xptxas -v`, rounded up to the 8 in which they are handed out.
+/// What `nvcc -Xptxas -v` gave for the kernels that the costs were fitted to, rounded up to a multiple of 8.
 fn sm_90_registers(formula: Formula) -> Registers {
     let (direct, tile) = match formula {
         Formula::Move(_) | Formula::Blend(2..) | Formula::Cast(..8, 8) => (32, 32),
@@ -102,6 +103,7 @@ const CDNA: Tuning = Tuning {
     cache_bytes: 4 << 20,
     units: Units { count: 304, threads: 2048, registers: 128 << 10, shared_bytes: 64 << 10 },
     costed_units: 304,
+    emulated_types: &[HT_E4M3, HT_E5M2, HT_E4M3FNUZ, HT_E5M2FNUZ],
     wide_read_order: [0, 5, 1, 4, 2, 7, 3, 6],
     ..NVIDIA
 };
@@ -117,8 +119,8 @@ const CDNA4: Tuning = Tuning {
     ..CDNA
 };
 
-/// Reasoned, for RDNA 1 to 3.5. A card has about as many work-group processors for each byte a second as the
-/// H100 has units, so the H100's latencies are spread over as many units as there.
+/// Reasoned, for RDNA 1 to 3.5. A unit is a work-group processor. Each has about the share of bandwidth that a unit
+/// of an H100 has, so the H100's latencies hold for a card with 132 of them.
 const RDNA: Tuning = Tuning {
     name: "rdna",
     tile_threads: &[128, 256],
@@ -180,7 +182,7 @@ impl Tuning {
         tuning
     }
 
-    /// For a device that has `count` units.
+    /// The table of a device's family, with its own count of units.
     pub fn for_device(architecture: &str, count: usize) -> Self {
         let family = match architecture.strip_prefix("gfx") {
             Some(number) if number.starts_with("95") => CDNA4,
