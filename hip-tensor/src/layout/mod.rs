@@ -8,6 +8,7 @@ mod reshape;
 mod views;
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::ops::Range;
 
 pub(crate) use conflict::{Touched, find_conflict};
@@ -24,7 +25,7 @@ use crate::error::{error, require};
 pub const MAX_RANK: usize = kernels_hip::HT_MAX_RANK as usize;
 
 /// One dim of a layout.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Dim {
     pub len: usize,
     pub stride: isize,
@@ -184,6 +185,19 @@ impl Layout {
     #[inline]
     pub(crate) fn is_like(&self, other: &Self) -> bool {
         self.flat_shift == other.flat_shift && self.dims().eq(other.dims())
+    }
+
+    /// Hashes all that [`Layout::is_like`] compares. A new field does not compile until it is named here.
+    #[inline]
+    pub(crate) fn hash_without_offset(&self, state: &mut impl Hasher) {
+        let Self { rank, offset: _, flat_shift, is_rolled, lens, strides, shifts } = self;
+        state.write(&[*rank as u8, u8::from(*is_rolled)]);
+        for (&len, &stride) in lens.iter().zip(strides).take(*rank) {
+            Hash::hash_slice(&[len, stride as usize], state);
+        }
+        if *is_rolled {
+            (flat_shift, &shifts[..*rank]).hash(state);
+        }
     }
 
     /// The number of dims.

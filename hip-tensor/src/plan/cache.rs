@@ -2,31 +2,39 @@
 
 use std::cell::RefCell;
 use std::hash::{Hash, Hasher};
-use std::ptr;
 use std::sync::Arc;
 
-use rustc_hash::{FxHashMap, FxHasher};
+use rustc_hash::FxHashMap;
 
 use super::{Launch, OperandInfo, Plan, Request, Tuning};
-use crate::{Layout, Result};
+use crate::Result;
 
 /// A cache that has grown past this starts again. With the allocator's overhead, a thread keeps under 32 MB.
 const CAPACITY_BYTES: usize = 24 << 20;
 
 #[derive(Default)]
 pub(crate) struct Cache {
-    entries: Vec<Entry>,
-    /// Each entry's index, by the hash of what it was planned for. Of two with one hash, the later is found.
-    indices: FxHashMap<u64, usize>,
+    plans: Vec<Arc<Plan>>,
+    indices: FxHashMap<Box<[u8]>, usize>,
+    /// The key of the last search, kept for its memory.
+    key: Key,
     bytes: usize,
 }
 
-/// The arguments of [`Plan::new`], and its result.
-struct Entry {
-    request: Request,
-    operands: Vec<(Layout, u32, u32)>,
-    tuning: &'static Tuning,
-    plan: Arc<Plan>,
+/// All that `Hash` says of some values. Unequal values say different things, so this serves as their key, and a
+/// new field of a type that derives `Hash` joins it unasked.
+#[derive(Default)]
+struct Key(Vec<u8>);
+
+impl Hasher for Key {
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) {
+        self.0.extend_from_slice(bytes);
+    }
+
+    fn finish(&self) -> u64 {
+        unreachable!("a key is compared whole")
+    }
 }
 
 pub(crate) fn with_cache<R>(mut work: impl FnMut(&mut Cache) -> R) -> R {
@@ -46,7 +54,7 @@ pub(crate) fn with_cache<R>(mut work: impl FnMut(&mut Cache) -> R) -> R {
 impl Cache {
     #[inline]
     pub fn plan(&self, index: usize) -> &Arc<Plan> {
-        &self.entries[index].plan
+        &self.plans[index]
     }
 
     /// The index of the request's plan, which is made if it is new.
@@ -57,58 +65,30 @@ impl Cache {
         infos: impl Iterator<Item = OperandInfo<'a>> + Clone,
         tuning: &'static Tuning,
     ) -> Result<usize> {
-        let mut hasher = FxHasher::default();
-        (request, ptr::from_ref(tuning)).hash(&mut hasher);
-        infos.clone().for_each(|info| info.hash(&mut hasher));
-        let hash = hasher.finish();
-        if let Some(&index) = self.indices.get(&hash) {
-            let entry = &self.entries[index];
-            let known = entry.operands.iter().map(|&(ref layout, width, alignment)| OperandInfo {
-                layout,
-                width,
-                alignment,
-            });
-            if entry.request == *request && ptr::eq(entry.tuning, tuning) && known.eq(infos.clone()) {
-                return Ok(index);
-            }
+        let key = &mut self.key;
+        key.0.clear();
+        // The name is only for errors, and the layout's offset is part of the address.
+        (Request { name: "", ..*request }, std::ptr::from_ref(tuning)).hash(key);
+        for OperandInfo { layout, width, alignment } in infos.clone() {
+            Hash::hash_slice(&[width, alignment], key);
+            layout.hash_without_offset(key);
         }
-        self.insert(hash, request, &infos.collect::<Vec<_>>(), tuning)
+        match self.indices.get(&key.0[..]) {
+            Some(&index) => Ok(index),
+            None => Plan::new(request, &infos.collect::<Vec<_>>(), tuning).map(|plan| self.insert(plan)),
+        }
     }
 
+    /// Keeps `plan` under the key of the last search.
     #[cold]
-    fn insert(
-        &mut self,
-        hash: u64,
-        request: &Request,
-        infos: &[OperandInfo],
-        tuning: &'static Tuning,
-    ) -> Result<usize> {
-        let plan = Arc::new(Plan::new(request, infos, tuning)?);
-        let operands: Vec<_> = infos.iter().map(|info| (*info.layout, info.width, info.alignment)).collect();
+    fn insert(&mut self, plan: Plan) -> usize {
         // A launch holds its arguments at most twice: to run alone, and in a batch.
         let held = |launch: &Launch| size_of::<Launch>() + 2 * launch.kernel().argument_bytes();
-        self.bytes +=
-            size_of::<Entry>() + size_of_val(&operands[..]) + plan.launches.iter().map(held).sum::<usize>();
-        self.indices.insert(hash, self.entries.len());
-        self.entries.push(Entry { request: *request, operands, tuning, plan });
-        Ok(self.entries.len() - 1)
-    }
-}
-
-/// The layout's offset is left out, as it is part of the address. A new field does not compile until it is here.
-impl PartialEq<OperandInfo<'_>> for OperandInfo<'_> {
-    #[inline]
-    fn eq(&self, other: &OperandInfo) -> bool {
-        let Self { layout, width, alignment } = *self;
-        (width, alignment) == (other.width, other.alignment) && layout.is_like(other.layout)
-    }
-}
-
-impl Hash for OperandInfo<'_> {
-    #[inline]
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        let Self { layout, width, alignment } = self;
-        (width, alignment, layout.flat_shift()).hash(state);
-        layout.dims().for_each(|dim| dim.hash(state));
+        // An empty plan still takes a slot in each collection, and an allocation.
+        const ENTRY_BYTES: usize = 128;
+        self.bytes += ENTRY_BYTES + self.key.0.len() + plan.launches.iter().map(held).sum::<usize>();
+        self.indices.insert(self.key.0[..].into(), self.plans.len());
+        self.plans.push(Arc::new(plan));
+        self.plans.len() - 1
     }
 }

@@ -69,8 +69,8 @@ pub(crate) struct OperandInfo<'a> {
     pub alignment: u32,
 }
 
-/// All that a plan depends on, but for the operands. The cache compares it whole.
-#[derive(Clone, Copy, PartialEq, Hash)]
+/// All that a plan depends on, but for the operands. The cache's key comes from its `Hash`.
+#[derive(Clone, Copy, Hash)]
 pub(crate) struct Request {
     pub name: &'static str,
     pub kind: OpKind,

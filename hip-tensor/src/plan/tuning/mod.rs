@@ -4,7 +4,7 @@ mod costs;
 mod text;
 
 pub(super) use costs::{Costs, Instructions};
-use kernels_hip::{Formula, HT_E4M3, HT_E4M3FNUZ, HT_E5M2, HT_E5M2FNUZ, HtType};
+use kernels_hip::{Formula, HT_E4M3FNUZ, HT_E5M2FNUZ, HtType};
 
 /// The planner's numbers for one family.
 #[derive(Clone, Copy, Debug)]
@@ -93,8 +93,8 @@ fn sm_90_registers(formula: Formula) -> Registers {
 }
 
 /// Reasoned, for Vega and CDNA 1 to 3: four blocks share a compute unit's 64 KB, and each has a wave on every
-/// SIMD. The costs are the H100's, and so is the wave of 32 that they were fitted with. A wave here has 64 threads,
-/// and `scripts/fit_costs.py` starts from that.
+/// SIMD. The costs are the H100's, and so are the wave, registers and emulated types that they were fitted with. In
+/// truth a wave has 64 threads, which `scripts/fit_costs.py` starts from, and all the 8-bit floats are emulated.
 const CDNA: Tuning = Tuning {
     name: "cdna",
     tile_threads: &[256],
@@ -103,7 +103,6 @@ const CDNA: Tuning = Tuning {
     cache_bytes: 4 << 20,
     units: Units { count: 304, threads: 2048, registers: 128 << 10, shared_bytes: 64 << 10 },
     costed_units: 304,
-    emulated_types: &[HT_E4M3, HT_E5M2, HT_E4M3FNUZ, HT_E5M2FNUZ],
     wide_read_order: [0, 5, 1, 4, 2, 7, 3, 6],
     ..NVIDIA
 };
