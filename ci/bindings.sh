@@ -15,9 +15,8 @@ bindgen() {
             --no-default-features --features runtime
 
     # Enums become integers, because newer runtimes return values that these headers lack.
-    "$tools/bin/bindgen" "$@" \
-        --rust-target 1.85 --rust-edition 2024 --use-core --formatter none --no-layout-tests \
-        --default-enum-style consts --no-prepend-enum-name |
+    "$tools/bin/bindgen" --rust-target 1.85 --rust-edition 2024 --use-core --formatter none --no-layout-tests \
+        --default-enum-style consts --no-prepend-enum-name "$@" |
         rustfmt --edition 2024 --config-path rustfmt.toml
 }
 
@@ -34,8 +33,8 @@ hip() {
 
 parameters() {
     # Deriving Pod fails the build if a struct has padding.
-    bindgen kernels-hip/kernels/parameters.h --allowlist-item 'H[Tt].*' --with-derive-partialeq \
-        --with-derive-custom-struct 'Ht.*=bytemuck::Pod,bytemuck::Zeroable' |
+    bindgen kernels-hip/kernels/expression/arguments.h --allowlist-item 'H[Tt].*' --with-derive-partialeq \
+        --with-derive-custom-struct 'Ht.*=bytemuck::Pod,bytemuck::Zeroable' -- -I kernels-hip/kernels |
         # bindgen writes each comment as one escaped string; this makes it a comment again.
         sed -E '/#\[doc = /{s/^( *)#\[doc = "(.*)"\]$/\1\/\/\/\2/; :line; s/^( *)(.*)\\n/\1\2\n\1\/\/\//; t line}'
 }

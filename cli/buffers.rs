@@ -2,7 +2,6 @@
 
 use anyhow::{Result, ensure};
 use hip_tensor::{Device, Dyn, Layout, Stream, Tensor};
-use sha2::{Digest, Sha256};
 
 use crate::case::{Operand, Task};
 
@@ -78,15 +77,14 @@ fn filled(stream: &Stream, operand: &Operand, number: usize, contents: Contents)
     Ok(tensor)
 }
 
-/// The SHA-256 of all the output buffers, in hex.
-pub fn digest(stream: &Stream, buffers: &[Buffers]) -> Result<String> {
-    let mut sha = Sha256::new();
+/// Gives `read` all the output buffers, piece by piece.
+pub fn read_outputs(stream: &Stream, buffers: &[Buffers], mut read: impl FnMut(Vec<u8>)) -> Result<()> {
     for tensor in buffers.iter().flat_map(|buffers| &buffers.outputs) {
         for piece in pieces(tensor.len(), tensor.dtype().size()) {
-            sha.update(stream.download_bytes(&tensor.with_layout(piece?)?)?);
+            read(stream.download_bytes(&tensor.with_layout(piece?)?)?);
         }
     }
-    Ok(hex::encode(sha.finalize()))
+    Ok(())
 }
 
 /// Layouts that together cover the first `len` elements of a buffer.

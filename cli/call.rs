@@ -35,7 +35,10 @@ impl<'a> Call<'a> {
             outputs.push(tensor.view_mut().with_layout(layout)?);
         }
         let others = sources.split_off(match task.action {
-            Action::Cast(_) | Action::Affine(_) | Action::IndexCopy { cast: Some(_), .. } => 0,
+            Action::Cast(_)
+            | Action::Affine(_)
+            | Action::Eval(_)
+            | Action::IndexCopy { cast: Some(_), .. } => 0,
             Action::IndexSelect { .. } | Action::IndexCopy { .. } => 1,
             _ => sources.len(),
         });
@@ -79,6 +82,12 @@ impl Call<'_> {
         if let Action::Meshgrid(indexing) = action {
             return stream.meshgrid(sources, *indexing).map(drop);
         }
+        if let Action::Eval(program) = action {
+            let exprs = program.exprs(others, 0).into_iter().zip(outputs);
+            return stream
+                .eval(exprs.map(|(expr, output)| expr.to_dtype(output.dtype())).collect::<Vec<_>>())
+                .map(drop);
+        }
         let (dtype, shape) = (outputs[0].dtype(), outputs[0].shape());
         stream
             .run_new(|y| action.op(sources, others, slice::from_mut(y.with_dtype(dtype).with_shape(shape)?)))
@@ -117,6 +126,9 @@ impl Action {
             Action::Transform { alpha, beta, .. } => Op::transform(alpha, &x[0], beta, &mut y[0]),
             Action::Binary { op, factors, .. } => Op::op_tensor(op, factors, &x[0], &x[1], &mut y[0]),
             Action::BinaryInPlace(op, factors) => Op::op_tensor_in_place(op, factors, &x[0], &mut y[0]),
+            Action::Eval(ref program) => {
+                Op::eval(program.exprs(others, y.first().map_or(0, TensorBase::rank)), y)
+            }
             Action::Cast(cast) => Op::cast(cast, &others[0], &mut y[0]),
             Action::Affine(cast) => Op::affine_cast(cast, &others[0], &others[1], others.get(2), &mut y[0]),
         }

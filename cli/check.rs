@@ -3,8 +3,9 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use hip_tensor::{ErrorKind, Stream};
+use hip_tensor::{Compiling, ErrorKind, Stream};
 use serde::Serialize;
+use sha2::{Digest, Sha256};
 
 use crate::buffers::{self, Buffers, Contents};
 use crate::call::{Call, run_case};
@@ -14,27 +15,40 @@ use crate::progress::Progress;
 use crate::report::Report;
 use crate::{note, print, probes};
 
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    common: CommonOptions,
+    /// Add the outputs' whole buffers to each JSON line, in hex
+    #[arg(long, requires = "json")]
+    bytes: bool,
+}
+
 #[derive(Serialize)]
 struct Row<'a> {
     id: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     sha256: Option<&'a String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    bytes: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<String>,
 }
 
-pub fn run(options: &CommonOptions) -> Result<ExitCode> {
+pub fn run(Options { common: options, bytes }: &Options) -> Result<ExitCode> {
     let cases = options.cases(QUICK_SUITES)?;
     let report = Report::open(options)?;
-    let stream = options.open()?.stream()?;
+    let stream = options.open(Compiling::Always)?.stream()?;
     let progress = Progress::quiet(cases.len());
     let mut failures = Vec::new();
     for case in &cases {
         progress.start(&case.id);
-        let outcome = digest(&stream, case);
+        let mut kept = bytes.then(Vec::new);
+        let outcome = digest(&stream, case, &mut kept);
         if options.json {
             let error = outcome.as_ref().err().map(ToString::to_string);
-            progress.print_json(&Row { id: &case.id, sha256: outcome.as_ref().ok(), error })?;
+            let bytes = kept.filter(|_| outcome.is_ok()).map(hex::encode);
+            progress.print_json(&Row { id: &case.id, sha256: outcome.as_ref().ok(), bytes, error })?;
         }
         if let Some(fault) = fault(case.expect.as_ref(), &outcome) {
             failures.push(format!("- FAILED `{}`: {fault}\n", case.id));
@@ -66,14 +80,20 @@ fn summary(cases: &[Case], failures: &[String]) -> String {
     format!("{list}{} of {} cases passed{caveat}", cases.len() - failures.len(), cases.len())
 }
 
-fn digest(stream: &Stream, case: &Case) -> Result<String> {
+/// The SHA-256 of the output buffers, in hex. They are also added to `kept`, if there is one.
+fn digest(stream: &Stream, case: &Case, kept: &mut Option<Vec<u8>>) -> Result<String> {
     buffers::release_cache(stream.device())?;
     let mut buffers = Buffers::of(stream, case.tasks.iter(), Contents::Exact)?;
     let mut calls = Call::of(case.tasks.iter(), &mut buffers)?;
     run_case(stream, &mut calls, case.is_batch)?;
     // An index out of range belongs to this case, even if there is nothing to download.
     stream.synchronize()?;
-    buffers::digest(stream, &buffers)
+    let mut sha = Sha256::new();
+    buffers::read_outputs(stream, &buffers, |piece| {
+        sha.update(&piece);
+        kept.iter_mut().for_each(|kept| kept.extend(&piece));
+    })?;
+    Ok(hex::encode(sha.finalize()))
 }
 
 /// What is wrong with an outcome, if anything.

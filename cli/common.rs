@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use hip_tensor::{Device, KernelOrigin};
+use hip_tensor::{Compiling, Device, KernelOrigin};
 
 use crate::case::{self, Case};
 use crate::note;
@@ -19,6 +19,9 @@ pub struct CommonOptions {
     /// Keep the cases whose ids contain this
     #[arg(long, value_name = "TEXT")]
     only: Option<String>,
+    /// Compile a kernel for each expression: in `check` for all, and in `bench` for large ones
+    #[arg(long)]
+    compile: bool,
     /// Print one JSON line a case, and nothing else
     #[arg(long)]
     pub json: bool,
@@ -54,9 +57,10 @@ impl CommonOptions {
         }
     }
 
-    /// Opens the device, and names it on standard error.
-    pub fn open(&self) -> Result<Device> {
+    /// Opens the device, and names it on standard error. `compiling` is what `--compile` asks for.
+    pub fn open(&self, compiling: Compiling) -> Result<Device> {
         let device = self.device.as_deref().map_or_else(Device::best, str::parse)?;
+        device.set_compiling(if self.compile { compiling } else { Compiling::Never });
         note(format_args!("device: {device}; kernels: {}", kernel_origin(device)));
         Ok(device)
     }

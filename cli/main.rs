@@ -25,7 +25,7 @@ enum Command {
     /// List the runtimes, the devices and the GPU targets of this build
     Info(info::Options),
     /// Run cases and compare their results with NumPy's (by default, the quick suites)
-    Check(common::CommonOptions),
+    Check(check::Options),
     /// Time cases against the runtime's own memcpy (by default, the workloads)
     Bench(bench::Options),
 }

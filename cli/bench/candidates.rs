@@ -33,7 +33,7 @@ struct Candidate {
 /// Times the chosen plan and the cheapest others of each case, `most` in all. Batches are left out, as each of
 /// their members has a plan of its own.
 pub fn run(options: &Options, cases: &[Case], most: usize) -> Result<ExitCode> {
-    let (common, stream) = (&options.common, options.common.open()?.stream()?);
+    let (common, stream) = (&options.common, options.common.open(hip_tensor::Compiling::Large)?.stream()?);
     if common.json {
         let arguments: Vec<_> =
             env::args_os().skip(1).map(|text| text.to_string_lossy().into_owned()).collect();

@@ -48,7 +48,10 @@ impl Door {
             (Self::Dyn | Self::Batch | Self::Graph, _) => None,
             (Self::Typed, [task]) if !case.is_batch => {
                 let is_complex = task.outputs.iter().any(|output| output.dtype.is_complex());
-                is_complex.then_some("complex elements are typed only with the num-complex feature")
+                let is_mixed = task.outputs.iter().any(|output| output.dtype != task.outputs[0].dtype);
+                let obstacle = is_mixed.then_some("this door takes outputs of one type");
+                obstacle
+                    .or(is_complex.then_some("complex elements are typed only with the num-complex feature"))
             }
             (Self::Prepared, _) if !case.is_batch => None,
             (Self::Allocating, [task]) if !case.is_batch => obstacle_to_allocating(task),
@@ -95,7 +98,12 @@ fn typed<T: Element>(stream: &Stream, count: usize, call: Call) -> Result<f64> {
 }
 
 pub fn prepared(stream: &Stream, count: usize, prepared: &Prepared, call: &mut Call) -> Result<f64> {
-    let inputs: Vec<_> = call.sources.iter().chain(&call.others).map(Input::new).collect();
+    let inputs: Vec<_> = match call.action {
+        Action::Eval(program) => {
+            program.input_order().into_iter().map(|k| Input::new(&call.others[k])).collect()
+        }
+        _ => call.sources.iter().chain(&call.others).map(Input::new).collect(),
+    };
     let outputs: Vec<_> = call.outputs.iter_mut().map(Output::new).collect();
     microseconds(stream, count, || stream.run_prepared(prepared, &inputs, &outputs))
 }
@@ -107,6 +115,11 @@ fn obstacle_to_allocating(task: &Task) -> Option<&'static str> {
         | Action::Transform { reads_output: true, .. }
         | Action::Binary { reads_output: true, .. }
         | Action::BinaryInPlace(..) => Some("the operation needs what its output already holds"),
+        Action::Eval(ref program)
+            if task.inputs.is_empty() || (0..task.outputs.len()).any(|k| program.reads_output(k)) =>
+        {
+            Some("the expression needs its outputs' shape or contents")
+        }
         _ if task.outputs.iter().any(|output| !output.view.is_empty()) => {
             Some("the case writes a view, and a new tensor is packed")
         }

@@ -91,7 +91,7 @@ fn time(options: &Options, cases: &[Case]) -> Result<ExitCode> {
     }
     let peers = Peers::read(&options.peers)?;
     let report = Report::open(common)?;
-    let stream = common.open()?.stream()?;
+    let stream = common.open(hip_tensor::Compiling::Large)?.stream()?;
     if cfg!(debug_assertions) {
         note("this is a debug build; time one made with --release");
     }

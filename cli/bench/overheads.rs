@@ -45,7 +45,7 @@ impl Row {
 pub fn run(options: &CommonOptions) -> Result<ExitCode> {
     let report = Report::open(options)?;
     let start = Instant::now();
-    let device = options.open()?;
+    let device = options.open(hip_tensor::Compiling::Large)?;
     let mut rows = vec![Row::new("open", Ok(elapsed_microseconds(start)))];
     rows.push(Row::new("open-to-first-result", first_result(device)));
 

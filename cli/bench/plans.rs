@@ -14,7 +14,7 @@ use crate::print;
 
 /// `--dry-run`: prints each case's plan, and runs nothing. A case that is meant to be refused has none.
 pub fn run(common: &CommonOptions, cases: &[Case]) -> Result<ExitCode> {
-    let stream = common.open()?.stream()?;
+    let stream = common.open(hip_tensor::Compiling::Large)?.stream()?;
     for case in cases.iter().filter(|case| case.expect != Some(Expect::Refusal)) {
         let plan = || describe(&stream, &mut Call::of(case.tasks.iter(), &mut reserve(&stream, case)?)?);
         let (id, plan) = (&case.id, plan().with_context(|| case.id.clone())?);

@@ -5,9 +5,9 @@ use std::mem;
 use anyhow::{Context, Result, bail, ensure};
 use hip_tensor::{BinaryOp, Cast, Factors, Indexing, Padding, Scalar};
 use serde::{Deserialize, Serialize};
-use serde_json::Number;
+use serde_json::{Number, Value};
 
-use super::{Action, Case, Expect, Operand, Task};
+use super::{Action, Case, Expect, Operand, Program, Task};
 
 #[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(deny_unknown_fields, expecting = "a case")]
@@ -44,6 +44,13 @@ pub struct Line {
     #[serde(default, skip_serializing_if = "is_false")]
     pub cast: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub program: Option<Vec<Value>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reduce: Option<Vec<isize>>,
+    /// How large the terms of an `eval` are. Only `tests/cases/programs.py` uses it, for its tolerance.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scale: Option<Number>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub cases: Option<Vec<Line>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expect: Option<String>,
@@ -70,6 +77,7 @@ pub enum OpName {
     Max,
     Cast,
     Affine,
+    Eval,
     Batch,
 }
 
@@ -157,6 +165,12 @@ impl Line {
             OpName::Max => self.take_binary(BinaryOp::Max),
             OpName::Cast => Action::Cast(self.take_cast()),
             OpName::Affine => Action::Affine(self.take_cast()),
+            OpName::Eval => {
+                self.scale = None;
+                let (roots, reduce) =
+                    (required(&mut self.program, "program")?, self.reduce.take().unwrap_or_default());
+                Action::Eval(Program::new(&roots, reduce, self.inputs.len())?)
+            }
             OpName::Batch => bail!("a batch cannot hold a batch"),
         })
     }
@@ -215,6 +229,9 @@ impl Line {
             ("in_place", self.in_place),
             ("skip_negative", self.skip_negative),
             ("cast", self.cast),
+            ("program", self.program.is_some()),
+            ("reduce", self.reduce.is_some()),
+            ("scale", self.scale.is_some()),
             ("cases", self.cases.is_some()),
             ("expect", self.expect.is_some()),
         ];
@@ -228,7 +245,7 @@ impl Line {
     fn require_operand_counts(&self, task: &Task) -> Result<()> {
         let (name, inputs, outputs) = (self.op.name(), task.inputs.len(), task.outputs.len());
         let (takes, is_right) = match task.action {
-            Action::Meshgrid(_) => return Ok(()),
+            Action::Meshgrid(_) | Action::Eval(_) => return Ok(()),
             Action::Cat(_) | Action::Stack(_) => ("any inputs", true),
             Action::Set(_) | Action::Scale(_) => ("no input", inputs == 0),
             Action::Binary { .. } | Action::IndexSelect { .. } | Action::IndexCopy { .. } => {
@@ -262,7 +279,7 @@ fn expectation(text: String) -> Result<Expect> {
 }
 
 /// An integer stays exact.
-fn scalar(number: &Number) -> Scalar {
+pub fn scalar(number: &Number) -> Scalar {
     let integer = number.as_i64().map(Scalar::from).or(number.as_u64().map(Scalar::from));
     integer.unwrap_or_else(|| number.as_f64().unwrap_or(f64::NAN).into())
 }

@@ -3,12 +3,14 @@
 mod line;
 mod operand;
 mod pattern;
+mod program;
 mod random;
 mod reader;
 mod traffic;
 
 use hip_tensor::{BinaryOp, Cast, Factors, Indexing, Padding, Scalar};
 pub use operand::Operand;
+pub use program::Program;
 pub use random::random_lines;
 pub use reader::{QUICK_SUITES, read_cases, read_lines, suite_names};
 
@@ -50,6 +52,7 @@ pub enum Action {
     BinaryInPlace(BinaryOp, Factors),
     Cast(Cast),
     Affine(Cast),
+    Eval(Program),
 }
 
 impl Task {

@@ -20,17 +20,20 @@ const SUITES: &[(&str, &[u8])] = suites!(
     "arithmetic",
     "refusals",
     "composed",
+    "programs",
     "small",
+    "program-small",
     "middle",
     "workloads",
     "composed-workloads",
+    "program-workloads",
     "models",
     "ttc57",
     "huge"
 );
 
 /// The suites that take seconds on any device.
-pub const QUICK_SUITES: &[&str] = &["moves", "arithmetic", "refusals", "composed", "small"];
+pub const QUICK_SUITES: &[&str] = &["moves", "arithmetic", "refusals", "composed", "programs", "small"];
 
 pub fn suite_names() -> String {
     SUITES.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ")

@@ -42,6 +42,12 @@ impl Task {
             | Action::BinaryInPlace(..)
             | Action::Transform { reads_output: true, .. }
             | Action::Binary { reads_output: true, .. } => read + 2 * written,
+            Action::Eval(ref program) => {
+                let reread = |(k, output): (usize, &Extent)| {
+                    if program.reads_output(k) { output.bytes } else { output.partly_used }
+                };
+                read + written + outputs.iter().enumerate().map(reread).sum::<usize>()
+            }
             _ => read + written + partly_written,
         })
     }

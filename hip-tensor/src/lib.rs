@@ -26,16 +26,19 @@
 //! The features `dlpack`, `ndarray` and `num-complex` add conversions to and from those.
 
 mod error;
+mod expr;
 mod interop;
 mod launch;
 mod layout;
 mod ops;
 mod plan;
+mod program;
 mod runtime;
 mod tensor;
 mod types;
 
 pub use error::{Error, ErrorKind, Result};
+pub use expr::{Expr, Exprs, Fraction, IntoExpr, Outputs, Promote, Promoted, Whole};
 pub use half::{bf16, f16};
 /// The HIP bindings, for the raw handles that this crate takes and gives.
 pub use hip_sys as sys;
@@ -46,8 +49,8 @@ pub use launch::{Input, Op, Output, Prepared};
 pub use layout::{Descriptor, Layout, MAX_RANK, SignedIndex, flatten};
 pub use ops::{Argument, Bias, BinaryOp, Factors, Indexing, Padding, Transfer};
 pub use runtime::{
-    Device, DeviceInfo, Event, Function, Graph, KernelOrigin, LaunchConfig, MemoryStats, Module, Pinned,
-    Platform, Runtime, Stream, embedded_targets,
+    Compiling, Device, DeviceInfo, Event, Function, Graph, KernelOrigin, LaunchConfig, MemoryStats, Module,
+    Pinned, Platform, Runtime, Stream, embedded_targets,
 };
 pub use tensor::{
     AsView, Borrowed, BorrowedMut, Owned, Pending, Placeholder, Shared, SharedView, Storage, StorageMut,

@@ -70,7 +70,7 @@ impl Compiler {
                 command.env("HIP_PLATFORM", "nvidia").args(["-x", "cu", "-cubin"]);
             }
         }
-        command.args(compile_options(target)).arg(source).arg("-o").arg(object);
+        command.args(compile_options(target)).arg("-Ikernels").arg(source).arg("-o").arg(object);
 
         // Some hipcc versions exit with 0 after a failure, so only a new file counts as success.
         let _ = fs::remove_file(object);

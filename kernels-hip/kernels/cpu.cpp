@@ -4,6 +4,8 @@
 
 // This build is always made, so it is the one that refuses a switch that has missed a new operation or type.
 #pragma GCC diagnostic error "-Wswitch"
+#include "cpu.h"
+#include "expression/arguments.h"
 #include "kernels.hip"
 
 namespace ht {
@@ -12,7 +14,7 @@ namespace {
 struct CpuKernel {
     const char* name;
     std::size_t argument_bytes;
-    void (*run)(const void* arguments, u32 first_block, u32 end_block, u32 threads, u32 shared_bytes);
+    RunBlocks* run;
 };
 
 struct CpuImage {
@@ -22,16 +24,25 @@ struct CpuImage {
 };
 
 template <class Arguments, auto BODY>
-__attribute__((flatten)) void run_blocks(const void* arguments, u32 first_block, u32 end_block, u32 threads,
-                                         u32 shared_bytes) {
-    // With a private copy the compiler knows that stores to the output leave the plan alone.
-    const Arguments own = *static_cast<const Arguments*>(arguments);
-    u8* memory = static_cast<u8*>(__builtin_alloca_with_align(shared_bytes + 1, 8 * HT_VECTOR_BYTES));
-    for (u32 index = first_block; index < end_block; ++index) BODY(Block{index, threads, memory, 0}, own);
+__attribute__((flatten)) void run_inlined(const void* arguments, u32 first_block, u32 end_block, u32 threads,
+                                          u32 shared_bytes) {
+    run_blocks<Arguments, BODY>(arguments, first_block, end_block, threads, shared_bytes);
 }
 
-#define HT_KERNEL(name, BLOCKS, Arguments, ...) {#name, sizeof(Arguments), run_blocks<Arguments, __VA_ARGS__>},
-const CpuKernel KERNELS[] = {HT_ALL_KERNELS};
+#if defined(__x86_64__)
+template <RunBlocks PLAIN, RunBlocks WITH_FMA>
+void run_best(const void* arguments, u32 first_block, u32 end_block, u32 threads, u32 shared_bytes) {
+    const bool has_fma = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    (has_fma ? WITH_FMA : PLAIN)(arguments, first_block, end_block, threads, shared_bytes);
+}
+#define HT_INTERPRETER(name, Arguments) {#name, sizeof(Arguments), run_best<name, ht_with_fma::name>},
+#else
+#define HT_INTERPRETER(name, Arguments) {#name, sizeof(Arguments), name},
+#endif
+
+#define HT_KERNEL(name, BLOCKS, Arguments, ...) {#name, sizeof(Arguments), run_inlined<Arguments, __VA_ARGS__>},
+const CpuKernel KERNELS[] = {
+    HT_ALL_KERNELS HT_INTERPRETER(expression, HtExpression) HT_INTERPRETER(wide_expression, HtLongExpression)};
 
 // A vector of one value, for the host's own conversions.
 struct OneValue {

@@ -13,12 +13,20 @@
 #define HT_CPU 1
 #endif
 
-#if HT_CPU
+// HT_INLINED marks a large lambda. Left to itself nvcc would call it, and keep all that it captures in memory.
+#if HT_CPU && HT_INTERPRETERS
+// Inlined and unrolled by force, these take the host's compiler seven times as long.
+#define HT_INLINE inline
+#define HT_INLINED
+#define HT_UNROLL
+#define HT_NO_UNROLL
+#elif HT_CPU
 #define HT_INLINE __attribute__((always_inline)) inline
 #define HT_UNROLL _Pragma("GCC unroll 16")
 #define HT_NO_UNROLL
 #else
 #define HT_INLINE __attribute__((device, always_inline)) inline
+#define HT_INLINED __attribute__((always_inline))
 #define HT_UNROLL _Pragma("unroll")
 #define HT_NO_UNROLL _Pragma("unroll 1")
 #endif

@@ -16,6 +16,12 @@ pub const HT_BATCHED_WORDS: u32 = 508;
 pub const HT_CONCAT_SOURCES: u32 = 32;
 pub const HT_CONCAT_INPUTS: u32 = 7;
 pub const HT_GATHERED_ROW_BYTES: u32 = 32768;
+pub const HT_VECTOR_ITEMS: u32 = 8;
+pub const HT_THREAD_VECTORS: u32 = 4;
+pub const HT_SHUFFLE_LANES: u32 = 32;
+pub const HT_EXPRESSION_WORDS: u32 = 136;
+pub const HT_LONG_EXPRESSION_WORDS: u32 = 466;
+pub const HT_NO_SLOT: u32 = 255;
 /// Any view of a buffer. Lengths, strides and shifts count elements.
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
@@ -442,4 +448,301 @@ pub struct HtGeneral {
     pub element_bytes: ::core::ffi::c_ulonglong,
     pub blocks: ::core::ffi::c_uint,
     pub threads: ::core::ffi::c_uint,
+}
+pub const HT_I32: HtValueType = 0;
+pub const HT_F32: HtValueType = 1;
+pub const HT_I64: HtValueType = 2;
+pub const HT_U64: HtValueType = 3;
+pub const HT_F64: HtValueType = 4;
+/// The type in which a step computes. A bool is an `HT_I32` that is 0 or 1.
+pub type HtValueType = ::core::ffi::c_uint;
+/// `a` stays as it is.
+pub const HT_FN_NONE: HtFunction = 0;
+/// `b`.
+pub const HT_FN_TAKE: HtFunction = 1;
+/// `a` where the slot `HtStep::extra` is not zero, and `b` elsewhere.
+pub const HT_FN_WHERE: HtFunction = 2;
+/// `a` where the slot `HtStep::extra` is not zero, and `b` elsewhere.
+pub const HT_FN_ADD: HtFunction = 3;
+/// `a` where the slot `HtStep::extra` is not zero, and `b` elsewhere.
+pub const HT_FN_MUL: HtFunction = 4;
+/// `a` where the slot `HtStep::extra` is not zero, and `b` elsewhere.
+pub const HT_FN_MINIMUM: HtFunction = 5;
+/// `a` where the slot `HtStep::extra` is not zero, and `b` elsewhere.
+pub const HT_FN_MAXIMUM: HtFunction = 6;
+/// `a` where the slot `HtStep::extra` is not zero, and `b` elsewhere.
+pub const HT_FN_SUB: HtFunction = 7;
+/// `a` where the slot `HtStep::extra` is not zero, and `b` elsewhere.
+pub const HT_FN_DIV: HtFunction = 8;
+/// `a` where the slot `HtStep::extra` is not zero, and `b` elsewhere.
+pub const HT_FN_REM: HtFunction = 9;
+/// `a` where the slot `HtStep::extra` is not zero, and `b` elsewhere.
+pub const HT_FN_POW: HtFunction = 10;
+/// `a` where the slot `HtStep::extra` is not zero, and `b` elsewhere.
+pub const HT_FN_EQ: HtFunction = 11;
+/// `a` where the slot `HtStep::extra` is not zero, and `b` elsewhere.
+pub const HT_FN_NE: HtFunction = 12;
+/// `a` where the slot `HtStep::extra` is not zero, and `b` elsewhere.
+pub const HT_FN_LT: HtFunction = 13;
+/// `a` where the slot `HtStep::extra` is not zero, and `b` elsewhere.
+pub const HT_FN_LE: HtFunction = 14;
+/// `a` where the slot `HtStep::extra` is not zero, and `b` elsewhere.
+pub const HT_FN_GT: HtFunction = 15;
+/// `a` where the slot `HtStep::extra` is not zero, and `b` elsewhere.
+pub const HT_FN_GE: HtFunction = 16;
+/// `a` where the slot `HtStep::extra` is not zero, and `b` elsewhere.
+pub const HT_FN_AND: HtFunction = 17;
+/// `a` where the slot `HtStep::extra` is not zero, and `b` elsewhere.
+pub const HT_FN_OR: HtFunction = 18;
+/// `a` where the slot `HtStep::extra` is not zero, and `b` elsewhere.
+pub const HT_FN_XOR: HtFunction = 19;
+/// `a` where the slot `HtStep::extra` is not zero, and `b` elsewhere.
+pub const HT_FN_SHL: HtFunction = 20;
+/// `a` where the slot `HtStep::extra` is not zero, and `b` elsewhere.
+pub const HT_FN_SHR: HtFunction = 21;
+/// A number whose order is that of `a`, with NaN on top; then, among equals, the reverse of the index `b`.
+pub const HT_FN_ARGMAX_KEY: HtFunction = 22;
+/// The same, with the order of numbers reversed.
+pub const HT_FN_ARGMIN_KEY: HtFunction = 23;
+/// The same, with the order of numbers reversed.
+pub const HT_FN_NEG: HtFunction = 24;
+/// The same, with the order of numbers reversed.
+pub const HT_FN_ABS: HtFunction = 25;
+/// The same, with the order of numbers reversed.
+pub const HT_FN_SIGN: HtFunction = 26;
+/// The same, with the order of numbers reversed.
+pub const HT_FN_NOT: HtFunction = 27;
+/// The same, with the order of numbers reversed.
+pub const HT_FN_FLOOR: HtFunction = 28;
+/// The same, with the order of numbers reversed.
+pub const HT_FN_CEIL: HtFunction = 29;
+/// The same, with the order of numbers reversed.
+pub const HT_FN_TRUNC: HtFunction = 30;
+/// The same, with the order of numbers reversed.
+pub const HT_FN_ROUND: HtFunction = 31;
+/// The same, with the order of numbers reversed.
+pub const HT_FN_IS_NAN: HtFunction = 32;
+/// The same, with the order of numbers reversed.
+pub const HT_FN_IS_INF: HtFunction = 33;
+/// The same, with the order of numbers reversed.
+pub const HT_FN_SQRT: HtFunction = 34;
+/// The same, with the order of numbers reversed.
+pub const HT_FN_RECIP: HtFunction = 35;
+/// The same, with the order of numbers reversed.
+pub const HT_FN_RSQRT: HtFunction = 36;
+/// The same, with the order of numbers reversed.
+pub const HT_FN_EXP: HtFunction = 37;
+/// The same, in fewer instructions, where `a` is not above zero.
+pub const HT_FN_EXP_OF_NONPOSITIVE: HtFunction = 38;
+/// The same, in fewer instructions, where `a` is not above zero.
+pub const HT_FN_EXP2: HtFunction = 39;
+/// The same, in fewer instructions, where `a` is not above zero.
+pub const HT_FN_EXPM1: HtFunction = 40;
+/// The same, in fewer instructions, where `a` is not above zero.
+pub const HT_FN_LOG: HtFunction = 41;
+/// The same, in fewer instructions, where `a` is not above zero.
+pub const HT_FN_LOG2: HtFunction = 42;
+/// The same, in fewer instructions, where `a` is not above zero.
+pub const HT_FN_LOG1P: HtFunction = 43;
+/// The same, in fewer instructions, where `a` is not above zero.
+pub const HT_FN_SIN: HtFunction = 44;
+/// The same, in fewer instructions, where `a` is not above zero.
+pub const HT_FN_COS: HtFunction = 45;
+/// The same, in fewer instructions, where `a` is not above zero.
+pub const HT_FN_TANH: HtFunction = 46;
+/// The same, in fewer instructions, where `a` is not above zero.
+pub const HT_FN_ERF: HtFunction = 47;
+/// The same, in fewer instructions, where `a` is not above zero.
+pub const HT_FN_SIGMOID: HtFunction = 48;
+/// The same, in fewer instructions, where `a` is not above zero.
+pub const HT_FN_SILU: HtFunction = 49;
+/// The same, in fewer instructions, where `a` is not above zero.
+pub const HT_FN_GELU: HtFunction = 50;
+/// The same, in fewer instructions, where `a` is not above zero.
+pub const HT_FN_GELU_TANH: HtFunction = 51;
+/// The same, in fewer instructions, where `a` is not above zero.
+pub const HT_FN_SOFTPLUS: HtFunction = 52;
+/// The same, in fewer instructions, where `a` is not above zero.
+pub const HT_FUNCTIONS: HtFunction = 53;
+/// What a step makes of the accumulator `a` and its operand `b`. functions.h defines each.
+pub type HtFunction = ::core::ffi::c_uint;
+pub const HT_DO_NOTHING: HtAction = 0;
+/// `b` is constant `index`.
+pub const HT_DO_CONSTANT: HtAction = 1;
+/// `b` is slot `index`, which has a value for each item.
+pub const HT_DO_SLOT: HtAction = 2;
+/// `b` is row slot `index`, which has a value for each row. A row is what one reduction combines.
+pub const HT_DO_ROW_SLOT: HtAction = 3;
+/// `b` is loaded from operand `index`.
+pub const HT_DO_LOAD: HtAction = 4;
+/// `b` is the address of each item of operand `index`, whose strides make that an index along one dim.
+pub const HT_DO_INDEX: HtAction = 5;
+/// `b` is `a`, of type `extra`, cast to the step's element type and read back.
+pub const HT_DO_CAST: HtAction = 6;
+/// `a`, of type `extra`, is cast to the step's element type and stored in operand `index`.
+pub const HT_DO_STORE: HtAction = 7;
+/// `b` is the partial results that an earlier launch left for reduction `extra`.
+pub const HT_DO_PARTIALS: HtAction = 8;
+/// The items of `a` are combined into row slot `save`, by the step's function. Constant `index` stands in
+/// for items that do not exist. Stack `extra` holds what cannot be combined yet.
+pub const HT_DO_REDUCE: HtAction = 9;
+/// The threads of a row combine their row slots `save`, which ends reduction `extra`.
+pub const HT_DO_FINISH: HtAction = 10;
+/// What a step does before its function. Most actions fetch the operand `b`.
+pub type HtAction = ::core::ffi::c_uint;
+#[repr(C)]
+#[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
+pub struct HtStep {
+    /// An `HtAction`.
+    pub action: ::core::ffi::c_uchar,
+    pub index: ::core::ffi::c_uchar,
+    pub extra: ::core::ffi::c_uchar,
+    /// The element type of a load, cast or store: its bytes, and its `HtType`.
+    pub width: ::core::ffi::c_uchar,
+    pub format: ::core::ffi::c_uchar,
+    /// An `HtFunction`, and the `HtValueType` of its arguments.
+    pub function: ::core::ffi::c_uchar,
+    pub type_: ::core::ffi::c_uchar,
+    /// The slot that keeps the result: a row slot, in a section of row steps.
+    pub save: ::core::ffi::c_uchar,
+}
+/// Steps on items, repeated until a thread has seen its share of the row.
+pub const HT_ON_ITEMS: HtSectionKind = 0;
+/// The same on the partial results of an earlier launch.
+pub const HT_ON_PARTIALS: HtSectionKind = 1;
+/// Steps on one value for each row, which all the row's threads run alike.
+pub const HT_ON_ROWS: HtSectionKind = 2;
+/// The same, run by one thread of the row, to store the outputs that have the reduced shape.
+pub const HT_ON_ROW_OUTPUTS: HtSectionKind = 3;
+pub type HtSectionKind = ::core::ffi::c_uint;
+/// The steps `begin..end` of a program.
+#[repr(C)]
+#[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
+pub struct HtSection {
+    /// An `HtSectionKind`.
+    pub kind: ::core::ffi::c_ushort,
+    /// The steps `restore..begin` compute again what earlier sections left in slots. They run only where a
+    /// thread cannot keep its items from one section to the next.
+    pub restore: ::core::ffi::c_ushort,
+    pub begin: ::core::ffi::c_ushort,
+    pub end: ::core::ffi::c_ushort,
+}
+/// One at a time.
+pub const HT_REACH_EACH: HtReach = 0;
+/// Each vector is packed and aligned.
+pub const HT_REACH_VECTORS: HtReach = 1;
+/// Each vector is one element.
+pub const HT_REACH_SPLATS: HtReach = 2;
+/// Each vector is packed, forwards or backwards, but may be misaligned or rolled.
+pub const HT_REACH_SHIFTED: HtReach = 3;
+/// Item `k` of all the vectors together is packed and aligned, so registers do the transposition.
+pub const HT_REACH_TRANSPOSED: HtReach = 4;
+/// All the thread's items are packed and aligned, and belong to two or three vectors in turn.
+pub const HT_REACH_INTERLEAVED: HtReach = 5;
+/// How a thread reaches its items of an operand.
+pub type HtReach = ::core::ffi::c_uint;
+/// `number / inner % count`: one digit of a thread's number.
+#[repr(C)]
+#[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
+pub struct HtDigit {
+    pub inner: HtDivisor,
+    pub count: HtDivisor,
+    /// Whether the number is the one that counts within a row, rather than the one that counts rows.
+    pub is_reduced: ::core::ffi::c_uint,
+    /// On the two inner axes, the indices to one unit of the digit. On an outer axis, its length.
+    pub scale: ::core::ffi::c_uint,
+}
+/// Which items each thread has. Its vectors lie along axis 0, and follow each other along axis 0 or 1.
+#[repr(C)]
+#[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
+pub struct HtThreadLayout {
+    pub length: [::core::ffi::c_ulonglong; 2usize],
+    /// The index of a thread's first item, on each of the two axes, is the sum of two digits.
+    pub digit: [[HtDigit; 2usize]; 2usize],
+    /// The indices from one of its vectors to the next, on each axis.
+    pub vector_step: [::core::ffi::c_uint; 2usize],
+    /// The indices from one item of a vector to the next: 1, or more where threads take turns (a striped load).
+    pub item_step: HtDivisor,
+    /// How many values each of a thread's two numbers has: the one that counts rows, and the one within a row.
+    pub kept_count: ::core::ffi::c_uint,
+    pub reduced_count: ::core::ffi::c_uint,
+    /// A block's threads count through this many kept numbers, then through the threads that share each, and
+    /// then through further kept numbers, up to `kept_per_block` in all.
+    pub kept_lanes: HtDivisor,
+    pub row_threads: HtDivisor,
+    pub kept_per_block: ::core::ffi::c_uint,
+    /// The threads of a row form groups of `1 << lane_shift`, which combine their values by shuffles.
+    pub lane_shift: ::core::ffi::c_uint,
+    pub groups: ::core::ffi::c_uint,
+    /// How often the steps on items run, and those on partial results.
+    pub iterations: ::core::ffi::c_uint,
+    pub partial_iterations: ::core::ffi::c_uint,
+    /// Where several blocks share a row, each has one chunk of it.
+    pub chunks: ::core::ffi::c_uint,
+    /// A block's number is two digits. The first is its chunk if rows lie along the vectors.
+    pub inner_blocks: HtDivisor,
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
+pub struct HtExpressionOperand {
+    pub address: ::core::ffi::c_ulonglong,
+    /// Along the two inner axes, and from one of a thread's vectors to the next.
+    pub stride: [::core::ffi::c_longlong; 2usize],
+    pub vector_stride: ::core::ffi::c_longlong,
+    pub span: HtSpan,
+    /// Index `i` is stored at `(i + shift) % length`.
+    pub shift: [::core::ffi::c_uint; 2usize],
+    /// An `HtReach`.
+    pub reach: ::core::ffi::c_uint,
+    /// Whether an outer axis has a shift.
+    pub is_rolled: ::core::ffi::c_uint,
+}
+/// Each thread has a frame of shared memory. These are the offsets of its parts, after the slots.
+#[repr(C)]
+#[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
+pub struct HtFrame {
+    pub row_slots: ::core::ffi::c_uint,
+    pub stacks: ::core::ffi::c_uint,
+    pub stack_bytes: ::core::ffi::c_uint,
+    pub exchange: ::core::ffi::c_uint,
+    pub bytes: ::core::ffi::c_uint,
+}
+/// The words that follow this hold the `HtExpressionOperand`s, then the constants, and then what it points to.
+#[repr(C)]
+#[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
+pub struct HtExpressionHeader {
+    /// A bit for each section that this launch runs.
+    pub active_sections: ::core::ffi::c_ulonglong,
+    /// The section whose results are partial, and the address at which they are kept.
+    pub partial_section: ::core::ffi::c_ulonglong,
+    pub workspace: ::core::ffi::c_ulonglong,
+    pub layout: HtThreadLayout,
+    pub frame: HtFrame,
+    /// The values in a row slot: 1 where a row lies along the vectors, and a vector's worth where it lies across.
+    pub row_items: ::core::ffi::c_uint,
+    /// Whether the steps that restore slots run.
+    pub restores: ::core::ffi::c_uint,
+    pub operands: ::core::ffi::c_uint,
+    pub sections: ::core::ffi::c_uint,
+    pub outer_axes: ::core::ffi::c_uint,
+    /// The words at which the `HtSection`s, the `HtStep`s and the outer axes start. An outer axis is an `HtDigit`,
+    /// a 64-bit stride for each operand, and a 32-bit shift for each.
+    pub first_section: ::core::ffi::c_uint,
+    pub first_step: ::core::ffi::c_uint,
+    pub first_outer_axis: ::core::ffi::c_uint,
+    pub outer_axis_words: ::core::ffi::c_uint,
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
+pub struct HtExpression {
+    pub threads: ::core::ffi::c_ulonglong,
+    pub header: HtExpressionHeader,
+    pub words: [::core::ffi::c_ulonglong; 136usize],
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
+pub struct HtLongExpression {
+    pub threads: ::core::ffi::c_ulonglong,
+    pub header: HtExpressionHeader,
+    pub words: [::core::ffi::c_ulonglong; 466usize],
 }

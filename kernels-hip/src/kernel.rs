@@ -1,6 +1,6 @@
 //! The kernels that every code object holds.
 
-use crate::{HtBatched, HtConcat, HtDirect, HtGeneral, HtRowGather, HtTile};
+use crate::*;
 
 /// One of the formulas of `formulas.h`. Its kernels are compiled for each element width in bytes, and branch on
 /// the type.
@@ -38,6 +38,33 @@ impl Formula {
     }
 }
 
+/// One expression's program, folded into a kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Folded {
+    /// A digest of the program.
+    pub id: u128,
+    /// As in [`HtExpressionHeader`].
+    pub row_items: u32,
+}
+
+impl Folded {
+    /// Those of the common expressions, which a GPU's code object holds.
+    pub fn embedded() -> impl Iterator<Item = Self> {
+        include_str!("../kernels/expression/common.h").lines().filter_map(|line| {
+            let mut arguments = line.strip_prefix("HT_FOLDED(")?.split(", ");
+            Some(Self {
+                id: u128::from_str_radix(arguments.next()?, 16).ok()?,
+                row_items: arguments.next()?.parse().ok()?,
+            })
+        })
+    }
+
+    /// The line that defines it, given its program as a C++ type.
+    pub fn definition(self, program: &str) -> String {
+        format!("HT_FOLDED({:032x}, {}, {program})\n", self.id, self.row_items)
+    }
+}
+
 /// What can be launched.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kernel {
@@ -53,17 +80,32 @@ pub enum Kernel {
     RowGather,
     /// Takes [`HtGeneral`].
     General,
+    /// Takes [`HtExpression`].
+    Expression,
+    /// Takes [`HtLongExpression`].
+    WideExpression,
+    /// Takes [`HtExpression`].
+    Folded(Folded),
 }
 
 impl Kernel {
-    /// Every kernel.
+    /// Every kernel of a code object. The CPU device has all but the folded ones.
     pub fn all() -> impl Iterator<Item = Self> {
         let families = [Self::Direct, Self::Tile, Self::Batched];
-        families.into_iter().flat_map(|family| Formula::all().map(family)).chain([
-            Self::Concat,
-            Self::RowGather,
-            Self::General,
-        ])
+        families
+            .into_iter()
+            .flat_map(|family| Formula::all().map(family))
+            .chain([Self::Concat, Self::RowGather, Self::General, Self::Expression, Self::WideExpression])
+            .chain(Folded::embedded().map(Self::Folded))
+    }
+
+    /// Which of a code object's images has it.
+    pub fn part(self) -> usize {
+        match self {
+            Self::Folded(_) => 2,
+            Self::Expression | Self::WideExpression => 1,
+            _ => 0,
+        }
     }
 
     /// Its symbol, which the tiled casts to one width share, as do the batched ones.
@@ -75,6 +117,9 @@ impl Kernel {
             Self::Concat => "concat".into(),
             Self::RowGather => "row_gather".into(),
             Self::General => "general".into(),
+            Self::Expression => "expression".into(),
+            Self::WideExpression => "wide_expression".into(),
+            Self::Folded(Folded { id, row_items }) => format!("folded_{id:032x}_{row_items}"),
         }
     }
 
@@ -87,6 +132,8 @@ impl Kernel {
             Self::Concat => size_of::<HtConcat>(),
             Self::RowGather => size_of::<HtRowGather>(),
             Self::General => size_of::<HtGeneral>(),
+            Self::Expression | Self::Folded(_) => size_of::<HtExpression>(),
+            Self::WideExpression => size_of::<HtLongExpression>(),
         }
     }
 }
@@ -100,9 +147,10 @@ mod tests {
         let image = crate::cpu_image();
         // SAFETY: the image lists `count` kernels with static names.
         let compiled = unsafe { std::slice::from_raw_parts(image.kernels, image.count) };
-        let names: std::collections::BTreeSet<_> = Kernel::all().map(Kernel::name).collect();
+        let unfolded = || Kernel::all().filter(|kernel| !matches!(kernel, Kernel::Folded(_)));
+        let names: std::collections::BTreeSet<_> = unfolded().map(Kernel::name).collect();
         assert_eq!(compiled.len(), names.len());
-        for kernel in Kernel::all() {
+        for kernel in unfolded() {
             // SAFETY: as above.
             let named = |name| unsafe { std::ffi::CStr::from_ptr(name) }.to_str() == Ok(&kernel.name());
             let found = compiled.iter().find(|entry| named(entry.name)).expect("it is compiled");

@@ -9,7 +9,7 @@ mod kernel;
 mod options;
 
 pub use bindings::*;
-pub use kernel::{Formula, Kernel};
+pub use kernel::{Folded, Formula, Kernel};
 pub use options::is_nvidia;
 
 /// The options for hiprtc or NVRTC to compile for `target`.
@@ -29,55 +29,34 @@ pub struct CodeObject {
     pub target: &'static str,
     /// The program that compiled it.
     pub compiler: &'static str,
-    /// A bare ELF file, aligned as the runtimes need.
-    pub image: &'static [u8],
+    /// Bare ELF files, aligned as the runtimes need, in the order of [`Kernel::part`].
+    pub images: [&'static [u8]; 3],
 }
 
 #[allow(unused_macros, reason = "a build may have no GPU targets")]
 macro_rules! code_object {
-    ($target:literal, $compiler:literal, $path:literal) => {{
+    ($target:literal, $compiler:literal, [$($path:literal),*]) => {{
         #[repr(C, align(4096))]
         struct Aligned<Bytes: ?Sized>(Bytes);
-        static IMAGE: &Aligned<[u8]> = &Aligned(*include_bytes!($path));
-        CodeObject { target: $target, compiler: $compiler, image: &IMAGE.0 }
+        let images = [$({
+            static IMAGE: &Aligned<[u8]> = &Aligned(*include_bytes!($path));
+            &IMAGE.0
+        }),*];
+        CodeObject { target: $target, compiler: $compiler, images }
     }};
 }
 
 /// The code objects of this build.
 pub static CODE_OBJECTS: &[CodeObject] = include!(concat!(env!("OUT_DIR"), "/code_objects.rs"));
 
-/// The file that defines every kernel, for compiling at run time with [`INCLUDES`].
-pub const SOURCE: &str = include_str!("../kernels/kernels.hip");
+/// The sources of all the kernels that a device needs, for compiling at run time with [`INCLUDES`].
+pub const SOURCES: [&str; 2] = ["#include \"kernels.hip\"\n", "#include \"interpreters.hip\"\n"];
 
 /// The device header of [`HtDescriptor`].
 pub const DESCRIPTOR_HEADER: &str = include_str!("../kernels/descriptor.h");
 
-macro_rules! files {
-    ($($name:literal),*) => {
-        &[$(($name, include_str!(concat!("../kernels/", $name)))),*]
-    };
-}
-
-/// The name and text of each file that [`SOURCE`] includes.
-pub const INCLUDES: &[(&str, &str)] = files![
-    "descriptor.h",
-    "parameters.h",
-    "prelude.h",
-    "block.h",
-    "integers.h",
-    "items.h",
-    "numbers.h",
-    "formulas.h",
-    "indices.h",
-    "tile.h",
-    "staging.h",
-    "gathering.h",
-    "direct.hip",
-    "tile.hip",
-    "batched.hip",
-    "row_gather.hip",
-    "general.hip"
-];
+/// The name and text of each file that those sources may include.
+pub const INCLUDES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/includes.rs"));
 
 unsafe extern "C" {
     safe static hip_tensor_cpu_image: hip_sys::cpu::Image;

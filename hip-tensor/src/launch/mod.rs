@@ -2,6 +2,7 @@
 
 mod batched;
 mod conflicts;
+mod expression;
 mod op;
 mod prepared;
 
@@ -15,7 +16,7 @@ pub(crate) use op::Operands;
 pub use prepared::{Input, Output, Prepared};
 use smallvec::SmallVec;
 
-use crate::plan::{Launch, MAX_ALIGNMENT, Method, OpKind, OperandInfo, Plan, with_cache};
+use crate::plan::{Cache, Expression, Launch, MAX_ALIGNMENT, Method, OpKind, OperandInfo, Plan, with_cache};
 use crate::runtime::{Access, Touch};
 use crate::tensor::Operand;
 use crate::{Device, Result, Stream};
@@ -41,28 +42,36 @@ impl Stream {
     /// # Ok::<(), hip_tensor::Error>(())
     /// ```
     pub fn run_batch(&self, ops: &[Op]) -> Result<()> {
-        let tuning = self.device().tuning();
         with_cache(|cache| {
             let mut indices = SmallVec::<[usize; 1]>::with_capacity(ops.len());
             for op in ops {
-                indices.push(cache.find(&op.request, op.operands.iter().map(Operand::info), tuning)?);
+                indices.push(self.find_plan(cache, op)?);
             }
             self.run_planned(ops, |member| cache.plan(indices[member]))
         })
     }
 
     fn plan(&self, op: &Op) -> Result<Arc<Plan>> {
-        let infos = op.operands.iter().map(Operand::info);
-        with_cache(|cache| {
-            cache
-                .find(&op.request, infos.clone(), self.device().tuning())
-                .map(|index| cache.plan(index).clone())
-        })
+        with_cache(|cache| self.find_plan(cache, op).map(|index| cache.plan(index).clone()))
+    }
+
+    #[inline]
+    fn find_plan(&self, cache: &mut Cache, op: &Op) -> Result<usize> {
+        let expression = match op.evaluation.as_deref() {
+            Some(evaluation) => Some(Expression {
+                program: &evaluation.program,
+                domain: &evaluation.domain,
+                allowed: self.allowed(evaluation)?,
+            }),
+            None => None,
+        };
+        cache.find(&op.request, expression, op.operands.iter().map(Operand::info), self.device().tuning())
     }
 
     /// `plan_of` gives the plan of each operation, by its index.
     fn run_planned<'a>(&self, ops: &'a [Op], plan_of: impl Fn(usize) -> &'a Arc<Plan>) -> Result<()> {
         let name = if let [op] = ops { op.request.name } else { "batch" };
+        let mut expressions = SmallVec::<[_; 1]>::new();
         let mut touched = SmallVec::<[Touch; 4]>::with_capacity(ops.iter().map(|op| op.operands.len()).sum());
         let mut members = SmallVec::<[Member; 2]>::with_capacity(ops.len());
         let mut flags = Vec::new();
@@ -83,14 +92,24 @@ impl Stream {
             }
         }
         self.require_device(name, &touched)?;
-        if members.is_empty() {
+        for (index, op) in ops.iter().enumerate() {
+            if let (Some(evaluation), Some(plan)) = (&op.evaluation, &plan_of(index).expression) {
+                expressions.push(self.ready(op, evaluation, plan)?);
+            }
+        }
+        if members.is_empty() && expressions.is_empty() {
             return Ok(());
         }
+        touched.extend(
+            expressions.iter().flat_map(|ready| &ready.workspace).map(|buffer| (buffer, Access::Write)),
+        );
         let check = |sorted: &[Touch]| conflicts::check(ops, sorted);
         // SAFETY: the device is current within `submit`. Each plan was made for its operands' layouts, which
         // lie within their buffers, and stays inside those layouts.
         let enqueue = |stream| unsafe {
+            expressions.iter().try_for_each(|ready| ready.enqueue(self.device(), stream))?;
             match &mut members[..] {
+                [] => Ok(()),
                 [member] => member.enqueue(self.device(), stream),
                 members => batched::enqueue(members, self.device(), stream),
             }

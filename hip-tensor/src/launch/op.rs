@@ -2,6 +2,7 @@
 
 use kernels_hip::HtFormula;
 
+use crate::expr::Evaluation;
 use crate::plan::Request;
 use crate::tensor::Operand;
 
@@ -15,6 +16,8 @@ pub struct Op<'a> {
     pub(crate) formula: HtFormula,
     /// The outputs, then the inputs.
     pub(crate) operands: Operands<'a>,
+    /// What an expression has in place of a formula.
+    pub(crate) evaluation: Option<Box<Evaluation>>,
 }
 
 /// A list that allocates only when it is long. Unlike a `SmallVec`, it ends its borrows at its last use.

@@ -5,6 +5,7 @@ use kernels_hip::HtFormula;
 use smallvec::SmallVec;
 
 use crate::error::require;
+use crate::expr::Evaluation;
 use crate::launch::Operands;
 use crate::plan::{Plan, Request};
 use crate::tensor::{Bounds, Operand};
@@ -31,6 +32,7 @@ pub struct Prepared {
     device: Device,
     request: Request,
     formula: HtFormula,
+    evaluation: Option<Box<Evaluation>>,
     operands: Vec<Planned>,
     plan: Arc<Plan>,
 }
@@ -98,12 +100,17 @@ impl Stream {
             alignment: operand.info().alignment,
         };
         let operands = op.operands.iter().map(planned).collect();
+        let plan = self.plan(op)?;
+        if let (Some(evaluation), Some(plan)) = (&op.evaluation, &plan.expression) {
+            super::expression::entry(self.device(), evaluation, plan)?;
+        }
         Ok(Prepared {
             device: self.device(),
             request: op.request,
             formula: op.formula,
+            evaluation: op.evaluation.clone(),
             operands,
-            plan: self.plan(op)?,
+            plan,
         })
     }
 
@@ -111,6 +118,9 @@ impl Stream {
     /// result, so running another forces that plan. `hip-tensor bench --candidates` times them.
     pub fn candidates(&self, op: &Op) -> Result<Vec<Prepared>> {
         let chosen = self.prepare(op)?;
+        if op.evaluation.is_some() {
+            return Ok(vec![chosen]);
+        }
         let infos: Vec<_> = op.operands.iter().map(Operand::info).collect();
         let others = Plan::candidates(&op.request, &infos, self.device().tuning()).into_iter().map(Arc::new);
         Ok(iter::once(chosen.plan.clone())
@@ -122,7 +132,7 @@ impl Stream {
     /// Runs a prepared operation. Bounds, overlap and alignment are checked again; operands that are less
     /// well aligned than those it was prepared for get a plan of their own.
     pub fn run_prepared(&self, prepared: &Prepared, inputs: &[Input], outputs: &[Output]) -> Result<()> {
-        let Prepared { device, request, formula, operands: planned, plan } = prepared;
+        let Prepared { device, request, formula, evaluation, operands: planned, plan } = prepared;
         let (name, given, wanted) =
             (request.name, (inputs.len(), outputs.len()), (planned.len() - request.outputs, request.outputs));
         require!(
@@ -177,8 +187,13 @@ impl Stream {
 
         let is_aligned =
             iter::zip(&*operands, planned).all(|(view, planned)| view.info().alignment >= planned.alignment);
-        let op = Op { request: *request, formula: *formula, operands };
-        if is_aligned { self.run_planned(std::slice::from_ref(&op), |_| plan) } else { self.run(&op) }
+        let op = Op { request: *request, formula: *formula, operands, evaluation: evaluation.clone() };
+        let needs_workspace = plan.expression.as_ref().is_some_and(|plan| plan.workspace_bytes > 0);
+        if is_aligned && !(needs_workspace && self.is_captured_by_its_owner()?) {
+            self.run_planned(std::slice::from_ref(&op), |_| plan)
+        } else {
+            self.run(&op)
+        }
     }
 }
 

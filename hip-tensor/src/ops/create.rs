@@ -3,7 +3,6 @@
 use crate::error::require;
 use crate::plan::OpKind;
 use crate::runtime::Access;
-use crate::tensor::Operand;
 use crate::{DType, Dyn, Element, Kind, Op, Placeholder, Result, Scalar, Stream, Tensor};
 
 impl Stream {
@@ -105,8 +104,14 @@ impl Stream {
     /// A tensor for the result of `op`, once its operands are known to be on this device.
     #[inline]
     pub(super) fn new_output<T: Kind>(&self, op: &Op) -> Result<Tensor<T>> {
-        let is_here = |view: &Operand| self.require_device(op.request.name, &[(view.buffer, Access::Read)]);
-        op.operands.iter().try_for_each(is_here)?;
+        self.require_operands_here(op)?;
         self.unwritten(op.request.name, op.dtype(), op.shape())
+    }
+
+    #[inline]
+    pub(super) fn require_operands_here(&self, op: &Op) -> Result<()> {
+        op.operands
+            .iter()
+            .try_for_each(|view| self.require_device(op.request.name, &[(view.buffer, Access::Read)]))
     }
 }

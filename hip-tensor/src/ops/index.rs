@@ -134,7 +134,7 @@ impl<'a> Op<'a> {
                 return Err(error!(DTypeMismatch, name, "indices have type {other}, not u32, i32 or i64"));
             }
         };
-        Ok(Self { request: Request::new(name, kind, &formula), formula, operands })
+        Ok(Self { request: Request::new(name, kind, &formula), formula, operands, evaluation: None })
     }
 }
 

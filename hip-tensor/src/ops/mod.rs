@@ -4,10 +4,13 @@
 mod arithmetic;
 mod capture;
 mod cast;
+#[cfg(test)]
+mod common_expressions;
 mod compose;
 mod copy;
 mod create;
 mod display;
+mod eval;
 mod fetch;
 mod index;
 mod own_kernel;
@@ -71,7 +74,7 @@ impl<'a> Op<'a> {
             operands.push(input);
         }
         let formula = HtFormula::zeroed();
-        Ok(Self { request: Request::new(name, kind, &formula), formula, operands })
+        Ok(Self { request: Request::new(name, kind, &formula), formula, operands, evaluation: None })
     }
 
     /// `formula`, of named inputs that broadcast to the output.
@@ -94,7 +97,12 @@ impl<'a> Op<'a> {
             input.layout.require_no_flat_roll(name)?;
             operands.push(input);
         }
-        Ok(Self { request: Request::new(name, OpKind::Elementwise, &formula), formula, operands })
+        Ok(Self {
+            request: Request::new(name, OpKind::Elementwise, &formula),
+            formula,
+            operands,
+            evaluation: None,
+        })
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::{Launch, OperandInfo, Plan, Request, Tuning};
+use super::{Expression, Launch, OperandInfo, Plan, Request, Tuning};
 use crate::Result;
 
 /// A cache that has grown past this starts again. With the allocator's overhead, a thread keeps under 32 MB.
@@ -62,6 +62,7 @@ impl Cache {
     pub fn find<'a>(
         &mut self,
         request: &Request,
+        expression: Option<Expression>,
         infos: impl Iterator<Item = OperandInfo<'a>> + Clone,
         tuning: &'static Tuning,
     ) -> Result<usize> {
@@ -69,13 +70,15 @@ impl Cache {
         key.0.clear();
         // The name is only for errors, and the layout's offset is part of the address.
         (Request { name: "", ..*request }, std::ptr::from_ref(tuning)).hash(key);
+        expression.map(|Expression { program, domain, allowed }| (program.id, domain, allowed)).hash(key);
         for OperandInfo { layout, width, alignment } in infos.clone() {
             Hash::hash_slice(&[width, alignment], key);
             layout.hash_without_offset(key);
         }
         match self.indices.get(&key.0[..]) {
             Some(&index) => Ok(index),
-            None => Plan::new(request, &infos.collect::<Vec<_>>(), tuning).map(|plan| self.insert(plan)),
+            None => Plan::new(request, expression, &infos.collect::<Vec<_>>(), tuning)
+                .map(|plan| self.insert(plan)),
         }
     }
 
@@ -87,6 +90,8 @@ impl Cache {
         // An empty plan still takes a slot in each collection, and an allocation.
         const ENTRY_BYTES: usize = 128;
         self.bytes += ENTRY_BYTES + self.key.0.len() + plan.launches.iter().map(held).sum::<usize>();
+        self.bytes +=
+            plan.expression.as_ref().map_or(0, |plan| size_of_val(plan) + size_of_val(&plan.words[..]));
         self.indices.insert(self.key.0[..].into(), self.plans.len());
         self.plans.push(Arc::new(plan));
         self.plans.len() - 1

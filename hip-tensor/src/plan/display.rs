@@ -8,6 +8,7 @@ use super::{Method, Plan};
 
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.expression.iter().try_for_each(|plan| plan.fmt(f))?;
         for (number, launch) in self.launches.iter().enumerate() {
             f.write_str(if number > 0 { "\n" } else { "" })?;
             write!(f, "{}: {} blocks of {} threads", launch.kernel().name(), launch.blocks, launch.threads)?;

@@ -15,6 +15,7 @@ pub(super) fn lower(request: &Request, signature: Signature, infos: &[OperandInf
         return Some(Vec::new());
     }
     Some(match request.kind {
+        OpKind::Expression => unreachable!("expressions have a planner of their own"),
         OpKind::Elementwise => vec![lowering.elementwise()],
         OpKind::Sequence => lowering.sequence()?,
         OpKind::Meshgrid(is_swapped) => lowering.meshgrid(is_swapped),

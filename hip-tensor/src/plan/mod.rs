@@ -10,6 +10,7 @@ mod concat;
 mod cost;
 mod direct;
 mod display;
+mod expression;
 mod lower;
 mod normalise;
 mod problem;
@@ -24,13 +25,15 @@ mod tuning;
 use std::sync::Arc;
 
 pub(crate) use border::Border;
-pub(crate) use cache::with_cache;
+pub(crate) use cache::{Cache, with_cache};
+pub(crate) use expression::{Allowed, Domain, ExpressionPlan, Form};
 use kernels_hip::*;
 use problem::Problem;
 pub(crate) use sharing::SharedPlan;
 use signature::Signature;
 pub(crate) use tuning::Tuning;
 
+use crate::program::Program;
 use crate::{Layout, MAX_RANK, Result};
 
 /// No plan gains from an address that is aligned to more than a sector, so such addresses share their plans.
@@ -57,6 +60,8 @@ pub(crate) enum OpKind {
     Repeat,
     IndexSelect(usize),
     IndexCopy(usize),
+    /// The operation has a program, which says the rest.
+    Expression,
 }
 
 /// All that a plan depends on of one operand.
@@ -83,6 +88,12 @@ pub(crate) struct Request {
 }
 
 impl Request {
+    #[inline]
+    pub fn of_program(program: &Program) -> Self {
+        let (kind, outputs, reads_output) = (OpKind::Expression, program.outputs, program.reads_outputs);
+        Self { name: "eval", kind, outputs, operation: HT_COPY, types: [HT_BOOL; 2], reads_output }
+    }
+
     /// For an operation with one output.
     #[inline]
     pub fn new(name: &'static str, kind: OpKind, formula: &HtFormula) -> Self {
@@ -94,6 +105,16 @@ impl Request {
 /// The launches that do one operation. It prints as a line for each.
 pub(crate) struct Plan {
     pub launches: Vec<Launch>,
+    /// An expression has this instead.
+    pub expression: Option<ExpressionPlan>,
+}
+
+/// What an expression's plan depends on besides its request and operands.
+#[derive(Clone, Copy)]
+pub(crate) struct Expression<'a> {
+    pub program: &'a Program,
+    pub domain: &'a Domain,
+    pub allowed: Allowed,
 }
 
 /// One kernel's share of an operation.
@@ -129,11 +150,24 @@ pub(crate) enum Method {
 
 impl Plan {
     /// The cheapest plan.
-    pub fn new(request: &Request, infos: &[OperandInfo], tuning: &Tuning) -> Result<Self> {
+    pub fn new(
+        request: &Request,
+        expression: Option<Expression>,
+        infos: &[OperandInfo],
+        tuning: &Tuning,
+    ) -> Result<Self> {
         infos[..request.outputs].iter().try_for_each(|info| info.layout.require_writable(request.name))?;
+        if let Some(Expression { program, domain, allowed }) = expression {
+            let expression = Some(ExpressionPlan::new(program, domain, infos, allowed, tuning)?);
+            return Ok(Self { launches: Vec::new(), expression });
+        }
         let cheapest =
             Self::ways(request, infos, tuning).into_iter().min_by(|a, b| a.cost().total_cmp(&b.cost()));
         Ok(cheapest.expect("only a concat can lack a kernel"))
+    }
+
+    fn of(launches: Vec<Launch>) -> Self {
+        Self { launches, expression: None }
     }
 
     /// Every plan that [`Plan::new`] may choose from, once that has accepted the request. Where a way has several
@@ -148,7 +182,7 @@ impl Plan {
             let launches = rows.into_iter().flatten().map(|rows| rows.launch(rows.cost()));
             let launches =
                 launches.chain(row_gather::plan(problem, tuning)).chain(tile::candidates(problem, tuning));
-            plans.extend(launches.map(|launch| Self { launches: vec![launch] }));
+            plans.extend(launches.map(|launch| Self::of(vec![launch])));
         }
         plans
     }
@@ -157,7 +191,7 @@ impl Plan {
     fn ways(request: &Request, infos: &[OperandInfo], tuning: &Tuning) -> Vec<Self> {
         let signature = Signature::new(request, infos, tuning);
         let Some(problems) = lower::lower(request, signature, infos) else {
-            return vec![Self { launches: vec![direct::general(signature, infos, tuning)] }];
+            return vec![Self::of(vec![direct::general(signature, infos, tuning)])];
         };
         let launches = |problems| launches(request, problems, tuning);
         let mut others = Vec::new();
@@ -165,7 +199,7 @@ impl Plan {
             others.extend(concat::lower(request, signature, infos).and_then(launches));
             others.extend(replicate::plan(&problems, tuning, launches));
         }
-        launches(problems).into_iter().chain(others).map(|launches| Self { launches }).collect()
+        launches(problems).into_iter().chain(others).map(Self::of).collect()
     }
 
     /// The bytes of memcpy traffic that the cost model expects to take as long.

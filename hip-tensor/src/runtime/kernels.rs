@@ -4,10 +4,11 @@ use std::ffi::c_void;
 use std::ptr;
 
 use hip_sys::{hipStream_t, ihipModuleSymbol_t};
-use kernels_hip::{CODE_OBJECTS, INCLUDES, Kernel, SOURCE};
+use kernels_hip::{CODE_OBJECTS, INCLUDES, Kernel, SOURCES};
 use rustc_hash::FxHashMap;
 
 use super::compile::compile;
+use super::folding::Folding;
 use super::handle::Raw;
 use super::module::{Loaded, launch};
 use super::tape::{self, Storable};
@@ -36,9 +37,14 @@ pub fn embedded_targets() -> impl ExactSizeIterator<Item = &'static str> {
     CODE_OBJECTS.iter().map(|object| object.target)
 }
 
+/// A kernel that is loaded, and stays so.
+pub(crate) type Entry = Raw<ihipModuleSymbol_t>;
+
 pub(crate) struct Kernels {
-    _module: Loaded,
-    functions: FxHashMap<Kernel, Raw<ihipModuleSymbol_t>>,
+    /// In the order of [`Kernel::part`]. Only embedded GPU code has the last, with the folded expressions.
+    modules: Vec<Loaded>,
+    functions: FxHashMap<Kernel, Entry>,
+    pub(super) folding: Folding,
     origin: KernelOrigin,
     api: &'static hip_sys::Api,
     may_overlap: bool,
@@ -47,16 +53,17 @@ pub(crate) struct Kernels {
 impl Kernels {
     pub(super) fn load(device: Device) -> Result<Self> {
         let target = &device.info().architecture;
-        let embedded: Option<*const c_void> = match device.info().platform {
-            Platform::Cpu => Some(ptr::from_ref(kernels_hip::cpu_image()).cast()),
+        let embedded: Option<Vec<*const c_void>> = match device.info().platform {
+            Platform::Cpu => Some(vec![ptr::from_ref(kernels_hip::cpu_image()).cast(); SOURCES.len()]),
             _ => CODE_OBJECTS
                 .iter()
                 .find(|object| object.target == target)
-                .map(|object| object.image.as_ptr().cast()),
+                .map(|object| object.images.map(|image| image.as_ptr().cast()).into()),
         };
         // SAFETY: an embedded image is whole, aligned and static.
-        let (why, remedy) = match embedded.map(|image| unsafe { Loaded::from_static(device, image) }) {
-            Some(Ok(module)) => return Self::find(device, module, KernelOrigin::Embedded),
+        let load = |image| unsafe { Loaded::from_static(device, image) };
+        let (why, remedy) = match embedded.map(|images| images.into_iter().map(load).collect()) {
+            Some(Ok(modules)) => return Self::find(device, modules, KernelOrigin::Embedded),
             Some(Err(refusal)) if device.info().platform == Platform::Cpu => return Err(refusal),
             Some(Err(refusal)) => (
                 format!("refuses the kernels of this build ({refusal})"),
@@ -66,24 +73,40 @@ impl Kernels {
                 ("has no kernels in this build".into(), format!("rebuild with HIP_TENSOR_TARGETS={target}"))
             }
         };
-        let compiled = compile(device, SOURCE, INCLUDES).and_then(|(image, origin)| {
+        let mut origin = KernelOrigin::Cached;
+        let modules = SOURCES.iter().map(|source| {
+            let (image, own_origin) = compile(device, source, INCLUDES)?;
+            origin = if own_origin == KernelOrigin::Compiled { own_origin } else { origin };
             // SAFETY: the image is the compiler's output, whole.
-            Self::find(device, unsafe { Loaded::from_bytes(device, &image) }?, origin)
+            unsafe { Loaded::from_bytes(device, &image) }
         });
+        let compiled = modules.collect::<Result<_>>().and_then(|modules| Self::find(device, modules, origin));
         compiled.map_err(|cause| {
             let compiler = if device.info().platform == Platform::Amd { "hiprtc" } else { "NVRTC" };
             error!(DeviceUnavailable, "device", "{device} {why}, and compiling them now failed. Install a {compiler} that knows {target}, {remedy}, or choose another device with HIP_TENSOR_DEVICE. The cause: {cause}")
         })
     }
 
-    fn find(device: Device, module: Loaded, origin: KernelOrigin) -> Result<Self> {
+    fn find(device: Device, modules: Vec<Loaded>, origin: KernelOrigin) -> Result<Self> {
         let functions = Kernel::all()
-            .map(|kernel| Ok((kernel, module.function(&kernel.name())?)))
+            .filter(|kernel| kernel.part() < modules.len())
+            .map(|kernel| Ok((kernel, modules[kernel.part()].function(&kernel.name())?)))
             .collect::<Result<_>>()?;
         let generation =
             device.info().architecture.strip_prefix("sm_").and_then(|number| number.parse::<u32>().ok());
         let may_overlap = generation >= Some(FIRST_OVERLAPPING_SM);
-        Ok(Self { _module: module, functions, origin, api: device.api(), may_overlap })
+        Ok(Self { modules, functions, folding: Folding::default(), origin, api: device.api(), may_overlap })
+    }
+
+    /// Whether it has the kernels of the common expressions.
+    #[inline]
+    pub fn has_folded(&self) -> bool {
+        self.modules.len() > SOURCES.len()
+    }
+
+    #[inline]
+    pub fn entry(&self, kernel: Kernel) -> Entry {
+        self.functions[&kernel]
     }
 
     /// `grid` is the number of blocks, the threads of each, and its bytes of shared memory.
@@ -100,7 +123,21 @@ impl Kernels {
         stream: hipStream_t,
     ) -> Result<()> {
         debug_assert_eq!(size_of::<A>(), kernel.argument_bytes());
-        let (api, function, [blocks, threads, shared_bytes]) = (self.api, self.functions[&kernel], grid);
+        // SAFETY: passed on to the caller.
+        unsafe { self.launch_entry(self.entry(kernel), grid, arguments, stream) }
+    }
+
+    /// # Safety
+    /// As for [`Kernels::launch`].
+    #[inline]
+    pub unsafe fn launch_entry<A: Copy + Storable>(
+        &self,
+        function: Entry,
+        [blocks, threads, shared_bytes]: [u32; 3],
+        arguments: &A,
+        stream: hipStream_t,
+    ) -> Result<()> {
+        let api = self.api;
         let config = LaunchConfig { blocks: [blocks, 1, 1], threads: [threads, 1, 1], shared_bytes };
         let call = api.launch_overlapping.filter(|_| self.may_overlap).unwrap_or(api.hipModuleLaunchKernel);
         // SAFETY: passed on to the caller.

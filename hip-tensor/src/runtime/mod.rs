@@ -13,6 +13,7 @@ mod device;
 mod discovery;
 mod event;
 mod flag;
+mod folding;
 mod graph;
 mod handle;
 mod kernels;
@@ -34,7 +35,9 @@ pub(crate) use buffer::{Access, Buffer, Touch};
 pub use device::Device;
 pub use discovery::{DeviceInfo, Platform, Runtime};
 pub use event::Event;
+pub use folding::Compiling;
 pub use graph::Graph;
+pub(crate) use kernels::Entry;
 pub use kernels::{KernelOrigin, embedded_targets};
 pub(crate) use module::Value;
 pub use module::{Function, LaunchConfig, Module};
@@ -42,6 +45,7 @@ pub use pinned::Pinned;
 pub(crate) use stream::Completion;
 pub use stream::Stream;
 pub(crate) use taint::Taint;
+pub(crate) use tape::Storable;
 
 /// Calls a function of a HIP table, and turns a failure into an [`Error`](crate::Error). Needs `unsafe`.
 macro_rules! hip {

@@ -126,6 +126,12 @@ impl Stream {
         Completion { last: self.timeline.last(), download: taint.map(|taint| (taint, self.ledger.clone())) }
     }
 
+    /// Whether it is a borrowed stream that its owner is capturing.
+    #[inline]
+    pub(crate) fn is_captured_by_its_owner(&self) -> Result<bool> {
+        Ok(!self.queue.is_lasting() && self.queue.is_captured()?)
+    }
+
     /// Memory with unspecified contents. The caller writes all of it before safe code can see it.
     pub(crate) fn allocate(&self, bytes: usize) -> Result<Arc<Buffer>> {
         self.require_outside_own_capture()?;

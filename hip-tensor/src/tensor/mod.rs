@@ -163,15 +163,26 @@ impl<S: Storage, T: Kind> TensorBase<S, T> {
 
     /// The same, typed. It is an error if `U` is not its element type.
     pub fn into_typed<U: Element>(self) -> Result<TensorBase<S, U>> {
-        let held = self.dtype;
-        self.try_into_typed()
-            .map_err(|_| error!(DTypeMismatch, "into_typed", "the tensor holds {held}, not {}", U::DTYPE))
+        self.into_kind("into_typed")
     }
 
     /// [`into_typed`](Self::into_typed), but it gives the tensor back if `U` is not its element type.
     #[expect(clippy::result_large_err, reason = "both sides are the tensor")]
     pub fn try_into_typed<U: Element>(self) -> Result<TensorBase<S, U>, Self> {
         if self.dtype == U::DTYPE { Ok(self.with_kind()) } else { Err(self) }
+    }
+
+    #[inline]
+    pub(crate) fn into_kind<U: Kind>(self, operation: &'static str) -> Result<TensorBase<S, U>> {
+        let wanted = U::FIXED.unwrap_or(self.dtype);
+        require!(
+            self.dtype == wanted,
+            DTypeMismatch,
+            operation,
+            "the tensor holds {}, not {wanted}",
+            self.dtype
+        );
+        Ok(self.with_kind())
     }
 
     fn with_kind<U>(self) -> TensorBase<S, U> {

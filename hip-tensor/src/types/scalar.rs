@@ -18,6 +18,12 @@ impl Scalar {
     pub(crate) const ZERO: Self = Self(Value::Signed(0));
     pub(crate) const ONE: Self = Self(Value::Signed(1));
 
+    /// Its value, if it was made from an integer.
+    #[inline]
+    pub(crate) fn integer(self) -> Option<i128> {
+        if matches!(self.0, Value::Float(_)) { None } else { self.whole() }
+    }
+
     /// Its value, if that is a whole number in the range of i64 or u64.
     pub(crate) fn whole(self) -> Option<i128> {
         match self.0 {

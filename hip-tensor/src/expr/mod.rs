@@ -1,0 +1,184 @@
+//! Expressions over views, which [`Stream::eval`](crate::Stream::eval) runs in one pass.
+
+mod check;
+mod composed;
+mod lists;
+mod methods;
+mod operators;
+mod promotion;
+mod term;
+
+use std::fmt;
+use std::marker::PhantomData;
+
+pub(crate) use check::{Evaluation, Joined};
+pub use lists::{Exprs, Outputs};
+pub(crate) use lists::{Sealed, terms};
+pub use promotion::{Fraction, Promote, Promoted, Whole};
+use term::Term;
+
+use crate::error::error;
+use crate::program::{Literal, MAX_OUTPUTS, Operation};
+use crate::{DType, Dyn, Kind, Scalar, Storage, TensorBase};
+
+/// A computation on views that has not run yet. It is built with operators and methods, from references to
+/// tensors and views, and from `f64` and `i64` literals.
+///
+/// `T` is the element type of the tensor that [`Stream::eval`](crate::Stream::eval) would make of it: see
+/// [`Promote`]. Whatever it is, values on the way have 32 or 64 bits, and are rounded to `T` only when they are
+/// stored. Building never fails: a mistake is reported by the call that runs the expression.
+///
+/// ```
+/// # let stream = hip_tensor::Device::best()?.stream()?;
+/// let x = stream.upload(&[1.0f32, -2.0, 3.0, -4.0], [2, 2])?;
+/// let y = stream.eval((&x * 2.0 + &x.transpose(0, 1)?).relu())?;
+/// assert_eq!(stream.download(&y)?, [3.0, 0.0, 4.0, 0.0]);
+/// # Ok::<(), hip_tensor::Error>(())
+/// ```
+#[must_use = "an expression does nothing until a stream evaluates it"]
+pub struct Expr<'a, T> {
+    term: Term<'a>,
+    kind: PhantomData<T>,
+}
+
+/// What can be an operand of an expression: an [`Expr`], a reference to one or to a tensor or view, an `f64`, an
+/// `i64`, or a [`Scalar`].
+pub trait IntoExpr<'a> {
+    /// An element type or [`Dyn`]; for a literal, [`Whole`] or [`Fraction`].
+    type Kind: Promote<Self::Kind>;
+
+    /// It, as an expression.
+    fn into_expr(self) -> Expr<'a, Self::Kind>;
+}
+
+impl<'a, T> Expr<'a, T> {
+    #[inline]
+    fn of(term: Term<'a>) -> Self {
+        Self { term, kind: PhantomData }
+    }
+
+    #[inline]
+    fn into_term(self) -> Term<'a> {
+        self.term
+    }
+
+    /// The same, with the element type as a run-time value.
+    pub fn into_dyn(self) -> Expr<'a, Dyn> {
+        Expr::of(self.term)
+    }
+}
+
+impl Expr<'_, i64> {
+    /// Each element's index along a dim of the whole expression's shape. It gives ranges, masks and triangles.
+    ///
+    /// ```
+    /// # use hip_tensor::Expr;
+    /// # let stream = hip_tensor::Device::best()?.stream()?;
+    /// let mut lower = stream.zeros::<u8>([2, 2])?;
+    /// stream.eval_into(Expr::index(-1).le(Expr::index(-2)), &mut lower)?;
+    /// assert_eq!(stream.download(&lower)?, [1, 0, 1, 1]);
+    /// # Ok::<(), hip_tensor::Error>(())
+    /// ```
+    pub fn index(dim: isize) -> Self {
+        Self::of(Term::open_leaf(Operation::Index(dim), DType::I64))
+    }
+}
+
+impl<'a> Expr<'a, Dyn> {
+    /// What output number `output` holds before the expression runs. [`Stream::update`](crate::Stream::update)
+    /// passes these, typed.
+    pub fn output(output: usize) -> Self {
+        Self::old(output)
+    }
+
+    /// A function by the name of its method, for expressions that are read from a file or a graph.
+    ///
+    /// The operators are `add`, `sub`, `mul`, `div`, `rem`, `neg`, `and`, `or`, `xor`, `not`, `shl` and `shr`, and
+    /// `where_cond` is `where`. Only reductions use `dims`.
+    ///
+    /// ```
+    /// # use hip_tensor::{Expr, IntoExpr};
+    /// # let stream = hip_tensor::Device::best()?.stream()?;
+    /// let x = stream.upload(&[1, 5, 2], [3])?.into_dyn();
+    /// let largest = stream.eval(Expr::call("max", [x.into_expr()], [0]))?;
+    /// assert_eq!(stream.download_bytes(&largest)?, 5i32.to_le_bytes());
+    /// # Ok::<(), hip_tensor::Error>(())
+    /// ```
+    pub fn call(name: &str, operands: impl IntoIterator<Item = Self>, dims: impl AsRef<[isize]>) -> Self {
+        Self::of(Term::named(name, operands.into_iter().map(Self::into_term).collect(), dims.as_ref()))
+    }
+}
+
+impl<T> Expr<'_, T> {
+    fn old(output: usize) -> Self {
+        Self::of(match output {
+            // Its type matters only to a new tensor, which has no old contents.
+            0..MAX_OUTPUTS => Term::open_leaf(Operation::Output(output as u8), DType::F32),
+            _ => Term::Failed(error!(
+                InvalidArgument,
+                "eval", "there is no output {output}; the limit is {MAX_OUTPUTS} outputs"
+            )),
+        })
+    }
+}
+
+impl<'a, T: Promote<T>> IntoExpr<'a> for Expr<'a, T> {
+    type Kind = T;
+
+    #[inline]
+    fn into_expr(self) -> Self {
+        self
+    }
+}
+
+impl<'a, T: Promote<T>> IntoExpr<'a> for &Expr<'a, T> {
+    type Kind = T;
+
+    #[inline]
+    fn into_expr(self) -> Expr<'a, T> {
+        self.clone()
+    }
+}
+
+impl<'a, S: Storage, T: Kind> IntoExpr<'a> for &'a TensorBase<S, T> {
+    type Kind = T;
+
+    #[inline]
+    fn into_expr(self) -> Expr<'a, T> {
+        Expr::of(Term::View(self.operand()))
+    }
+}
+
+// With one integer type and one float type, Rust knows the type of a literal, and so that of the expression.
+macro_rules! literals {
+    ($($number:ty => $kind:ty),*) => {$(
+        impl<'a> IntoExpr<'a> for $number {
+            type Kind = $kind;
+
+            #[inline]
+            fn into_expr(self) -> Expr<'a, $kind> {
+                Expr::of(Term::Literal(Literal::Number(self.into())))
+            }
+        }
+    )*};
+}
+literals!(i64 => Whole, f64 => Fraction, Scalar => Dyn);
+
+impl<T> Clone for Expr<'_, T> {
+    fn clone(&self) -> Self {
+        Self::of(self.term.clone())
+    }
+}
+
+impl<T> fmt::Debug for Expr<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.term {
+            Term::Literal(literal) => write!(f, "Expr({literal:?})"),
+            Term::View(view) => write!(f, "Expr({} of {:?})", view.dtype, view.layout),
+            Term::Built(built) => {
+                write!(f, "Expr({} nodes over {} inputs)", built.nodes.len(), built.inputs.len())
+            }
+            Term::Failed(error) => write!(f, "Expr({error:?})"),
+        }
+    }
+}

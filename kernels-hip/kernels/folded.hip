@@ -1,0 +1,3 @@
+// The kernels of the common expressions, folded at build time.
+#include "expression/expression.hip"
+#include "expression/common.h"
