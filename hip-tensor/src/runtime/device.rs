@@ -106,6 +106,10 @@ impl Device {
 
     fn start(api: &'static Api, info: DeviceInfo) -> Result<Self> {
         let tuning = super::tuning::choose(api, &info)?;
+        Self::start_tuned(api, info, tuning)
+    }
+
+    pub(super) fn start_tuned(api: &'static Api, info: DeviceInfo, tuning: Tuning) -> Result<Self> {
         // Never dropped: HIP must not be called while the process exits.
         let device = Self(Box::leak(Box::new(Opened { api, info, tuning, state: State::default() })));
         let (kernels, relay) = (Kernels::load(device)?, Queue::new(device)?);

@@ -36,4 +36,20 @@ impl Device {
     pub fn tuning_table(self) -> String {
         self.tuning().to_text()
     }
+
+    /// Opens the same hardware again, to plan with another table, in the form that [`Device::tuning_table`] gives.
+    /// This lets one process compare tables. Results are the same under all of them.
+    ///
+    /// Each call gives a device that is distinct from all others, with tensors of its own, and that stays open.
+    ///
+    /// ```
+    /// let device = hip_tensor::Device::best()?.with_tuning("family = rdna\nunits = 48")?;
+    /// assert!(device.tuning_table().starts_with("family = rdna\nunits = 48\n"));
+    /// # Ok::<(), hip_tensor::Error>(())
+    /// ```
+    pub fn with_tuning(self, table: &str) -> Result<Self> {
+        let tuning =
+            Tuning::from_text(table).map_err(|cause| error!(InvalidArgument, "with_tuning", "{cause}"))?;
+        Self::start_tuned(self.api(), self.info().clone(), tuning)
+    }
 }
