@@ -12,4 +12,5 @@ export CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-target}/sanitize"
 export CXX=clang++-22 CXXFLAGS="$sanitizers -fno-sanitize-recover=all -O1 -gline-tables-only"
 export RUSTFLAGS="-Clinker=clang++-22 -Clink-arg=$sanitizers -Cdefault-linker-libraries"
 export HIP_TENSOR_TARGETS=none HIP_TENSOR_DEVICE=cpu HIP_TENSOR_FUZZ_CASES="${HIP_TENSOR_FUZZ_CASES:-10000}"
-cargo test --locked --target "$host" --package hip-tensor --test fuzz --lib
+# The CPU device compiles nothing, so the compiled expressions would only repeat the others.
+cargo test --locked --target "$host" --package hip-tensor --test fuzz --lib -- --skip compiled_expressions

@@ -3,10 +3,15 @@
 //! `HIP_TENSOR_FUZZ_CASES` sets the number of cases, and `HIP_TENSOR_FUZZ_SEED` the seed of the first.
 
 mod arithmetic;
+mod expressions;
 mod layouts;
+#[path = "../reference/maths.rs"]
+mod maths;
 mod moves;
 #[path = "../reference/mod.rs"]
 mod reference;
+#[path = "../reference/tunings.rs"]
+mod tunings;
 mod views;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -16,7 +16,7 @@ impl Array {
         let next = |_| {
             let value = item(&index);
             for (i, &len) in index.iter_mut().zip(shape).rev() {
-                *i = (*i + 1) % len;
+                *i = if *i + 1 == len { 0 } else { *i + 1 };
                 if *i > 0 {
                     break;
                 }
@@ -32,6 +32,9 @@ impl Array {
     }
 
     pub fn broadcast(&self, shape: &[usize]) -> Self {
+        if shape == self.shape {
+            return self.clone();
+        }
         let added = shape.len() - self.shape.len();
         Self::from_fn(shape, |index| self.at(|dim| index[added + dim] % self.shape[dim]))
     }
@@ -66,6 +69,12 @@ pub fn shape(rng: &mut Rng, max_rank: usize, limit: usize) -> Vec<usize> {
     shape
 }
 
+/// The view that a new tensor has.
+pub fn packed(shape: &[usize]) -> (Layout, Array) {
+    let layout = Layout::packed(shape).unwrap();
+    (layout, Array { shape: shape.to_vec(), items: (0..layout.len()).collect() })
+}
+
 /// A view of `shape`, as the library's layout and as the positions that it should have.
 pub fn chain(rng: &mut Rng, shape: &[usize], is_input: bool) -> (Layout, Array) {
     let rank = shape.len();
@@ -86,12 +95,13 @@ pub fn chain(rng: &mut Rng, shape: &[usize], is_input: bool) -> (Layout, Array) 
         };
     }
     let base: Vec<usize> = cuts.iter().map(|[len, start, step, slack]| start + len * step + slack).collect();
-    let mut layout = Layout::packed(&base).unwrap();
-    let mut array = Array { items: (0..layout.len()).collect(), shape: base };
+    let (mut layout, mut array) = packed(&base);
 
     for (dim, &[len, start, step, _]) in cuts.iter().enumerate() {
         layout = layout.slice_step(dim as isize, start..start + len * step, step).unwrap();
-        array = array.along(dim, len, |i| start + i * step);
+        if len != array.shape[dim] {
+            array = array.along(dim, len, |i| start + i * step);
+        }
         for _ in 0..2 {
             if is_input && rng.u8(..12) == 0 {
                 let shift = if rng.bool() { rng.i64(..) } else { rng.i64(-3..=3) * 16 };
@@ -125,15 +135,36 @@ pub struct Operand {
 impl Operand {
     /// The buffer ends where the view does, and starts at any multiple of the element size.
     pub fn new(rng: &mut Rng, stream: &Stream, dtype: DType, shape: &[usize], is_input: bool) -> Self {
-        let (layout, mut positions) = chain(rng, shape, is_input);
-        let (span, margin) = (layout.span(), if rng.bool() { 0 } else { rng.usize(..32) });
+        let view = chain(rng, shape, is_input);
+        let margin = if rng.bool() { 0 } else { rng.usize(..32) };
+        Self::filled(stream, dtype, view, margin, |bytes| rng.fill(bytes))
+    }
+
+    /// The buffer has `margin` elements before the view's first, and `fill` writes all of it.
+    pub fn filled(
+        stream: &Stream,
+        dtype: DType,
+        (layout, mut positions): (Layout, Array),
+        margin: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> Self {
+        let span = layout.span();
         let layout = layout.with_offset(layout.offset() - span.start + margin).unwrap();
         positions.items.iter_mut().for_each(|position| *position = *position - span.start + margin);
 
-        let count = span.len() + margin;
-        let mut bytes = vec![0; count * dtype.size()];
-        rng.fill(&mut bytes);
-        let mut memory = bytes.clone();
+        let mut bytes = vec![0; (span.len() + margin) * dtype.size()];
+        fill(&mut bytes);
+        Self::holding(stream, dtype, layout, positions, bytes)
+    }
+
+    /// The same view of the same contents, on the device of `stream`.
+    pub fn twin(&self, stream: &Stream) -> Self {
+        let Self { view, positions, bytes, .. } = self;
+        Self::holding(stream, view.dtype(), *view.layout(), positions.clone(), bytes.clone())
+    }
+
+    fn holding(stream: &Stream, dtype: DType, layout: Layout, positions: Array, bytes: Vec<u8>) -> Self {
+        let (count, mut memory) = (bytes.len() / dtype.size(), bytes.clone());
         let whole = if stream.device().info().platform == Platform::Cpu
             && memory.as_ptr().addr().is_multiple_of(16)
         {
@@ -163,9 +194,14 @@ impl Operand {
         self.bytes[self.positions.items[i] * element.len()..][..element.len()].copy_from_slice(element);
     }
 
+    /// What the whole buffer holds on the device.
+    pub fn download(&self, stream: &Stream) -> Vec<u8> {
+        stream.download_bytes(&self.whole).unwrap()
+    }
+
     /// Whether the whole buffer, in the view and outside it, is as expected.
     pub fn agrees(&self, stream: &Stream, same: impl Fn(&[u8], &[u8]) -> bool) -> bool {
-        let (got, size) = (stream.download_bytes(&self.whole).unwrap(), self.view.dtype().size());
+        let (got, size) = (self.download(stream), self.view.dtype().size());
         got == self.bytes
             || got.chunks(size).zip(self.bytes.chunks(size)).all(|(got, wanted)| same(got, wanted))
     }

@@ -1,0 +1,20 @@
+//! One device under every tuning, since no tuning may change a result.
+
+use hip_tensor::{Device, Stream};
+
+const FAMILIES: [&str; 6] = ["cdna", "cdna4", "rdna", "rdna4", "nvidia", "cpu"];
+
+/// Streams of the best device, each with its tuning's name. The device's own tuning comes first.
+///
+/// Each family also comes with a single compute unit. A small case fills such a device, and so gets the plans that
+/// only large cases get on a real one. The devices are new, so a test may change their settings.
+pub fn streams() -> Vec<(String, Stream)> {
+    let best = Device::best().unwrap();
+    let mut tables = vec![("the device's own".into(), best.tuning_table())];
+    for family in FAMILIES {
+        tables.push((family.into(), format!("family = {family}")));
+        tables.push((format!("{family} with one unit"), format!("family = {family}\nunits = 1")));
+    }
+    let open = |table: &str| best.with_tuning(table).and_then(Device::stream).unwrap();
+    tables.into_iter().map(|(name, table)| (name, open(&table))).collect()
+}
