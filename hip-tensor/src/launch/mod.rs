@@ -115,7 +115,11 @@ impl Stream {
             }
         };
         self.submit_operations(&mut touched, flags, check, enqueue, |tracer, _| {
-            ops.iter().for_each(|op| tracer.operation(op.touches(), op.is_indexed()))
+            ops.iter().for_each(|op| tracer.operation(op.touches(), op.is_indexed()));
+            // A graph keeps only the buffers that are traced.
+            for workspace in expressions.iter().flat_map(|ready| &ready.workspace) {
+                tracer.operation([(workspace, Access::Overwrite)].into_iter(), false);
+            }
         })
     }
 }

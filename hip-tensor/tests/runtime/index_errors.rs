@@ -281,6 +281,41 @@ fn synchronize_guards_another_librarys_memory_for_any_thread_and_handle() {
 
 #[test]
 #[serial]
+fn an_expression_carries_the_error_to_each_of_its_outputs() {
+    everywhere(|device| {
+        let stream = device.stream()?;
+        let (good, mut bad) = (select(&stream, GOOD)?, select(&stream, BAD)?);
+        let (doubled, total) = stream.eval((&good * 2, bad.sum([0])))?;
+        assert_spoiled(stream.download(&total));
+        assert_eq!(stream.download(&stream.eval(&good + 1)?)?, [12, 13]);
+        // Another thread has not been told yet.
+        assert_spoiled(on_another_thread(|| stream.download(&doubled)));
+
+        stream.update(&mut bad, |old| old + 1)?;
+        assert_spoiled(on_another_thread(|| stream.download(&bad)));
+        stream.eval_into(&good + 1, &mut bad)?;
+        assert_eq!(on_another_thread(|| stream.download(&bad))?, [12, 13]);
+        Ok(())
+    });
+}
+
+/// The blocks of a long row leave their results in a workspace, whose memory the next such row takes over.
+#[test]
+#[serial]
+fn a_workspace_carries_no_error_to_its_next_user() {
+    everywhere(|device| {
+        let (stream, shape) = (device.stream()?, [100_000, 2]);
+        let [bad, good] = [select(&stream, BAD)?, select(&stream, GOOD)?];
+        let spoiled = stream.eval(bad.broadcast(shape)?.sum([0]))?;
+        let clean = stream.eval(good.broadcast(shape)?.sum([0]))?;
+        assert_eq!(stream.download(&clean)?, [1_100_000, 1_200_000]);
+        assert_spoiled(stream.download(&spoiled));
+        Ok(())
+    });
+}
+
+#[test]
+#[serial]
 fn a_graph_of_the_callers_own_reports_at_its_streams_next_wait() {
     with_device(|device| {
         let (owner, api) = (device.stream()?, device.api());

@@ -4,6 +4,7 @@
 
 mod amd;
 mod calls;
+mod expressions;
 mod faults;
 mod graphs;
 mod growth;
