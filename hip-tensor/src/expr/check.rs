@@ -140,15 +140,16 @@ impl<'a> Joined<'a> {
     #[inline]
     fn domain(&self, outputs: &[Operand]) -> Result<Domain> {
         let reduces = !self.built.reductions.is_empty();
-        let old_outputs = self.old_outputs().map(|output| &outputs[output]).filter(|_| reduces);
+        let inputs = self.inputs().iter().enumerate().map(|(number, input)| ("input", number, input));
+        let old_outputs = self.old_outputs().map(|number| ("output", number, &outputs[number]));
         let mut shape = Shape::SCALAR;
-        for (number, operand) in self.inputs().iter().chain(old_outputs).enumerate() {
+        for (role, number, operand) in inputs.chain(old_outputs.filter(|_| reduces)) {
             let own = operand.layout.shape();
             shape = shape.with(&Shape::of(own)).ok_or_else(|| {
                 error!(
                     ShapeMismatch,
                     NAME,
-                    "input {number} has shape {own:?}, which does not broadcast with {:?}",
+                    "{role} {number} has shape {own:?}, which does not broadcast with {:?}",
                     shape.lens()
                 )
             })?;
@@ -170,9 +171,11 @@ impl<'a> Joined<'a> {
         }
         let mut domain = Domain { rank: lens.len() as u8, ..Domain::default() };
         domain.lens[..lens.len()].copy_from_slice(&lens);
+        // Shapes that broadcast together can have more elements than any one of them. A length of 0 does not excuse
+        // the others, since the planner counts the rows and their elements apart.
+        let count = lens.iter().fold(1, |count: usize, &len| count.saturating_mul(len.max(1)));
+        require!(isize::try_from(count).is_ok(), Overflow, NAME, "shape {lens:?} has too many elements");
         if reduces {
-            // Shapes that broadcast together can have more elements than any one of them.
-            Layout::packed(&lens).map_err(|error| error.within(NAME))?;
             self.find_reduced_dims(&mut domain)?;
         }
         Ok(domain)
@@ -182,11 +185,15 @@ impl<'a> Joined<'a> {
         let rank = domain.shape().len();
         let list = |mask: u8| (0..rank).filter(|d| mask >> d & 1 != 0).collect::<Vec<_>>();
         for (number, &(function, dims)) in self.built.reductions.iter().enumerate() {
-            let name = if function.is_public() { function.name() } else { "max" };
-            let is_within = u16::from(dims.from_end | dims.from_start) >> rank == 0;
-            require!(is_within, InvalidDim, name, "a dim is out of range for shape {:?}", domain.shape());
+            let name = dims.name;
+            let outermost = |mask: u8| mask.checked_ilog2().filter(|&place| place as usize >= rank);
+            let from_end = outermost(dims.from_end).map(|place| -1 - place as isize);
+            if let Some(dim) = from_end.or(outermost(dims.from_start).map(|place| place as isize)) {
+                return Err(error!(InvalidDim, name, "dim {dim} is out of range for {rank} dims"));
+            }
             let from_end = (u16::from(dims.from_end.reverse_bits()) >> (u8::BITS as usize - rank)) as u8;
-            require!(from_end & dims.from_start == 0, InvalidDim, name, "a dim is named twice");
+            let twice = from_end & dims.from_start;
+            require!(twice == 0, InvalidDim, name, "dim {} is named twice", twice.trailing_zeros());
             let reduced = from_end | dims.from_start;
             require!(
                 number == 0 || reduced == domain.reduced,

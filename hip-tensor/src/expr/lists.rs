@@ -1,9 +1,12 @@
 //! Several expressions, and several outputs: one, a tuple, or a list whose length is known at run time.
 
+use std::cell::OnceCell;
+
 use super::term::Term;
 use super::{Expr, IntoExpr, Promoted};
+use crate::error::error;
 use crate::tensor::Operand;
-use crate::{Dyn, Kind, Result, StorageMut, Tensor, TensorBase};
+use crate::{Dyn, Kind, Layout, Result, StorageMut, Tensor, TensorBase};
 
 /// What the traits give the library. Their types cannot be named outside it, which seals the traits.
 pub struct Sealed<T>(pub(crate) T);
@@ -20,7 +23,8 @@ pub trait Exprs<'a> {
     fn typed(tensors: Sealed<impl Iterator<Item = Tensor<Dyn>>>) -> Result<Self::Tensors>;
 }
 
-/// The outputs of expressions: a mutable reference to one tensor or view, a tuple of those, or one to a slice.
+/// The outputs of expressions: a mutable reference to one tensor or view, a tuple of such references, or a mutable
+/// reference to a slice or `Vec` of tensors or views.
 pub trait Outputs<'a> {
     /// An [`Expr`] for what each holds beforehand.
     type Old;
@@ -33,10 +37,33 @@ pub trait Outputs<'a> {
 }
 
 /// A view that is borrowed for writing.
-pub struct Written<'a>(pub(crate) Operand<'a>);
+pub struct Written<'a> {
+    pub(crate) operand: Operand<'a>,
+    /// Where it keeps the layout of its result, if it is a [`Placeholder`](crate::Placeholder).
+    pub(crate) pending: Option<&'a OnceCell<Layout>>,
+}
+
+impl<'a> Written<'a> {
+    #[inline]
+    fn of(view: &'a TensorBase<impl StorageMut, impl Kind>) -> Self {
+        Self { operand: view.operand(), pending: view.pending_layout() }
+    }
+}
 
 pub(crate) fn terms<'a>(exprs: impl Exprs<'a>) -> impl Iterator<Item = Term<'a>> {
     exprs.into_terms().map(Expr::into_term)
+}
+
+/// Rust's type for a result can differ from its real one in one way only: it cannot know how large a literal is.
+#[inline]
+fn with_kind<T: Kind>(tensor: Tensor<Dyn>) -> Result<Tensor<T>> {
+    let dtype = tensor.dtype();
+    tensor.into_kind("eval").map_err(|_| {
+        error!(
+            InvalidScalar,
+            "eval", "a literal that is beyond i32 makes the result {dtype}; say so with `to`"
+        )
+    })
 }
 
 impl<'a, E: IntoExpr<'a>> Exprs<'a> for E {
@@ -49,7 +76,7 @@ impl<'a, E: IntoExpr<'a>> Exprs<'a> for E {
 
     #[inline]
     fn typed(mut tensors: Sealed<impl Iterator<Item = Tensor<Dyn>>>) -> Result<Self::Tensors> {
-        tensors.0.next().expect("each expression has a result").into_kind("eval")
+        with_kind(tensors.0.next().expect("each expression has a result"))
     }
 }
 
@@ -61,7 +88,7 @@ impl<'a, T: Kind> Exprs<'a> for Vec<Expr<'a, T>> {
     }
 
     fn typed(tensors: Sealed<impl Iterator<Item = Tensor<Dyn>>>) -> Result<Self::Tensors> {
-        tensors.0.map(|tensor| tensor.into_kind("eval")).collect()
+        tensors.0.map(with_kind).collect()
     }
 }
 
@@ -74,7 +101,7 @@ impl<'a, S: StorageMut, T: Kind> Outputs<'a> for &'a mut TensorBase<S, T> {
 
     #[inline]
     fn into_operands(self) -> impl Iterator<Item = Written<'a>> {
-        [Written(self.operand())].into_iter()
+        [Written::of(self)].into_iter()
     }
 }
 
@@ -86,7 +113,19 @@ impl<'a, S: StorageMut, T: Kind> Outputs<'a> for &'a mut [TensorBase<S, T>] {
     }
 
     fn into_operands(self) -> impl Iterator<Item = Written<'a>> {
-        self.iter().map(|output| Written(output.operand()))
+        self.iter().map(Written::of)
+    }
+}
+
+impl<'a, S: StorageMut, T: Kind> Outputs<'a> for &'a mut Vec<TensorBase<S, T>> {
+    type Old = Vec<Expr<'a, T>>;
+
+    fn old(&self) -> Self::Old {
+        (0..self.len()).map(Expr::old).collect()
+    }
+
+    fn into_operands(self) -> impl Iterator<Item = Written<'a>> {
+        self.as_mut_slice().into_operands()
     }
 }
 
@@ -114,7 +153,7 @@ macro_rules! tuple {
 
             #[inline]
             fn into_operands(self) -> impl Iterator<Item = Written<'a>> {
-                [$(Written(self.$number.operand())),*].into_iter()
+                [$(Written::of(self.$number)),*].into_iter()
             }
         }
     };

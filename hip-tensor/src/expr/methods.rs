@@ -1,9 +1,9 @@
 //! The functions as methods. An expression and a tensor have the same ones.
 
 use super::term::Term;
-use super::{Expr, IntoExpr, Promote, Promoted};
+use super::{Expr, IntoExpr, Promote, Promoted, signed};
 use crate::program::{Function, for_functions};
-use crate::{DType, Dyn, Element, Kind, Storage, TensorBase};
+use crate::{DType, Dyn, Element, Kind, SignedIndex, Storage, TensorBase};
 
 /// Defines each method twice: for an expression, which it takes, and for a tensor or view, which it borrows. In
 /// the body, the first parameter is that receiver as a [`Term`].
@@ -123,10 +123,10 @@ methods! {
     }
 
     /// The first index along `dim` of the greatest value. NaN is greater than any number, and -0 equals +0.
-    fn argmax(x, dim: isize) -> i64 { x.reduction(Function::Argmax, &[dim]) }
+    fn argmax(x, dim: impl SignedIndex) -> i64 { x.reduction(Function::Argmax, &[signed(dim)]) }
 
     /// The first index along `dim` of the least value. NaN is less than any number, and -0 equals +0.
-    fn argmin(x, dim: isize) -> i64 { x.reduction(Function::Argmin, &[dim]) }
+    fn argmin(x, dim: impl SignedIndex) -> i64 { x.reduction(Function::Argmin, &[signed(dim)]) }
 
     /// The mean over `dims`.
     fn mean(x, dims: impl AsRef<[isize]>) -> T::Real { x.mean(dims.as_ref()) }

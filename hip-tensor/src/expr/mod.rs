@@ -13,20 +13,21 @@ use std::marker::PhantomData;
 
 pub(crate) use check::{Evaluation, Joined};
 pub use lists::{Exprs, Outputs};
-pub(crate) use lists::{Sealed, terms};
+pub(crate) use lists::{Sealed, Written, terms};
 pub use promotion::{Fraction, Promote, Promoted, Whole};
 use term::Term;
 
 use crate::error::error;
 use crate::program::{Literal, MAX_OUTPUTS, Operation};
-use crate::{DType, Dyn, Kind, Scalar, Storage, TensorBase};
+use crate::{DType, Dyn, Kind, Scalar, SignedIndex, Storage, TensorBase};
 
 /// A computation on views that has not run yet. It is built with operators and methods, from references to
 /// tensors and views, and from `f64` and `i64` literals.
 ///
 /// `T` is the element type of the tensor that [`Stream::eval`](crate::Stream::eval) would make of it: see
 /// [`Promote`]. Whatever it is, values on the way have 32 or 64 bits, and are rounded to `T` only when they are
-/// stored. Building never fails: a mistake is reported by the call that runs the expression.
+/// stored. Building never fails: a mistake is reported by the call that runs the expression. The manual's page
+/// `docs/expressions.md` has the rules.
 ///
 /// ```
 /// # let stream = hip_tensor::Device::best()?.stream()?;
@@ -43,6 +44,11 @@ pub struct Expr<'a, T> {
 
 /// What can be an operand of an expression: an [`Expr`], a reference to one or to a tensor or view, an `f64`, an
 /// `i64`, or a [`Scalar`].
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be an operand of an expression",
+    note = "a tensor or view is borrowed, as in `&x`",
+    note = "a number is an `f64` or an `i64`, as in `f64::from(scale)`"
+)]
 pub trait IntoExpr<'a> {
     /// An element type or [`Dyn`]; for a literal, [`Whole`] or [`Fraction`].
     type Kind: Promote<Self::Kind>;
@@ -79,9 +85,15 @@ impl Expr<'_, i64> {
     /// assert_eq!(stream.download(&lower)?, [1, 0, 1, 1]);
     /// # Ok::<(), hip_tensor::Error>(())
     /// ```
-    pub fn index(dim: isize) -> Self {
-        Self::of(Term::open_leaf(Operation::Index(dim), DType::I64))
+    pub fn index(dim: impl SignedIndex) -> Self {
+        Self::of(Term::open_leaf(Operation::Index(signed(dim)), DType::I64))
     }
+}
+
+/// A dim that no `isize` holds stays out of range, to be refused with the others.
+#[inline]
+fn signed(dim: impl SignedIndex) -> isize {
+    dim.try_into().unwrap_or(isize::MAX)
 }
 
 impl<'a> Expr<'a, Dyn> {

@@ -46,8 +46,10 @@ pub(crate) struct Shape {
 }
 
 /// A bit for each dim: counted from the end, or where the rank is not yet known, from the start.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Dims {
+    /// The function that they were given to, which may be composed of several reductions.
+    pub name: &'static str,
     pub from_end: u8,
     pub from_start: u8,
 }
@@ -71,6 +73,20 @@ impl Shape {
         Some(Self { rank: self.rank.max(other.rank), ..self })
     }
 
+    /// The shape that the operands of the function `name` broadcast to.
+    #[inline]
+    pub fn of_operands(name: &'static str, values: &[Value]) -> Result<Self> {
+        values.iter().enumerate().skip(1).try_fold(values[0].shape, |shape, (number, value)| {
+            shape.with(&value.shape).ok_or_else(|| {
+                let (own, others) = (value.shape.lens(), shape.lens());
+                error!(
+                    ShapeMismatch,
+                    name, "operand {number} has shape {own:?}, which does not broadcast with {others:?}"
+                )
+            })
+        })
+    }
+
     #[inline]
     pub fn lens(&self) -> SmallVec<[usize; MAX_RANK]> {
         self.from_end[..self.rank].iter().rev().copied().collect()
@@ -79,7 +95,7 @@ impl Shape {
 
 impl Dims {
     fn new(name: &'static str, dims: &[isize], of: &Value) -> Result<Self> {
-        let (mut resolved, rank) = (Self::default(), of.shape.rank);
+        let (mut resolved, rank) = (Self { name, from_end: 0, from_start: 0 }, of.shape.rank);
         for &dim in dims {
             let (mask, place) = match usize::try_from(dim) {
                 Err(_) => (&mut resolved.from_end, dim.unsigned_abs() - 1),
@@ -125,7 +141,9 @@ impl<'a> Term<'a> {
     ) -> Self {
         Self::build(terms, |built, values| {
             let dims = Dims::new(name, dims, &values[0])?;
-            compose(built, values, dims).map_err(|error| error.within(name))
+            // Checked here, a mistake names the user's function and operand, and not one of its parts.
+            Shape::of_operands(name, &values)?;
+            compose(built, values, dims)
         })
     }
 
@@ -171,17 +189,7 @@ impl<'a> Built<'a> {
     }
 
     pub fn call<const N: usize>(&mut self, function: Function, values: [Value; N]) -> Result<Value> {
-        let mut shape = values[0].shape;
-        for (number, value) in values.iter().enumerate().skip(1) {
-            shape = shape.with(&value.shape).ok_or_else(|| {
-                let (own, others) = (value.shape.lens(), shape.lens());
-                error!(
-                    ShapeMismatch,
-                    function.name(),
-                    "operand {number} has shape {own:?}, which does not broadcast with {others:?}"
-                )
-            })?;
-        }
+        let shape = Shape::of_operands(function.name(), &values)?;
         let met = match values[usize::from(function.rule() == Rule::Choice)..] {
             [a, b] => a.beside(&b),
             _ => values[0].dtype,

@@ -4,7 +4,8 @@ use bytemuck::Zeroable;
 use kernels_hip::HtFormula;
 use smallvec::SmallVec;
 
-use crate::expr::{Exprs, Joined, Outputs, Sealed, terms};
+use crate::error::require;
+use crate::expr::{Exprs, Joined, Outputs, Sealed, Written, terms};
 use crate::launch::Operands;
 use crate::plan::Request;
 use crate::program::MAX_OUTPUTS;
@@ -14,11 +15,37 @@ use crate::{Dyn, Op, Result, Stream, Tensor};
 impl<'a> Op<'a> {
     /// See [`Stream::eval_into`]. Once prepared, it takes its inputs in the order in which they first appear in the
     /// expressions, and keeps the values of its literals.
+    ///
+    /// A [`Placeholder`](crate::Placeholder) may be its one output. That keeps its own element type, and takes the
+    /// result's shape unless it has asked for one.
+    ///
+    /// ```
+    /// # use hip_tensor::{Expr, Op};
+    /// # let stream = hip_tensor::Device::best()?.stream()?;
+    /// let range = stream.run_new::<f32>(|y| Op::eval(Expr::index(0) * 0.5, y.with_shape([3])?))?;
+    /// assert_eq!(stream.download(&range)?, [0.0, 0.5, 1.0]);
+    /// # Ok::<(), hip_tensor::Error>(())
+    /// ```
     #[inline]
     pub fn eval(exprs: impl Exprs<'a>, outputs: impl Outputs<'a>) -> Result<Self> {
-        let outputs: SmallVec<[Operand; MAX_OUTPUTS]> =
-            outputs.into_operands().map(|output| output.0).collect();
-        Self::evaluating(&mut Joined::new(terms(exprs))?, &outputs)
+        let (mut joined, mut operands) = (Joined::new(terms(exprs))?, SmallVec::<[_; MAX_OUTPUTS]>::new());
+        let mut outputs = outputs.into_operands().peekable();
+        while let Some(Written { mut operand, pending }) = outputs.next() {
+            if let Some(pending) = pending {
+                require!(
+                    operands.is_empty() && outputs.peek().is_none(),
+                    InvalidArgument,
+                    "eval",
+                    "output {} is a placeholder, which must be the only output; `Stream::eval` makes several tensors",
+                    operands.len()
+                );
+                let layout =
+                    pending.get().map_or_else(|| Ok(joined.results()?[0].1), |&asked| Result::Ok(asked))?;
+                operand.layout = pending.get_or_init(|| layout);
+            }
+            operands.push(operand);
+        }
+        Self::evaluating(&mut joined, &operands)
     }
 
     fn evaluating(joined: &mut Joined<'a>, outputs: &[Operand<'a>]) -> Result<Self> {

@@ -37,7 +37,7 @@ impl<T: Kind> Placeholder<'_, T> {
 }
 
 impl Placeholder<'_, Dyn> {
-    /// Gives a cast or a `set` its type, which is otherwise f32. Other results have their inputs' type.
+    /// Gives a cast, an expression or a `set` its type, which is otherwise f32. Other results have their inputs' type.
     pub fn with_dtype(&mut self, dtype: DType) -> &mut Self {
         self.dtype = dtype;
         self
@@ -45,6 +45,12 @@ impl Placeholder<'_, Dyn> {
 }
 
 impl<S: StorageMut, T: Kind> TensorBase<S, T> {
+    /// Where a [`Placeholder`] keeps the layout of its result; `None` for any other tensor.
+    #[inline(always)]
+    pub(crate) fn pending_layout(&self) -> Option<&OnceCell<Layout>> {
+        self.storage.result()
+    }
+
     /// Itself, as an operation's output. A [`Placeholder`] takes `dtype`, which must agree with `T`, and `shape`
     /// unless it has asked for one. The caller still checks the output against its inputs.
     #[inline(always)]
