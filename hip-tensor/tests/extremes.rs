@@ -1,7 +1,7 @@
 //! No argument, however extreme, makes a safe call panic or hang. Whether it is refused does not matter here.
 
 use fastrand::Rng;
-use hip_tensor::{Cast, DType, Device, Dyn, Indexing, Result, SharedView, Stream};
+use hip_tensor::{Cast, DType, Device, Dyn, Expr, Indexing, Result, SharedView, Stream};
 
 /// Each length is either small or beyond any device, so that what is accepted is quick.
 const LENS: [usize; 12] = [0, 1, 1, 1, 2, 2, 3, 4, 1 << 41, 1 << 62, isize::MAX as usize, usize::MAX];
@@ -63,6 +63,9 @@ fn extreme_views_go_through_every_operation() -> Result<()> {
         let _ = (stream.set(1, &mut y), stream.scale(2, &mut y), stream.add(&x, &x, &mut y));
         let _ = (stream.copy_reshaped(&x, &mut y), stream.cast_with(Cast::scaled(2), &x, &mut y));
         let _ = (stream.copy(&x, &mut x.clone()), stream.copy_within(&mut y.clone(), x.layout(), y.layout()));
+        let _ = (stream.eval(&x * &y + Expr::index(dim)), stream.eval_into(x.exp(), &mut y));
+        let _ = (stream.eval(x.sum([dim, pick.dim()])), stream.eval((x.argmax(dim), y.softmax([dim]))));
+        let _ = stream.update(&mut y, |y| y - x.max([dim]));
     }
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! The maths functions in f64, from Rust's standard library and `libm`, each with the error that the manual allows.
 
-use std::f64::consts::{FRAC_1_SQRT_2, PI};
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
 use hip_tensor::DType;
 
@@ -38,8 +38,8 @@ pub const FUNCTIONS: &[Function] = &[
     function("sigmoid", 4.0, |x, _| sigmoid(x)),
     function("pow", 4.0, pow),
     activation("silu", |x, _| x * sigmoid(x)),
-    activation("gelu", |x, _| x * (0.5 * libm::erfc(-x * FRAC_1_SQRT_2))),
-    activation("gelu_tanh", |x, _| x * sigmoid((8.0 / PI).sqrt() * (x + 0.044715 * x * x * x))),
+    activation("gelu", |x, _| gelu(x)),
+    activation("gelu_tanh", |x, _| gelu_tanh(x)),
     activation("softplus", |x, _| x.max(0.0) + (-x.abs()).exp().ln_1p()),
 ];
 
@@ -47,6 +47,40 @@ pub const FUNCTIONS: &[Function] = &[
 fn sigmoid(x: f64) -> f64 {
     let small = (-x.abs()).exp();
     (if x < 0.0 { small } else { 1.0 }) / (1.0 + small)
+}
+
+/// A number with twice the precision of an f64: the nearest f64, and what is left. The two forms of gelu magnify any
+/// error in an inner product several times, which would hide the library's own error in f64.
+#[derive(Clone, Copy)]
+struct Precise(f64, f64);
+
+impl Precise {
+    fn times(self, x: f64) -> Self {
+        Self(self.0 * x, self.0.mul_add(x, -self.0 * x) + self.1 * x)
+    }
+
+    fn plus(self, other: Self) -> Self {
+        let (sum, larger, smaller) = (self.0 + other.0, self.0.max(other.0), self.0.min(other.0));
+        Self(sum, larger - sum + smaller + self.1 + other.1)
+    }
+}
+
+/// Beyond this, both forms of gelu are 0 or `x` to the last bit.
+const GELU_ENDS: f64 = 40.0;
+
+fn gelu(x: f64) -> f64 {
+    let Precise(t, rest) =
+        Precise(FRAC_1_SQRT_2, -4.833646656726457e-17).times(-x.clamp(-GELU_ENDS, GELU_ENDS));
+    x * (0.5 * (libm::erfc(t) - rest * FRAC_2_SQRT_PI * (-t * t).exp()))
+}
+
+/// `x * sigmoid(sqrt(8 / pi) * (x + 0.044715 * x^3))`.
+fn gelu_tanh(x: f64) -> f64 {
+    const LINEAR: Precise = Precise(1.5957691216057308, -9.96930880911092e-17);
+    const CUBIC: Precise = Precise(0.07135481627260025, -6.175149918155315e-19);
+    let z = x.clamp(-GELU_ENDS, GELU_ENDS);
+    let Precise(u, rest) = CUBIC.times(z).times(z).plus(LINEAR).times(z);
+    x * (sigmoid(u) + rest * sigmoid(u) * sigmoid(-u))
 }
 
 /// C leaves open what a signalling NaN does, and the library treats it as a quiet one.

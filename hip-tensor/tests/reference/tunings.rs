@@ -1,5 +1,7 @@
 //! One device under every tuning, since no tuning may change a result.
 
+use std::sync::Mutex;
+
 use hip_tensor::{Device, Stream};
 
 const FAMILIES: [&str; 6] = ["cdna", "cdna4", "rdna", "rdna4", "nvidia", "cpu"];
@@ -15,6 +17,13 @@ pub fn streams() -> Vec<(String, Stream)> {
         tables.push((family.into(), format!("family = {family}")));
         tables.push((format!("{family} with one unit"), format!("family = {family}\nunits = 1")));
     }
-    let open = |table: &str| best.with_tuning(table).and_then(Device::stream).unwrap();
-    tables.into_iter().map(|(name, table)| (name, open(&table))).collect()
+    tables.into_iter().map(|(name, table)| (name, open(best, &table))).collect()
+}
+
+fn open(best: Device, table: &str) -> Stream {
+    /// A device is never closed, so LeakSanitizer would report one that nothing points to.
+    static OPENED: Mutex<Vec<Device>> = Mutex::new(Vec::new());
+    let device = best.with_tuning(table).unwrap();
+    OPENED.lock().unwrap().push(device);
+    device.stream().unwrap()
 }
