@@ -1,5 +1,8 @@
 //! Any plan that the planner offers can be forced, and gives the result of the one that it chooses.
 
+use std::collections::BTreeSet;
+use std::thread;
+
 use hip_tensor::{Cast, Device, Input, Op, Output, Prepared, Result, Stream, Tensor};
 
 /// Runs each of `candidates` into a cleared `output`, and returns the kernels that they named.
@@ -62,4 +65,25 @@ fn every_candidate_of_a_scattering_cast_is_right() -> Result<()> {
         stream.candidates(&Op::index_copy_cast(Cast::default(), &source, 0, &backwards, &mut output)?)?;
     force_each(&stream, &candidates, &[Input::new(&source), Input::new(&backwards)], &mut output, &wanted)
         .map(drop)
+}
+
+/// A search would choose other tiles for some of these lengths, as a thread that knows no precedent shows.
+#[test]
+fn a_new_length_takes_over_the_tile_of_a_like_one_and_is_right() -> Result<()> {
+    let (stream, columns) = (Device::best()?.stream()?, 300);
+    let tile_for = |rows: usize| -> Result<String> {
+        let values: Vec<u16> = (0..rows * columns).map(|i| i as u16).collect();
+        let wanted: Vec<u16> = (0..rows * columns).map(|i| values[i % rows * columns + i / rows]).collect();
+        let (matrix, mut output) = (stream.upload(&values, [rows, columns])?, stream.zeros([columns, rows])?);
+        let input = matrix.transpose(0, 1)?;
+        let prepared = stream.prepare(&Op::copy(&input, &mut output)?)?;
+        let plan = force_each(&stream, &[prepared], &[Input::new(&input)], &mut output, &wanted)?;
+        Ok(plan.split(['[', ']']).nth(1).expect("a large transpose is tiled").into())
+    };
+    let lengths = || (2049..2184).step_by(2);
+    let in_turn: BTreeSet<_> = lengths().map(tile_for).collect::<Result<_>>()?;
+    let afresh = |rows| thread::scope(|scope| scope.spawn(|| tile_for(rows)).join().unwrap());
+    let searched: BTreeSet<_> = lengths().map(afresh).collect::<Result<_>>()?;
+    assert!(in_turn.len() == 1 && searched.len() > 1, "{in_turn:?}, {searched:?}");
+    Ok(())
 }

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHasher};
 
 use super::{Expression, Launch, OperandInfo, Plan, Request, Tuning};
 use crate::Result;
@@ -16,6 +16,8 @@ const CAPACITY_BYTES: usize = 24 << 20;
 pub(crate) struct Cache {
     plans: Vec<Arc<Plan>>,
     indices: FxHashMap<Box<[u8]>, usize>,
+    /// The first plan of each [kind](super::precedent), by the kind's hash. Any plan would give the right result.
+    precedents: FxHashMap<u64, usize>,
     /// The key of the last search, kept for its memory.
     key: Key,
     bytes: usize,
@@ -68,32 +70,44 @@ impl Cache {
     ) -> Result<usize> {
         let key = &mut self.key;
         key.0.clear();
-        // The name is only for errors, and the layout's offset is part of the address.
-        (Request { name: "", ..*request }, std::ptr::from_ref(tuning)).hash(key);
+        (request.unnamed(), std::ptr::from_ref(tuning)).hash(key);
         expression.map(|Expression { program, domain, allowed }| (program.id, domain, allowed)).hash(key);
         for OperandInfo { layout, width, alignment } in infos.clone() {
             Hash::hash_slice(&[width, alignment], key);
+            // The offset is part of the address.
             layout.hash_without_offset(key);
         }
         match self.indices.get(&key.0[..]) {
             Some(&index) => Ok(index),
-            None => Plan::new(request, expression, &infos.collect::<Vec<_>>(), tuning)
-                .map(|plan| self.insert(plan)),
+            None => self.add(request, expression, &infos.collect::<Vec<_>>(), tuning),
         }
     }
 
-    /// Keeps `plan` under the key of the last search.
+    /// Makes a plan, and keeps it under the key of the last search.
     #[cold]
-    fn insert(&mut self, plan: Plan) -> usize {
+    fn add(
+        &mut self,
+        request: &Request,
+        expression: Option<Expression>,
+        infos: &[OperandInfo],
+        tuning: &'static Tuning,
+    ) -> Result<usize> {
+        let mut kind = FxHasher::default();
+        (request.unnamed(), std::ptr::from_ref(tuning)).hash(&mut kind);
+        infos.iter().for_each(|info| info.hash_kind(&mut kind));
+        let precedent = self.precedents.get(&kind.finish()).map(|&index| &*self.plans[index]);
+        let plan = Plan::new(request, expression, infos, precedent, tuning)?;
+        self.precedents.entry(kind.finish()).or_insert(self.plans.len());
+
         // A launch holds its arguments at most twice: to run alone, and in a batch.
         let held = |launch: &Launch| size_of::<Launch>() + 2 * launch.kernel().argument_bytes();
         // An empty plan still takes a slot in each collection, and an allocation.
-        const ENTRY_BYTES: usize = 128;
+        const ENTRY_BYTES: usize = 160;
         self.bytes += ENTRY_BYTES + self.key.0.len() + plan.launches.iter().map(held).sum::<usize>();
         self.bytes +=
             plan.expression.as_ref().map_or(0, |plan| size_of_val(plan) + size_of_val(&plan.words[..]));
         self.indices.insert(self.key.0[..].into(), self.plans.len());
         self.plans.push(Arc::new(plan));
-        self.plans.len() - 1
+        Ok(self.plans.len() - 1)
     }
 }

@@ -13,6 +13,7 @@ mod display;
 mod expression;
 mod lower;
 mod normalise;
+mod precedent;
 mod problem;
 mod replicate;
 mod row_gather;
@@ -22,6 +23,7 @@ mod signature;
 mod tile;
 mod tuning;
 
+use std::iter;
 use std::sync::Arc;
 
 pub(crate) use border::Border;
@@ -75,7 +77,7 @@ pub(crate) struct OperandInfo<'a> {
 }
 
 /// All that a plan depends on, but for the operands. The cache's key comes from its `Hash`.
-#[derive(Clone, Copy, Hash)]
+#[derive(Clone, Copy, PartialEq, Hash)]
 pub(crate) struct Request {
     pub name: &'static str,
     pub kind: OpKind,
@@ -92,6 +94,12 @@ impl Request {
     pub fn of_program(program: &Program) -> Self {
         let (kind, outputs, reads_output) = (OpKind::Expression, program.outputs, program.reads_outputs);
         Self { name: "eval", kind, outputs, operation: HT_COPY, types: [HT_BOOL; 2], reads_output }
+    }
+
+    /// The name is only for errors, so no plan depends on it.
+    #[inline]
+    pub fn unnamed(&self) -> Self {
+        Self { name: "", ..*self }
     }
 
     /// For an operation with one output.
@@ -136,6 +144,8 @@ pub(crate) struct Launch {
     pub shared: Option<Arc<SharedPlan>>,
     /// The bytes of memcpy traffic that would take as long.
     cost: f32,
+    /// The elements that it writes.
+    elements: usize,
 }
 
 /// A kernel's arguments, but for the addresses and the formula.
@@ -149,11 +159,12 @@ pub(crate) enum Method {
 }
 
 impl Plan {
-    /// The cheapest plan.
+    /// The cheapest plan; or, given the plan for another layout of its kind, one with the same choices.
     pub fn new(
         request: &Request,
         expression: Option<Expression>,
         infos: &[OperandInfo],
+        precedent: Option<&Self>,
         tuning: &Tuning,
     ) -> Result<Self> {
         infos[..request.outputs].iter().try_for_each(|info| info.layout.require_writable(request.name))?;
@@ -161,9 +172,10 @@ impl Plan {
             let expression = Some(ExpressionPlan::new(program, domain, infos, allowed, tuning)?);
             return Ok(Self { launches: Vec::new(), expression });
         }
+        let adapted = precedent.and_then(|precedent| precedent.adapted(request, infos, tuning));
         let cheapest =
-            Self::ways(request, infos, tuning).into_iter().min_by(|a, b| a.cost().total_cmp(&b.cost()));
-        Ok(cheapest.expect("only a concat can lack a kernel"))
+            || Self::ways(request, infos, tuning).into_iter().min_by(|a, b| a.cost().total_cmp(&b.cost()));
+        Ok(adapted.or_else(cheapest).expect("only a concat can lack a kernel"))
     }
 
     fn of(launches: Vec<Launch>) -> Self {
@@ -193,7 +205,7 @@ impl Plan {
         let Some(problems) = lower::lower(request, signature, infos) else {
             return vec![Self::of(vec![direct::general(signature, infos, tuning)])];
         };
-        let launches = |problems| launches(request, problems, tuning);
+        let launches = |problems| launches(request, problems, &mut iter::empty(), tuning);
         let mut others = Vec::new();
         if infos[0].layout.len() * infos[0].width as usize > tuning.small_bytes {
             others.extend(concat::lower(request, signature, infos).and_then(launches));
@@ -217,8 +229,14 @@ fn normalised(problems: Vec<Problem>, tuning: &Tuning) -> Vec<Problem> {
     problems.into_iter().flat_map(Problem::within_limits).collect()
 }
 
-/// The cheapest launch for each problem; `None` if some concat has no tiling.
-fn launches(request: &Request, problems: Vec<Problem>, tuning: &Tuning) -> Option<Vec<Launch>> {
+/// A launch for each problem: the next of `precedents`, adapted, or else the cheapest. `None` if some concat has no
+/// tiling.
+fn launches(
+    request: &Request,
+    problems: Vec<Problem>,
+    precedents: &mut dyn Iterator<Item = &Launch>,
+    tuning: &Tuning,
+) -> Option<Vec<Launch>> {
     let parts = normalised(problems, tuning);
     let tuning = if parts.len() > 1 && !parts[0].is_concat() { &tuning.for_members() } else { tuning };
     // A meshgrid promises one launch. With eight outputs, 4 KB of arguments have room for five tile plans and three
@@ -226,12 +244,14 @@ fn launches(request: &Request, problems: Vec<Problem>, tuning: &Tuning) -> Optio
     let may_tile = |number| !matches!(request.kind, OpKind::Meshgrid(_)) || number + 5 >= parts.len();
     let mut launches: Vec<Launch> = Vec::new();
     for (number, problem) in parts.iter().enumerate() {
+        let precedent = precedents.next().filter(|_| may_tile(number));
         // The many parts of a stack are often alike, and so are their plans.
         let twin = (0..number).rev().take(RECENT_LAUNCHES).find(|&earlier| parts[earlier].is_like(problem));
         launches.push(match twin {
             Some(twin) => Launch { bindings: problem.bindings(), ..launches[twin].clone() },
             None => {
-                let launch = Launch::cheapest(problem, may_tile(number), tuning)?;
+                let adapted = precedent.and_then(|precedent| precedent.adapted(problem, tuning));
+                let launch = adapted.or_else(|| Launch::cheapest(problem, may_tile(number), tuning))?;
                 Launch { shared: SharedPlan::new(&launch, problem), ..launch }
             }
         });
@@ -254,6 +274,7 @@ impl Launch {
             replicates: false,
             shared: None,
             cost,
+            elements: problem.elements(),
         }
     }
 

@@ -11,7 +11,7 @@ use crate::layout::Dim;
 pub(super) fn plan(
     problems: &[Problem],
     tuning: &Tuning,
-    plan: impl Fn(Vec<Problem>) -> Option<Vec<Launch>>,
+    mut plan: impl FnMut(Vec<Problem>) -> Option<Vec<Launch>>,
 ) -> Option<Vec<Launch>> {
     let [problem] = problems else { return None };
     let (slice, copy) = split(problem, tuning)?;

@@ -29,7 +29,7 @@ impl<'a> Rows<'a> {
     /// The cheapest way; for a small problem, a good one that is quick to find.
     pub fn new(problem: &'a Problem, tuning: &'a Tuning) -> Self {
         let ways = Self::ways(problem, tuning);
-        let best = if problem.output_bytes() > tuning.small_bytes {
+        let best = if ways.clone().nth(1).is_some() && problem.output_bytes() > tuning.small_bytes {
             ways.map(|rows| (rows.cost(), rows)).min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, rows)| rows)
         } else {
             // Take the innermost axis whose rows keep three quarters of the threads' items in use. If none does, take
@@ -40,7 +40,7 @@ impl<'a> Rows<'a> {
     }
 
     /// Each axis that may be the row. If the output can be stored in vectors, that is only the innermost.
-    pub fn ways(problem: &'a Problem, tuning: &'a Tuning) -> impl Iterator<Item = Self> {
+    pub fn ways(problem: &'a Problem, tuning: &'a Tuning) -> impl Iterator<Item = Self> + Clone {
         let items = problem.signature.items;
         let packed = Self { problem, tuning, items, row_axis: 0, is_spread: false };
         let is_spread = packed.access(0) != HT_VECTOR || problem.is_indexed_along(0);

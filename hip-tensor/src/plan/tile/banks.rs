@@ -54,7 +54,11 @@ impl Tiling<'_> {
             && !self.is_whole(self.top);
         let Some(input) = self.inputs.iter().find(is_gathered).filter(|_| may_help) else { return 1 };
         let steps = RUN_STEPS.into_iter().filter(|&step| !self.runs().is_multiple_of(step));
-        [1].into_iter().chain(steps).min_by_key(|&step| self.swizzle(input, 0, step).passes).unwrap_or(1)
+        let best = match self.precedent {
+            Some((known, _)) => steps.into_iter().find(|&step| step == known.run_step as usize),
+            None => [1].into_iter().chain(steps).min_by_key(|&step| self.swizzle(input, 0, step).passes),
+        };
+        best.unwrap_or(1)
     }
 
     /// The best swizzle for `input`, whose first element lies at `origin`.

@@ -20,7 +20,7 @@ mod tests;
 mod work;
 
 use kernels_hip::*;
-pub(super) use search::{candidates, cheaper_than};
+pub(super) use search::{adapted, candidates, cheaper_than};
 use staging::Staging;
 
 use super::Tuning;
@@ -53,6 +53,8 @@ pub(super) struct Tiling<'a> {
     /// A bit for each operand that is staged by elements rather than by vectors.
     by_elements: u64,
     inputs: Vec<Staging>,
+    /// The arguments of a like tiling, whose ways round bank conflicts are taken over with no counting.
+    precedent: Option<(&'a HtTilePlan, &'a [HtTileInput])>,
 }
 
 /// How the tiles lie along one axis, as in [`HtTileAxis`].
@@ -76,8 +78,9 @@ impl<'a> Tiling<'a> {
         has_halo: bool,
         by_elements: u64,
     ) -> Option<Self> {
-        let inputs = Vec::new();
-        let mut tiling = Self { problem, tuning, steps, extents: steps, top, halo: 0, by_elements, inputs };
+        let (extents, inputs, precedent) = (steps, Vec::new(), None);
+        let mut tiling =
+            Self { problem, tuning, steps, extents, top, halo: 0, by_elements, inputs, precedent };
         // The kernel follows indices only for moves. It looks up one for each run, so they need an axis after `top`.
         let can_index = problem.signature.is_move() && problem.indexed_axis().is_some_and(|axis| axis > top);
         if problem.is_indexed() && !can_index || problem.elements() > MAX_ELEMENTS {

@@ -86,7 +86,10 @@ impl Tiling<'_> {
             Method::Tile(Box::new(plan), inputs)
         };
         let grid = [self.tiles() as u32, threads, memory.bytes as u32];
-        Launch { reserved_bytes: shared_bytes as u32, ..Launch::new(problem, method, grid, cost) }
+        Launch {
+            reserved_bytes: shared_bytes.max(memory.bytes) as u32,
+            ..Launch::new(problem, method, grid, cost)
+        }
     }
 
     fn packed_plan(&self, run_table: usize, run_step: usize) -> HtTilePlan {
@@ -147,15 +150,22 @@ impl Tiling<'_> {
     fn packed_input(&self, input: &Staging, offsets: Offsets, run_step: usize) -> HtTileInput {
         let (problem, operand) = (self.problem, input.operand);
         let origin = offsets.tile + input.origin;
-        let swizzle = self.swizzle(input, origin, run_step);
+        let is_alike = |known: &&HtTileInput| (known.operand, known.access) == (operand as u32, input.access);
+        let (swizzle, swap_bit) = match self.precedent.and_then(|(_, inputs)| inputs.iter().find(is_alike)) {
+            Some(known) => (known.swizzle, known.swap_bit),
+            None => {
+                let best = self.swizzle(input, origin, run_step);
+                (best.shift, best.swap_bit as u32)
+            }
+        };
         let mut packed = HtTileInput {
             span: problem.packed_span(operand),
             operand: operand as u32,
             element_bytes: problem.width(operand) as u32,
             table: offsets.table as u32,
             origin: origin as u32,
-            swizzle: swizzle.shift,
-            swap_bit: swizzle.swap_bit as u32,
+            swizzle,
+            swap_bit,
             start_table: offsets.start_table as u32,
             gather_table: offsets.gather_table as u32,
             top_pitch: input.pitches[self.top] as i32,

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 
+use kernels_hip::{HtTileInput, HtTilePlan};
 use smallvec::SmallVec;
 
 use super::Tiling;
@@ -52,6 +53,34 @@ pub(in crate::plan) fn candidates(problem: &Problem, tuning: &Tuning) -> Vec<Lau
         launches.extend(works.map(|work| tiling.launch(work, tiling.cost(work, banking))));
     }
     launches
+}
+
+/// The tiling of `precedent`, whose arguments are `plan` and `inputs`, for a problem of other lengths.
+pub(in crate::plan) fn adapted(
+    precedent: &Launch,
+    plan: &HtTilePlan,
+    inputs: &[HtTileInput],
+    problem: &Problem,
+    tuning: &Tuning,
+    cost: f32,
+) -> Option<Launch> {
+    if plan.rank as usize != problem.rank() {
+        return None;
+    }
+    let mut steps = [1; MAX_RANK];
+    for (axis, known) in plan.axis.iter().enumerate().take(problem.rank()) {
+        let len = problem.len(axis);
+        steps[axis] = if known.step == known.length { len } else { len.min(known.step as usize) };
+    }
+    let striped = inputs.iter().filter(|input| input.spread.value > 0);
+    // A concat stages all of its inputs in one way.
+    let by_elements =
+        striped.fold(0, |set, input| if problem.is_concat() { u64::MAX } else { set | 1 << input.operand });
+    let top = tops(problem, steps).find(|&top| top == plan.top_axis as usize)?;
+    let mut tiling = Tiling::new(problem, tuning, steps, top, plan.halo != 0, by_elements)?;
+    tiling.precedent = Some((plan, inputs));
+    let roomy = if precedent.reserved_bytes > precedent.shared_bytes { tuning.roomy_bytes } else { 0 };
+    Some(tiling.launch(Work { threads: precedent.threads, shared_bytes: roomy, ..Work::default() }, cost))
 }
 
 fn tiles(problem: &Problem, biases: &[f32]) -> impl Iterator<Item = Extents> + use<> {
@@ -125,17 +154,20 @@ pub(super) fn tilings<'a>(
     steps: Extents,
     by_elements: u64,
 ) -> impl Iterator<Item = Tiling<'a>> {
+    let both =
+        move |top| [false, true].map(|halo| Tiling::new(problem, tuning, steps, top, halo, by_elements));
+    tops(problem, steps).flat_map(both).flatten()
+}
+
+/// The axes that may be the top: those before it must be whole, and packed in the output.
+fn tops(problem: &Problem, steps: Extents) -> impl Iterator<Item = usize> {
     let is_packed = move |axis: usize| {
         problem.axis(0, axis).stride as usize == problem.width(0) * steps[..axis].iter().product::<usize>()
     };
     let continues = move |&top: &usize| {
         top == 0 || steps[top - 1] == problem.len(top - 1) && is_packed(top - 1) && is_packed(top)
     };
-    let tops = (0..problem.rank()).take_while(continues);
-    tops.flat_map(move |top| {
-        [false, true].map(|halo| Tiling::new(problem, tuning, steps, top, halo, by_elements))
-    })
-    .flatten()
+    (0..problem.rank()).take_while(continues)
 }
 
 /// The tiles passed on the way up from one element, always doubling along the operand with the shortest runs.
