@@ -21,10 +21,16 @@ use crate::runtime::{Access, Touch};
 use crate::tensor::Operand;
 use crate::{Device, Result, Stream};
 
+/// How many unlike members of a batch are searched for one whose plan the next can share.
+const RECENT_MEMBERS: usize = 8;
+
 impl Stream {
     /// Runs one operation.
     pub fn run(&self, op: &Op) -> Result<()> {
-        self.run_batch(std::slice::from_ref(op))
+        with_cache(|cache| {
+            let index = self.find_plan(cache, op)?;
+            self.run_planned(std::slice::from_ref(op), |_| cache.plan(index))
+        })
     }
 
     /// Runs independent operations, with many small ones in each launch.
@@ -43,9 +49,19 @@ impl Stream {
     /// ```
     pub fn run_batch(&self, ops: &[Op]) -> Result<()> {
         with_cache(|cache| {
-            let mut indices = SmallVec::<[usize; 1]>::with_capacity(ops.len());
-            for op in ops {
-                indices.push(self.find_plan(cache, op)?);
+            // A batch mostly has few layouts, and comparing with a member is far quicker than making a key.
+            let mut recent = SmallVec::<[(&Op, usize); RECENT_MEMBERS]>::new();
+            let mut indices = vec![0; ops.len()];
+            for (op, index) in ops.iter().zip(&mut indices) {
+                if let Some(&(_, known)) = recent.iter().find(|(earlier, _)| earlier.is_planned_like(op)) {
+                    *index = known;
+                    continue;
+                }
+                *index = self.find_plan(cache, op)?;
+                if recent.len() == RECENT_MEMBERS {
+                    recent.clear();
+                }
+                recent.push((op, *index));
             }
             self.run_planned(ops, |member| cache.plan(indices[member]))
         })
@@ -125,6 +141,18 @@ impl Stream {
 }
 
 impl Op<'_> {
+    /// Whether the two are sure to have one plan.
+    #[inline]
+    fn is_planned_like(&self, other: &Self) -> bool {
+        let is_like = |(a, b): (&Operand, &Operand)| {
+            a.layout.is_like(b.layout) && a.dtype == b.dtype && a.info().alignment == b.info().alignment
+        };
+        self.operands.iter().zip(&*other.operands).all(is_like)
+            && self.operands.len() == other.operands.len()
+            && self.request.unnamed() == other.request.unnamed()
+            && self.evaluation.is_none()
+    }
+
     #[inline]
     fn is_indexed(&self) -> bool {
         matches!(self.request.kind, OpKind::IndexSelect(_) | OpKind::IndexCopy(_))

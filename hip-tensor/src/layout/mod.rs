@@ -184,7 +184,10 @@ impl Layout {
     /// Whether the two differ at most in their offsets.
     #[inline]
     pub(crate) fn is_like(&self, other: &Self) -> bool {
-        self.flat_shift == other.flat_shift && self.dims().eq(other.dims())
+        let is_same = |d: usize| self.lens[d] == other.lens[d] && self.strides[d] == other.strides[d];
+        (self.rank, self.is_rolled) == (other.rank, other.is_rolled)
+            && (0..self.rank.min(MAX_RANK)).all(is_same)
+            && (!self.is_rolled || (self.shifts, self.flat_shift) == (other.shifts, other.flat_shift))
     }
 
     /// Hashes all that [`Layout::is_like`] compares. A new field does not compile until it is named here.

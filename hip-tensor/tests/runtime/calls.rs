@@ -138,3 +138,27 @@ fn printing_a_huge_view_is_one_small_gather() {
         Ok(())
     });
 }
+
+#[test]
+#[serial]
+fn members_that_differ_in_one_respect_do_not_share_a_plan() {
+    with_device(|device| {
+        let stream = device.stream()?;
+        let numbers: Vec<i32> = (0..65).collect();
+        let (line, halves) = (stream.upload(&numbers, [65])?, stream.full::<f16>([8, 8], 0.5)?);
+        let square = line.slice(0, ..64)?.reshape([8, 8])?;
+        let misaligned = line.slice(0, 1..)?.reshape([8, 8])?;
+        let inputs =
+            [square, square.transpose(0, 1)?, square.roll([3], [1])?, square.roll([2], [1])?, misaligned];
+        let inputs: Vec<_> =
+            inputs.map(|x| x.into_dyn()).into_iter().chain([halves.view().into_dyn()]).collect();
+
+        let mut outputs = inputs.iter().map(|_| stream.zeros::<f32>([8, 8])).collect::<Result<Vec<_>>>()?;
+        let casts = inputs.iter().zip(&mut outputs).map(|(x, y)| Op::cast(Cast::default(), x, y));
+        stream.run_batch(&casts.collect::<Result<Vec<_>>>()?)?;
+        for (x, y) in inputs.iter().zip(&outputs) {
+            assert_eq!(stream.download(y)?, stream.download(&stream.to::<f32>(x)?)?, "{:?}", x.layout());
+        }
+        Ok(())
+    });
+}
