@@ -28,7 +28,7 @@ from numpy.typing import NDArray
 Array = NDArray[np.float64]
 Table = dict[str, str]
 
-NOT_FITTED = ("family", "units", "wave")
+NOT_FITTED = ("family", "units", "wave", "cache_megabytes")
 # A shorter case times the launch, not the plan.
 LEAST_MICROSECONDS = 10.0
 # Every so many cases, one is kept out of the fit, to judge it by.
@@ -151,10 +151,6 @@ def fit(command: str, timings: Timings, rounds: int) -> Table:
         return costs
 
     costs, drift = judge(f"{len(times)} cases as they are", table), np.zeros(len(names))
-    if table["family"].startswith("cdna") and table["wave"] != "64":
-        # The built-in table keeps the wave that its costs were fitted with.
-        table = table | {"wave": "64"}
-        costs = judge("with waves of 64", table)
     for number in range(1, rounds + 1):
         nudged = [scaled(table, {name: NUDGE}) for name in names]
         with ThreadPoolExecutor(os.cpu_count()) as pool:

@@ -76,7 +76,7 @@ pub enum Kernel {
     Batched(Formula),
     /// Takes [`HtConcat`].
     Concat,
-    /// Takes [`HtPick`].
+    /// Takes [`HtRowGather`].
     RowGather,
     /// Takes [`HtGeneral`].
     General,

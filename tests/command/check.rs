@@ -26,7 +26,7 @@ macro_rules! tunings {
     };
 }
 
-tunings!(cdna, cdna4, rdna, rdna4, nvidia, cpu);
+tunings!(vega, cdna, cdna4, rdna, rdna4, mi450, nvidia, cpu);
 
 fn pass_when_tuned_for(family: &str) {
     let run = Run::of(Folder::new().command("check --device cpu").env("HIP_TENSOR_TUNING", family), 0);

@@ -11,7 +11,7 @@ use similar::TextDiff;
 use crate::{Folder, Run};
 
 const SNAPSHOT: &str = "tests/plans.txt";
-const TUNINGS: [&str; 6] = ["nvidia", "cdna", "cdna4", "rdna", "rdna4", "cpu"];
+const TUNINGS: [&str; 8] = ["nvidia", "vega", "cdna", "cdna4", "rdna", "rdna4", "mi450", "cpu"];
 const COMMAND: &str =
     "bench workloads ttc57 middle small models composed-workloads --dry-run --json --device cpu";
 

@@ -30,9 +30,9 @@ fn candidates_are_timed_with_the_chosen_plan_first() {
 #[test]
 fn a_table_that_was_printed_reads_back_the_same() {
     let printed = |table: &str| run_with(table, "--candidates --dry-run", 0).rows();
-    let first = printed("family = rdna\nunits = 48\nwave = 64\nlatency = 1e6");
+    let first = printed("family = rdna\nunits = 48\nwave = 64\ncache_megabytes = 80\nlatency = 1e6");
     let table = first[0]["tuning"].as_str().unwrap();
-    assert_contains(table, "units = 48\nwave = 64\n");
+    assert_contains(table, "units = 48\nwave = 64\ncache_megabytes = 80\n");
     assert_contains(table, "\nlatency = 1000000\n");
     assert_eq!(printed(table), first);
 }
@@ -48,11 +48,12 @@ fn a_table_changes_the_plan() {
 fn a_wrong_table_is_refused_with_its_cause() {
     for (table, cause) in [
         ("", "must name a family"),
-        ("family = vega", "must name a family"),
+        ("family = gcn", "must name a family"),
         ("family = cdna\nlatenci = 1", "has no `latenci`"),
         ("family = cdna\nlatency = -1", "`latency` must be a number"),
         ("family = cdna\nlatency = NaN", "`latency` must be a number"),
         ("family = cdna\nunits = 0", "`units` must be from 1"),
+        ("family = cdna\ncache_megabytes = 0", "`cache_megabytes` must be from 1"),
         ("family = cdna\nwave = 48", "`wave` must be 32 or 64"),
     ] {
         assert_contains(&run_with(table, "--dry-run", 2).stderr, cause);

@@ -30,8 +30,6 @@ pub(super) struct Work {
 const SPLIT_BURST: f32 = 256.0;
 /// The bytes in flight on one unit that the cost `crowding` is given for.
 const CROWD_BYTES: f32 = (256 << 10) as f32;
-/// What the runtime takes of shared memory for each block.
-const RESERVED_SHARED_BYTES: usize = 1024;
 
 impl Work {
     /// Counts the traffic of one operand, which has `runs` in each tile of `steps`. A halo makes the output's runs
@@ -68,9 +66,8 @@ impl Work {
 
     pub fn cost(&self, problem: &Problem, tuning: &Tuning) -> f32 {
         let (costs, units) = (&tuning.costs, &tuning.units);
-        // `cache_bytes` leaves room for as much to be written. With no second reading to wait for, 2.5 times that
-        // stays in the cache from one call to the next: 40 of an H100's 50 MB.
-        let stays_cached = problem.bytes() < tuning.cache_bytes * 5 / 2;
+        // On an H100, up to 40 MB stay in the cache from one call to the next.
+        let stays_cached = problem.bytes() < tuning.cache_bytes * 5 / 6;
         let traffic = self.traffic * if stays_cached { costs.cached_byte } else { 1.0 };
 
         let threads = self.blocks * self.threads as f32;
@@ -78,7 +75,7 @@ impl Work {
         let scale = units.count as f32 / tuning.costed_units as f32;
         let life = scale * (self.waiting + costs.instruction_latency * self.instructions / threads);
         // The blocks that one unit runs at once.
-        let resident = (units.shared_bytes / (self.shared_bytes + RESERVED_SHARED_BYTES))
+        let resident = (units.shared_bytes / (self.shared_bytes + units.reserved_bytes).max(1))
             .min(units.threads.min(units.registers / self.registers) / self.threads as usize);
         let in_flight = traffic / self.blocks * resident as f32;
         let memory = traffic * (1.0 + costs.crowding * in_flight / CROWD_BYTES);

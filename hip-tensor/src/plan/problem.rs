@@ -182,11 +182,11 @@ impl Problem {
     }
 
     /// Whether an operand is broadcast along `axis`, and so large that it has left the cache each time that the
-    /// output's order comes back to it.
+    /// output's order comes back to it. As much is written in between, so only about a third of the cache is its own.
     pub fn is_read_again(&self, operand: usize, axis: usize, tuning: &Tuning) -> bool {
         let distinct = (0..axis).map(|inner| self.axis(operand, inner)).filter(|dim| dim.stride != 0);
         self.axis(operand, axis).stride == 0
-            && distinct.map(|dim| dim.len).product::<usize>() * self.width(operand) > tuning.cache_bytes
+            && distinct.map(|dim| dim.len).product::<usize>() * self.width(operand) > tuning.cache_bytes / 3
     }
 
     /// The bytes that may be read of an operand.

@@ -32,6 +32,12 @@ pub(super) fn choose(api: &Api, info: &DeviceInfo) -> Result<Tuning> {
 }
 
 impl Device {
+    /// The size of its last-level cache, as the planner takes it to be. Data must be several times larger for a
+    /// benchmark to time the memory.
+    pub fn last_level_cache_bytes(self) -> usize {
+        self.tuning().cache_bytes
+    }
+
     /// The numbers that its plans are costed with, as the text of a file that `HIP_TENSOR_TUNING` can name.
     pub fn tuning_table(self) -> String {
         self.tuning().to_text()

@@ -4,7 +4,7 @@ mod costs;
 mod text;
 
 pub(super) use costs::{Costs, Instructions};
-use kernels_hip::{Formula, HT_E4M3FNUZ, HT_E5M2FNUZ, HtType};
+use kernels_hip::{Formula, HT_E4M3, HT_E4M3FNUZ, HT_E5M2, HT_E5M2FNUZ, HtType};
 
 /// The planner's numbers for one family.
 #[derive(Clone, Copy, Debug)]
@@ -20,7 +20,7 @@ pub(crate) struct Tuning {
     pub roomy_bytes: usize,
     /// An output no larger than this takes less time than its launch, and goes to the direct kernel.
     pub small_bytes: usize,
-    /// The most that can be read twice and come from the cache the second time, if as much is written in between.
+    /// The last cache before device memory: the L2, or the Infinity Cache of a card that has one.
     pub cache_bytes: usize,
     pub units: Units,
     /// The threads that run in step, so that all pay for a branch that one takes.
@@ -55,6 +55,8 @@ pub(crate) struct Units {
     pub threads: usize,
     pub registers: usize,
     pub shared_bytes: usize,
+    /// What the runtime takes of that shared memory for each block.
+    pub reserved_bytes: usize,
 }
 
 const IN_ORDER: [usize; 8] = [0, 1, 2, 3, 4, 5, 6, 7];
@@ -66,9 +68,15 @@ const NVIDIA: Tuning = Tuning {
     tile_threads: &[128, 256],
     shared_bytes: 48 << 10,
     roomy_bytes: 38 << 10,
-    cache_bytes: 16 << 20,
+    cache_bytes: 48 << 20,
     small_bytes: 128 << 10,
-    units: Units { count: 132, threads: 2048, registers: 64 << 10, shared_bytes: 228 << 10 },
+    units: Units {
+        count: 132,
+        threads: 2048,
+        registers: 64 << 10,
+        shared_bytes: 228 << 10,
+        reserved_bytes: 1 << 10,
+    },
     wave: 32,
     banks: 32,
     wide_read_order: IN_ORDER,
@@ -92,26 +100,44 @@ fn sm_90_registers(formula: Formula) -> Registers {
     Registers { direct, tile }
 }
 
-/// Reasoned, for Vega and CDNA 1 to 3: four blocks share a compute unit's 64 KB, and each has a wave on every
-/// SIMD. The costs are the H100's, and so are the wave, registers and emulated types that they were fitted with. In
-/// truth a wave has 64 threads, which `scripts/fit_costs.py` starts from, and all the 8-bit floats are emulated.
+/// Reasoned, for CDNA 2 and 3: four blocks share a compute unit's 64 KB, and each has a wave on every SIMD. The
+/// costs are the H100's, and so are the kernels' registers that they were fitted with.
 const CDNA: Tuning = Tuning {
     name: "cdna",
     tile_threads: &[256],
     shared_bytes: 16 << 10,
     roomy_bytes: 0,
-    cache_bytes: 4 << 20,
-    units: Units { count: 304, threads: 2048, registers: 128 << 10, shared_bytes: 64 << 10 },
+    cache_bytes: 256 << 20,
+    units: Units {
+        count: 304,
+        threads: 2048,
+        registers: 128 << 10,
+        shared_bytes: 64 << 10,
+        reserved_bytes: 0,
+    },
     costed_units: 304,
+    wave: 64,
     wide_read_order: [0, 5, 1, 4, 2, 7, 3, 6],
+    emulated_types: &[HT_E4M3, HT_E5M2, HT_E4M3FNUZ, HT_E5M2FNUZ],
+    // AMD's kernels cannot prefetch a sector that they write in part. Without that, an H200 takes nearly twice as
+    // long over such sectors.
+    costs: Costs { split_sector: 2.0 * Costs::H100.split_sector, ..Costs::H100 },
     ..NVIDIA
+};
+
+/// Reasoned, for Vega and CDNA 1: half the registers, and no Infinity Cache.
+const VEGA: Tuning = Tuning {
+    name: "vega",
+    cache_bytes: 4 << 20,
+    units: Units { count: 60, registers: 64 << 10, ..CDNA.units },
+    ..CDNA
 };
 
 /// Reasoned: 160 KB in 64 banks.
 const CDNA4: Tuning = Tuning {
     name: "cdna4",
     shared_bytes: 40 << 10,
-    units: Units { count: 256, threads: 2048, registers: 128 << 10, shared_bytes: 160 << 10 },
+    units: Units { count: 256, shared_bytes: 160 << 10, ..CDNA.units },
     costed_units: 256,
     banks: 64,
     wide_read_order: [0, 3, 5, 6, 1, 2, 4, 7],
@@ -123,13 +149,26 @@ const CDNA4: Tuning = Tuning {
 const RDNA: Tuning = Tuning {
     name: "rdna",
     tile_threads: &[128, 256],
-    units: Units { count: 132, threads: 2048, registers: 128 << 10, shared_bytes: 128 << 10 },
+    cache_bytes: 96 << 20,
+    units: Units { count: 132, shared_bytes: 128 << 10, ..CDNA.units },
     costed_units: 132,
+    wave: 32,
     ..CDNA
 };
 
 /// Reasoned: as RDNA 3, but neighbouring lanes are served together.
-const RDNA4: Tuning = Tuning { name: "rdna4", wide_read_order: IN_ORDER, ..RDNA };
+const RDNA4: Tuning = Tuning { name: "rdna4", cache_bytes: 64 << 20, wide_read_order: IN_ORDER, ..RDNA };
+
+/// Reasoned, for `gfx1250`: RDNA 4's waves, with room for eight large tiles in a unit's 320 KB. Its cache and its
+/// units' share of the bandwidth are taken to be CDNA 4's.
+const MI450: Tuning = Tuning {
+    name: "mi450",
+    shared_bytes: 40 << 10,
+    cache_bytes: CDNA4.cache_bytes,
+    units: Units { shared_bytes: 320 << 10, ..CDNA4.units },
+    costed_units: CDNA4.costed_units,
+    ..RDNA4
+};
 
 /// Reasoned: a block is one loop, a tile stays in the first-level cache, and instructions are what costs.
 const CPU: Tuning = Tuning {
@@ -137,7 +176,7 @@ const CPU: Tuning = Tuning {
     tile_threads: &[1],
     shared_bytes: 40 << 10,
     roomy_bytes: 0,
-    cache_bytes: 1 << 20,
+    cache_bytes: 3 << 20,
     small_bytes: 1 << 10,
     costs: Costs {
         input_run: 64.0,
@@ -162,7 +201,7 @@ const CPU: Tuning = Tuning {
 };
 
 impl Tuning {
-    pub const ALL: [Self; 6] = [CDNA, CDNA4, RDNA, RDNA4, NVIDIA, CPU];
+    pub const ALL: [Self; 8] = [CDNA, CDNA4, VEGA, RDNA, RDNA4, MI450, NVIDIA, CPU];
 
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|tuning| tuning.name == name)
@@ -181,23 +220,59 @@ impl Tuning {
         tuning
     }
 
-    /// The table of a device's family, with its own count of units.
+    /// The table of a device's family, with its own count of units and its own cache.
     pub fn for_device(architecture: &str, count: usize) -> Self {
         let family = match architecture.strip_prefix("gfx") {
+            Some("900" | "902" | "906" | "908" | "909" | "90c") => VEGA,
             Some(number) if number.starts_with("95") => CDNA4,
             Some(number) if number.starts_with('9') => CDNA,
             Some(number) if number.starts_with("10") || number.starts_with("11") => RDNA,
+            Some(number) if number.starts_with("125") => MI450,
             Some(_) => RDNA4,
             None if kernels_hip::is_nvidia(architecture) => NVIDIA,
             None => CPU,
         };
-        Self { units: Units { count: count.max(1), ..family.units }, ..family }
+        // HIP reports only the L2. These are the sizes of each chip's largest card.
+        let cache_bytes = match architecture {
+            "gfx1030" => 128 << 20,
+            "gfx1031" | "gfx1100" => 96 << 20,
+            "gfx1101" => 64 << 20,
+            "gfx1032" | "gfx1102" | "gfx1151" | "gfx1200" => 32 << 20,
+            "gfx1034" => 16 << 20,
+            "gfx908" | "gfx90a" => 8 << 20,
+            // RDNA 1, and the smaller integrated GPUs, have no Infinity Cache.
+            _ if family.name == RDNA.name => 4 << 20,
+            _ => family.cache_bytes,
+        };
+        Self { units: Units { count: count.max(1), ..family.units }, cache_bytes, ..family }
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_card_gets_its_family_and_its_own_cache() {
+        for (architecture, family, cache_megabytes) in [
+            ("gfx906", "vega", 4),
+            ("gfx90a", "cdna", 8),
+            ("gfx942", "cdna", 256),
+            ("gfx950", "cdna4", 256),
+            ("gfx1036", "rdna", 4),
+            ("gfx1100", "rdna", 96),
+            ("gfx1201", "rdna4", 64),
+            ("gfx1250", "mi450", 256),
+            ("sm_90", "nvidia", 48),
+        ] {
+            let Tuning { name, cache_bytes, units, .. } = Tuning::for_device(architecture, 38);
+            assert_eq!(
+                (name, cache_bytes >> 20, units.count),
+                (family, cache_megabytes, 38),
+                "{architecture}"
+            );
+        }
+    }
 
     #[test]
     fn every_tuning_is_within_what_the_kernels_can_do() {

@@ -4,7 +4,8 @@ use super::Tuning;
 
 impl Tuning {
     pub fn to_text(mut self) -> String {
-        let head = format!("family = {}\nunits = {}\nwave = {}\n", self.name, self.units.count, self.wave);
+        let (name, units, wave, cache) = (self.name, self.units.count, self.wave, self.cache_bytes >> 20);
+        let head = format!("family = {name}\nunits = {units}\nwave = {wave}\ncache_megabytes = {cache}\n");
         self.numbers().fold(head, |text, (name, value)| text + &format!("{name} = {value}\n"))
     }
 
@@ -22,7 +23,8 @@ impl Tuning {
             let wrong = |wanted| format!("`{name}` must be {wanted}, not `{text}`");
             match (name, text.parse::<f32>()) {
                 ("units", Ok(count @ 1.0..=4096.0)) => tuning.units.count = count as usize,
-                ("units", _) => return Err(wrong("from 1 to 4096")),
+                ("cache_megabytes", Ok(size @ 1.0..=4096.0)) => tuning.cache_bytes = (size as usize) << 20,
+                ("units" | "cache_megabytes", _) => return Err(wrong("from 1 to 4096")),
                 ("wave", Ok(threads @ (32.0 | 64.0))) => tuning.wave = threads as usize,
                 ("wave", _) => return Err(wrong("32 or 64")),
                 (_, Ok(value @ 0.0..=1e12)) => {

@@ -49,6 +49,7 @@ impl ComputeUnit {
             "gfx900" | "gfx906" | "gfx908" | "gfx90c" => VEGA,
             "gfx90a" | "gfx942" => CDNA2,
             "gfx950" => CDNA4,
+            "gfx1250" => ComputeUnit { shared_bytes: 320 << 10, ..RDNA },
             _ => RDNA,
         }
     }
