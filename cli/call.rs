@@ -76,22 +76,22 @@ impl<T: Kind> Call<'_, T> {
 }
 
 impl Call<'_> {
-    /// Runs it into new tensors like its outputs, and drops them.
-    pub fn run_new(&self, stream: &Stream) -> Result<()> {
+    /// Runs it into new tensors like its outputs, which are added to `results`.
+    pub fn run_new(&self, stream: &Stream, results: &mut Vec<Tensor<Dyn>>) -> Result<()> {
         let Self { action, sources, others, outputs } = self;
         if let Action::Meshgrid(indexing) = action {
-            return stream.meshgrid(sources, *indexing).map(drop);
+            return stream.meshgrid(sources, *indexing).map(|grids| results.extend(grids));
         }
         if let Action::Eval(program) = action {
             let exprs = program.exprs(others, 0).into_iter().zip(outputs);
             return stream
                 .eval(exprs.map(|(expr, output)| expr.to_dtype(output.dtype())).collect::<Vec<_>>())
-                .map(drop);
+                .map(|tensors| results.extend(tensors));
         }
         let (dtype, shape) = (outputs[0].dtype(), outputs[0].shape());
         stream
             .run_new(|y| action.op(sources, others, slice::from_mut(y.with_dtype(dtype).with_shape(shape)?)))
-            .map(drop)
+            .map(|tensor| results.push(tensor))
     }
 }
 

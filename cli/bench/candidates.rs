@@ -12,7 +12,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::timing::{calls_per_round, rounded};
-use super::{Options, doors, plans};
+use super::{Options, doors, plans, rotation};
 use crate::buffers::{self, Buffers, Contents};
 use crate::call::Call;
 use crate::case::{Case, Expect};
@@ -61,13 +61,15 @@ pub fn run(options: &Options, cases: &[Case], most: usize) -> Result<ExitCode> {
 
 fn measure(stream: &Stream, case: &Case, most: usize, is_dry: bool) -> Result<Vec<Candidate>> {
     buffers::release_cache(stream.device())?;
+    let sets = if is_dry { 1 } else { rotation::sets_for(stream.device(), case.tasks.iter(), case.bytes()?) };
+    let tasks = || (0..sets).flat_map(|_| &case.tasks);
     let mut buffers = match is_dry {
         true => plans::reserve(stream, case)?,
-        false => Buffers::of(stream, case.tasks.iter(), Contents::Repeated)?,
+        false => Buffers::of(stream, tasks(), Contents::Repeated)?,
     };
-    let call = &mut Call::of(case.tasks.iter(), &mut buffers)?[0];
-    let calls = calls_per_round(case.bytes()?, false) / SHORTER_ROUNDS;
-    let mut candidates = stream.candidates(&call.op()?)?;
+    let mut calls = Call::of(tasks(), &mut buffers)?;
+    let count = calls_per_round(case.bytes()?, false) / SHORTER_ROUNDS;
+    let mut candidates = stream.candidates(&calls[0].op()?)?;
     candidates[1..].sort_by(|a, b| a.cost().total_cmp(&b.cost()));
     let mut seen = HashSet::new();
     let described = |prepared: Prepared| {
@@ -75,7 +77,7 @@ fn measure(stream: &Stream, case: &Case, most: usize, is_dry: bool) -> Result<Ve
         seen.insert(plan.clone()).then_some((prepared, plan))
     };
     let timed = |(prepared, plan): (Prepared, String)| {
-        let us = (!is_dry).then(|| doors::prepared(stream, calls, &prepared, call)).transpose()?;
+        let us = (!is_dry).then(|| doors::prepared(stream, count, &prepared, &mut calls)).transpose()?;
         Ok(Candidate { plan, cost: prepared.cost(), us: us.map(rounded) })
     };
     candidates.into_iter().filter_map(described).take(most).map(timed).collect()

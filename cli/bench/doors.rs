@@ -5,6 +5,7 @@ use hip_tensor::{
     DType, Element, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, Input, Output, Prepared, Stream, bf16, f16,
 };
 
+use super::rotation::Rotation;
 use super::timing::{calls_per_round, microseconds, microseconds_in_graph};
 use crate::call::{Call, run_batch, run_case};
 use crate::case::{Action, Case, Operand, Task};
@@ -70,42 +71,67 @@ impl Door {
         }
     }
 
-    /// Times `calls`, which are the tasks of each copy of a case that meets no obstacle.
-    pub fn microseconds(self, stream: &Stream, case: &Case, mut calls: Vec<Call>) -> Result<f64> {
+    /// Times `calls`, which are the tasks of each copy of a case that meets no obstacle, for each of `sets`.
+    pub fn microseconds(
+        self,
+        stream: &Stream,
+        case: &Case,
+        mut calls: Vec<Call>,
+        sets: usize,
+    ) -> Result<f64> {
         let (bytes, is_batch) = (case.bytes()?, case.is_batch);
-        let count = calls_per_round(bytes, is_batch || self == Self::Batch);
+        let (count, each) = (calls_per_round(bytes, is_batch || self == Self::Batch), calls.len() / sets);
+        let mut rotation: Rotation<_> = match each {
+            0 => Rotation::from_iter([&mut calls[..]]),
+            _ => calls.chunks_mut(each).collect(),
+        };
         match self {
-            Self::Dyn => microseconds(stream, count, || run_case(stream, &mut calls, is_batch)),
-            Self::Batch => microseconds(stream, count, || run_batch(stream, &mut calls)),
+            Self::Dyn => microseconds(stream, count, || run_case(stream, rotation.turn(), is_batch)),
+            Self::Batch => microseconds(stream, count, || run_batch(stream, rotation.turn())),
             Self::Graph => {
-                microseconds_in_graph(stream, count, |recorder| run_case(recorder, &mut calls, is_batch))
+                microseconds_in_graph(stream, count, |recorder| run_case(recorder, rotation.turn(), is_batch))
             }
-            Self::Prepared => prepared(stream, count, &stream.prepare(&calls[0].op()?)?, &mut calls[0]),
-            Self::Allocating => microseconds(stream, count, || calls[0].run_new(stream)),
+            Self::Prepared => prepared(stream, count, &stream.prepare(&calls[0].op()?)?, &mut calls),
+            Self::Allocating => {
+                // Results are kept for a turn each, as the allocator would otherwise hand back the same block.
+                let mut results: Rotation<_> = (0..sets).map(|_| Vec::new()).collect();
+                microseconds(stream, count, || {
+                    let result = results.turn();
+                    result.clear();
+                    rotation.turn()[0].run_new(stream, result)
+                })
+            }
             Self::Typed => {
                 // After this, the operands are known to be what the operation takes.
-                let mut call = calls.remove(0);
-                call.run(stream)?;
-                with_element!(call.outputs[0].dtype(), typed(stream, count, call))
+                calls[0].run(stream)?;
+                with_element!(calls[0].outputs[0].dtype(), typed(stream, count, calls))
             }
         }
     }
 }
 
-fn typed<T: Element>(stream: &Stream, count: usize, call: Call) -> Result<f64> {
-    let mut call = call.into_typed::<T>()?;
-    microseconds(stream, count, || call.run(stream))
+fn typed<T: Element>(stream: &Stream, count: usize, calls: Vec<Call>) -> Result<f64> {
+    let mut calls: Rotation<_> = calls.into_iter().map(Call::into_typed::<T>).collect::<Result<_, _>>()?;
+    microseconds(stream, count, || calls.turn().run(stream))
 }
 
-pub fn prepared(stream: &Stream, count: usize, prepared: &Prepared, call: &mut Call) -> Result<f64> {
-    let inputs: Vec<_> = match call.action {
+/// `calls` are one operation, on each set of buffers.
+pub fn prepared(stream: &Stream, count: usize, prepared: &Prepared, calls: &mut [Call]) -> Result<f64> {
+    let mut bound: Rotation<_> = calls.iter_mut().map(bind).collect();
+    microseconds(stream, count, || {
+        let (inputs, outputs) = bound.turn();
+        stream.run_prepared(prepared, inputs, outputs)
+    })
+}
+
+fn bind<'a>(call: &'a mut Call) -> (Vec<Input<'a>>, Vec<Output<'a>>) {
+    let inputs = match call.action {
         Action::Eval(program) => {
             program.input_order().into_iter().map(|k| Input::new(&call.others[k])).collect()
         }
         _ => call.sources.iter().chain(&call.others).map(Input::new).collect(),
     };
-    let outputs: Vec<_> = call.outputs.iter_mut().map(Output::new).collect();
-    microseconds(stream, count, || stream.run_prepared(prepared, &inputs, &outputs))
+    (inputs, call.outputs.iter_mut().map(Output::new).collect())
 }
 
 fn obstacle_to_allocating(task: &Task) -> Option<&'static str> {

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::peers::Peers;
 use super::timing::{memcpy_microseconds, rounded};
-use super::{Options, plans};
+use super::{Options, plans, rotation};
 use crate::buffers::{self, Buffers, Contents};
 use crate::call::Call;
 use crate::case::{Case, Expect};
@@ -31,6 +31,9 @@ pub enum Outcome {
 #[derive(Serialize)]
 pub struct Figures {
     pub bytes: usize,
+    /// The sets of buffers that the calls took in turn, if there were several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sets: Option<usize>,
     pub us: f64,
     pub memcpy: f64,
     /// Present only where views leave gaps that cost traffic.
@@ -71,6 +74,11 @@ impl Figures {
         self.gaps.as_ref().map_or(self.memcpy, |gaps| gaps.true_memcpy)
     }
 
+    /// The rate in GB/s at which the true traffic moves, if it takes `us`.
+    pub fn rate(&self, us: f64) -> f64 {
+        self.gaps.as_ref().map_or(self.bytes, |gaps| gaps.true_bytes) as f64 / us / 1e3
+    }
+
     pub fn speed(&self) -> f64 {
         self.yardstick() / self.us
     }
@@ -101,16 +109,26 @@ pub fn measure<'a>(stream: &Stream, case: &'a Case, options: &Options, peers: &P
 fn figures(stream: &Stream, case: &Case, options: &Options, peers: &Peers) -> Result<Figures> {
     buffers::release_cache(stream.device())?;
     let copies = options.door.copies(case);
-    let tasks = || (0..copies).flat_map(|_| &case.tasks);
+    let (bytes, true_bytes) = (case.bytes()?, case.true_bytes()?);
+    let repeated = |times| (0..times).flat_map(|_| &case.tasks);
+    let sets = rotation::sets_for(stream.device(), repeated(copies), bytes.saturating_mul(copies));
+    let tasks = || repeated(sets * copies);
     let mut buffers = Buffers::of(stream, tasks(), Contents::Repeated)?;
     let mut calls = Call::of(tasks(), &mut buffers)?;
     let plan = options.plans.then(|| plans::describe(stream, &mut calls[..case.tasks.len()])).transpose()?;
-    let us = rounded(options.door.microseconds(stream, case, calls)? / copies as f64);
+    let us = rounded(options.door.microseconds(stream, case, calls, sets)? / copies as f64);
     drop(buffers);
 
-    let (bytes, true_bytes) = (case.bytes()?, case.true_bytes()?);
     let memcpy = |bytes| memcpy_microseconds(stream, bytes).map(rounded);
     let gaps =
         if true_bytes == bytes { None } else { Some(Gaps { true_bytes, true_memcpy: memcpy(true_bytes)? }) };
-    Ok(Figures { bytes, us, memcpy: memcpy(bytes)?, gaps, peers: peers.speeds(&case.id), plan })
+    Ok(Figures {
+        bytes,
+        sets: (sets > 1).then_some(sets),
+        us,
+        memcpy: memcpy(bytes)?,
+        gaps,
+        peers: peers.speeds(&case.id),
+        plan,
+    })
 }

@@ -7,6 +7,7 @@ mod measure;
 mod overheads;
 mod peers;
 mod plans;
+mod rotation;
 mod table;
 mod timing;
 

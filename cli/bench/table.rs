@@ -62,6 +62,8 @@ fn cases(timed: &[Timed]) -> String {
         numbers("true_bytes", 0, &|figures| figures.gaps.as_ref().map(|gaps| gaps.true_bytes as f64)),
         numbers("us", 2, &|figures| Some(figures.us)),
         numbers("memcpy", 2, &|figures| Some(figures.yardstick())),
+        numbers("GB/s", 1, &|figures| Some(figures.rate(figures.us))),
+        numbers("memcpy GB/s", 1, &|figures| Some(figures.rate(figures.yardstick()))),
         numbers("speed", 3, &|figures| Some(figures.speed())),
     ];
     columns.extend(peer_names(timed).map(|name| numbers(name, 3, &|figures| figures.peer_speed(name))));

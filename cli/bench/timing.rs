@@ -1,10 +1,12 @@
 //! The clock: what a call costs its caller, with calls issued back to back.
 
+use std::iter;
 use std::time::Instant;
 
 use anyhow::Result;
 use hip_tensor::{DType, Stream};
 
+use super::rotation::{Rotation, sets_for};
 use crate::buffers::{Buffers, Contents};
 use crate::case::{Action, Operand, Task};
 
@@ -59,8 +61,12 @@ pub fn rounded(figure: f64) -> f64 {
 pub fn memcpy_microseconds(stream: &Stream, bytes: usize) -> Result<f64> {
     let half = Operand::packed(DType::U8, &[bytes / 2]);
     let copy = Task { action: Action::Copy, inputs: vec![half.clone()], outputs: vec![half] };
-    let Buffers { inputs, outputs } = &mut Buffers::of(stream, [&copy].into_iter(), Contents::Repeated)?[0];
-    microseconds(stream, calls_per_round(bytes, false), || stream.memcpy(&inputs[0], &mut outputs[0]))
+    let copies = iter::repeat_n(&copy, sets_for(stream.device(), iter::once(&copy), bytes));
+    let mut sets = Rotation::from_iter(Buffers::of(stream, copies, Contents::Repeated)?);
+    microseconds(stream, calls_per_round(bytes, false), || {
+        let Buffers { inputs, outputs } = sets.turn();
+        stream.memcpy(&inputs[0], &mut outputs[0])
+    })
 }
 
 /// Microseconds a call, within a replayed graph of many copies of it. `calls` is as for [`microseconds`].

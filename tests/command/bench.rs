@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::{Value, json};
 
-use crate::{Folder, SET, assert_contains};
+use crate::{Folder, Run, SET, assert_contains};
 
 fn is_time(value: &Value) -> bool {
     value.as_f64().is_some_and(|us| us > 0.0)
@@ -89,6 +89,18 @@ fn each_door_times_a_case_or_says_why_not() {
 }
 
 #[test]
+fn a_large_case_takes_sets_of_buffers_in_turn_until_they_pass_the_cache() {
+    let copy = |id, len| json!({"id": id, "op": "copy", "inputs": [f32s(&[len])], "outputs": [f32s(&[len])]});
+    let folder = Folder::with_cases(format!("{}\n{}", copy("warm", 1 << 20), copy("large", 9 << 20)))
+        .with_file("card.tuning", "family = cpu\ncache_megabytes = 32");
+    for door in ["dyn", "typed", "prepared", "allocating"] {
+        let mut command = folder.command(&format!("bench cases.jsonl --json --device cpu --door {door}"));
+        let rows = Run::of(command.env("HIP_TENSOR_TUNING", "card.tuning"), 0).rows();
+        assert_eq!([&rows[0]["sets"], &rows[1]["sets"]], [&Value::Null, &json!(2)], "{door}");
+    }
+}
+
+#[test]
 fn a_case_that_fails_is_status_1_and_the_rest_still_run() {
     let folder = Folder::with_cases(format!("{}\n{SET}", SET.replace("[7]", "[256]")));
     let rows = folder.run("bench cases.jsonl --json", 1).rows();
@@ -103,6 +115,7 @@ fn peers_appear_in_the_table_and_the_chart() {
     let folder = Folder::with_cases(cases).with_file("peers.jsonl", peers);
     let run = folder.run("bench cases.jsonl --peers peers.jsonl --chart chart.svg", 0);
     assert_contains(&run.stderr, "2/2 demo/other");
+    assert_contains(&run.stdout, " GB/s | memcpy GB/s |");
     for group in ["| demo ", "| overall "] {
         assert_contains(run.stdout.lines().find(|line| line.starts_with(group)).unwrap(), "0.500 (0.250)");
     }
