@@ -67,10 +67,10 @@ fn every_candidate_of_a_scattering_cast_is_right() -> Result<()> {
         .map(drop)
 }
 
-/// A search would choose other tiles for some of these lengths, as a thread that knows no precedent shows.
+/// Under this table a search would choose other tiles for some of these lengths, as a new thread shows.
 #[test]
 fn a_new_length_takes_over_the_tile_of_a_like_one_and_is_right() -> Result<()> {
-    let (stream, columns) = (Device::best()?.stream()?, 300);
+    let (stream, columns) = (Device::best()?.with_tuning("family = cpu")?.stream()?, 300);
     let tile_for = |rows: usize| -> Result<String> {
         let values: Vec<u16> = (0..rows * columns).map(|i| i as u16).collect();
         let wanted: Vec<u16> = (0..rows * columns).map(|i| values[i % rows * columns + i / rows]).collect();
