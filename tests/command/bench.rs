@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use crate::{Folder, Run, SET, assert_contains};
 
@@ -135,15 +136,27 @@ fn random_cases_follow_from_the_seed_and_cover_everything() {
     assert_ne!(cases[0]["outputs"], printed(2).rows()[0]["outputs"]);
 
     let operations: HashSet<_> = cases.iter().map(|case| &case["op"]).collect();
-    assert_eq!((cases.len(), operations.len()), (300, 17));
+    assert_eq!((cases.len(), operations.len()), (300, 18));
     let steps = ["permute", "transpose", "flip", "roll", "slice", "broadcast", "reshape", "strided"];
-    for part in steps.iter().chain(&["-2d-", "-8d-", "u8", "c128", "in_place"]) {
+    for part in steps.iter().chain(&["-2d-", "-8d-", "u8", "c128", "in_place", "-map-", "-sum-", "norm-"]) {
         assert!(run.stdout.contains(part), "no case has {part}");
     }
     // The whole file is read before `--only` finds nothing to run.
     assert_contains(
         &Folder::with_cases(run.stdout).run("check cases.jsonl --only none", 2).stderr,
         "no case has",
+    );
+}
+
+/// Figures in the manual name a seed, and can be repeated only while it gives the cases that they were timed on.
+#[test]
+fn a_seed_keeps_its_cases_of_the_other_operations_whatever_the_expressions_are() {
+    let printed = Folder::new().run("bench --random 375 --seed 31337 --print-cases", 0).stdout;
+    let others: String =
+        printed.split_inclusive('\n').filter(|line| !line.contains(r#""op":"eval""#)).collect();
+    assert_eq!(
+        hex::encode(Sha256::digest(others)),
+        "afb0fa84a9fe9f961f5fbd77b103cf4a92ba2101e1099f2b2f5d6f1745188486"
     );
 }
 

@@ -1,5 +1,6 @@
 //! Large cases that nobody has tuned for, drawn from a seed.
 
+mod expressions;
 mod operands;
 
 use std::iter;
@@ -42,8 +43,34 @@ const OPERATIONS: &[(OpName, usize)] = &[
     (OpName::Affine, 1),
 ];
 
-/// The cases of a seed, without end.
+/// One case in this many is an expression.
+const CASES_PER_EXPRESSION: usize = 5;
+
+/// The cases of a seed, without end. The expressions have a generator and numbers of their own, so that a change to
+/// one kind leaves a seed's cases of the other kind as they were.
 pub fn random_lines(seed: u64) -> impl Iterator<Item = Line> {
+    let (mut operations, mut expressions) = (operation_lines(seed), expression_lines(seed));
+    (1..).map_while(move |count: usize| {
+        if count.is_multiple_of(CASES_PER_EXPRESSION) { expressions.next() } else { operations.next() }
+    })
+}
+
+fn expression_lines(seed: u64) -> impl Iterator<Item = Line> {
+    let mut rng = Rng::with_seed(!seed);
+    (0..).map(move |number| {
+        let (ending, dtype) = (expressions::ending(&mut rng), pick(&mut rng, expressions::DTYPES));
+        let rank = rng.usize(2..=5);
+        let id = Some(format!("eval/{seed}-{number}-{}-{rank}d-{dtype}", ending.unwrap_or("map")));
+        loop {
+            let line = Line { id: id.clone(), ..expressions::draw(&mut rng, ending, dtype, rank) };
+            if has_right_size(&line) {
+                break line;
+            }
+        }
+    })
+}
+
+fn operation_lines(seed: u64) -> impl Iterator<Item = Line> {
     let mut rng = Rng::with_seed(seed);
     let operations: Vec<_> = OPERATIONS.iter().flat_map(|&(op, weight)| iter::repeat_n(op, weight)).collect();
     (0..).map(move |number| {
