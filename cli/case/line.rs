@@ -167,9 +167,8 @@ impl Line {
             OpName::Affine => Action::Affine(self.take_cast()),
             OpName::Eval => {
                 self.scale = None;
-                let (roots, reduce) =
-                    (required(&mut self.program, "program")?, self.reduce.take().unwrap_or_default());
-                Action::Eval(Program::new(&roots, reduce, self.inputs.len())?)
+                let roots = required(&mut self.program, "program")?;
+                Action::Eval(Program::new(&roots, self.reduce.take(), self.inputs.len())?)
             }
             OpName::Batch => bail!("a batch cannot hold a batch"),
         })

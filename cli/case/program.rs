@@ -1,10 +1,29 @@
 //! The expressions of an `eval` case.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use hip_tensor::{DType, Dyn, Expr, IntoExpr, Kind, Scalar, View};
 use serde_json::Value;
 
 use super::line::scalar;
+
+/// The functions that work over the dims of `reduce`.
+const REDUCING: [&str; 15] = [
+    "sum",
+    "prod",
+    "mean",
+    "var",
+    "max",
+    "min",
+    "any",
+    "all",
+    "logsumexp",
+    "argmax",
+    "argmin",
+    "softmax",
+    "log_softmax",
+    "rms_norm",
+    "layer_norm",
+];
 
 /// An expression for each output.
 pub struct Program {
@@ -22,8 +41,21 @@ enum Node {
 }
 
 impl Program {
-    pub fn new(roots: &[Value], reduce: Vec<isize>, inputs: usize) -> Result<Self> {
-        let roots = roots.iter().map(|root| Node::new(root, inputs)).collect::<Result<Vec<_>>>()?;
+    pub fn new(roots: &[Value], reduce: Option<Vec<isize>>, inputs: usize) -> Result<Self> {
+        let root = |value: &Value| match Node::new(value, inputs) {
+            // Such as `["neg", "x0"]`, which lacks the brackets of the list.
+            Err(error) if roots.len() > 1 && roots[0] == *value && value.is_string() => {
+                bail!("{error}; `program` has an expression for each output, as in [[{value}, …]]")
+            }
+            node => node,
+        };
+        let roots = roots.iter().map(root).collect::<Result<Vec<_>>>()?;
+        let is_reducing =
+            |node: &Node| matches!(node, Node::Call(name, _) if REDUCING.contains(&name.as_str()));
+        let reduces = roots.iter().any(|root| root.has(&is_reducing));
+        ensure!(reduce.is_some() || !reduces, "missing field `reduce`, which has the dims of the reductions");
+        let reduce = reduce.unwrap_or_default();
+        ensure!(reduces || reduce.is_empty(), "`reduce` is given, but `program` has no reduction");
         Ok(Self { roots, reduce })
     }
 
@@ -68,6 +100,8 @@ impl Node {
                     (Some("to"), [operand, Value::String(dtype)]) => {
                         Self::To(Box::new(Self::new(operand, inputs)?), dtype.parse()?)
                     }
+                    (Some("index"), _) => bail!("`index` takes one dim, unlike {value}"),
+                    (Some("to"), _) => bail!("`to` takes an operand and the name of a type, unlike {value}"),
                     (Some(name), operands) => Self::Call(
                         name.into(),
                         operands.iter().map(|operand| Self::new(operand, inputs)).collect::<Result<_>>()?,

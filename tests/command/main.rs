@@ -2,6 +2,7 @@
 
 mod bench;
 mod check;
+mod eval;
 mod input;
 mod plans;
 mod tuning;
