@@ -33,7 +33,8 @@ const SUITES: &[(&str, &[u8])] = suites!(
 );
 
 /// The suites that take seconds on any device.
-pub const QUICK_SUITES: &[&str] = &["moves", "arithmetic", "refusals", "composed", "programs", "small"];
+pub const QUICK_SUITES: &[&str] =
+    &["moves", "arithmetic", "refusals", "composed", "programs", "small", "program-small"];
 
 pub fn suite_names() -> String {
     SUITES.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ")

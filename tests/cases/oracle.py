@@ -3,7 +3,8 @@
 
     oracle.py CASES.jsonl > WITH_EXPECT.jsonl
 
-docs/cases.md defines the cases. Nothing here is shared with the library.
+docs/cases.md defines the cases. Nothing here is shared with the library. An `eval` case passes through as it is,
+since programs.py judges those.
 """
 
 import hashlib
@@ -56,12 +57,12 @@ def item_size(dtype: str) -> int:
     return 2 * item_size(COMPLEX[dtype]) if dtype in COMPLEX else np.dtype(SCALARS[dtype]).itemsize
 
 
-def pattern(dtype: str, count: int, operand_number: int) -> Array:
-    """The first `count` scalars of an operand's buffer."""
+def pattern(dtype: str, count: int, operand_number: int, first: int = 0) -> Array:
+    """`count` scalars of an operand's buffer, from number `first` on."""
     out = np.empty(count, SCALARS[dtype])
     for start in range(0, count, 1 << 20):
         z = np.arange(start, min(count, start + (1 << 20)), dtype=np.uint64)
-        z = (z + np.uint64((operand_number << 48) + 1)) * np.uint64(GOLDEN)
+        z = (z + np.uint64((operand_number << 48) + first + 1)) * np.uint64(GOLDEN)
         z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
         z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
         z ^= z >> np.uint64(31)
@@ -277,7 +278,7 @@ def main() -> None:
     np.seterr(all="ignore")
     for line in filter(str.strip, Path(sys.argv[1]).read_text("utf-8-sig").splitlines()):
         case = json.loads(line)
-        if case.get("expect") != "error":
+        if case.get("expect") != "error" and case["op"] != "eval":
             case["expect"] = digest(output_buffers(case))
         print(json.dumps(case, separators=(",", ":")), flush=True)
 
