@@ -142,11 +142,13 @@ mod tests {
 
     #[test]
     fn bytes_agree_with_those_that_the_peers_were_timed_by() -> anyhow::Result<()> {
-        for suite in ["small", "middle", "workloads", "ttc57"] {
-            let results = format!("tests/cases/peers-h100/{suite}.jsonl");
+        let on_h100 = ["small", "middle", "workloads", "ttc57"].map(|suite| ("h100", suite));
+        for (card, suite) in on_h100.into_iter().chain([("h200", "workloads"), ("h200", "program-workloads")])
+        {
+            let results = format!("tests/cases/peers-{card}/{suite}.jsonl");
             let theirs = read_lines(results.as_ref(), |row: serde_json::Value| Ok(row["bytes"].clone()))?;
             let ours = read_cases(suite.as_ref())?.iter().map(Case::bytes).collect::<Result<Vec<_>>>()?;
-            assert_eq!(theirs, ours, "{suite}");
+            assert_eq!(theirs, ours, "{suite} on the {card}");
         }
         Ok(())
     }
