@@ -4,9 +4,8 @@ use std::cell::OnceCell;
 
 use super::term::Term;
 use super::{Expr, IntoExpr, Promoted};
-use crate::error::error;
 use crate::tensor::Operand;
-use crate::{Dyn, Kind, Layout, Result, StorageMut, Tensor, TensorBase};
+use crate::{DType, Dyn, Kind, Layout, Result, StorageMut, Tensor, TensorBase};
 
 /// What the traits give the library. Their types cannot be named outside it, which seals the traits.
 pub struct Sealed<T>(pub(crate) T);
@@ -18,6 +17,10 @@ pub trait Exprs<'a> {
 
     #[doc(hidden)]
     fn into_terms(self) -> impl Iterator<Item = Expr<'a, Dyn>>;
+
+    /// The element type of a result, if its Rust type fixes that.
+    #[doc(hidden)]
+    fn fixed_dtype(result: usize) -> Option<DType>;
 
     #[doc(hidden)]
     fn typed(tensors: Sealed<impl Iterator<Item = Tensor<Dyn>>>) -> Result<Self::Tensors>;
@@ -54,16 +57,8 @@ pub(crate) fn terms<'a>(exprs: impl Exprs<'a>) -> impl Iterator<Item = Term<'a>>
     exprs.into_terms().map(Expr::into_term)
 }
 
-/// Rust's type for a result can differ from its real one in one way only: it cannot know how large a literal is.
-#[inline]
-fn with_kind<T: Kind>(tensor: Tensor<Dyn>) -> Result<Tensor<T>> {
-    let dtype = tensor.dtype();
-    tensor.into_kind("eval").map_err(|_| {
-        error!(
-            InvalidScalar,
-            "eval", "a literal that is beyond i32 makes the result {dtype}; say so with `to`"
-        )
-    })
+fn fixed<T: Kind>() -> Option<DType> {
+    T::FIXED
 }
 
 impl<'a, E: IntoExpr<'a>> Exprs<'a> for E {
@@ -75,8 +70,13 @@ impl<'a, E: IntoExpr<'a>> Exprs<'a> for E {
     }
 
     #[inline]
+    fn fixed_dtype(_: usize) -> Option<DType> {
+        fixed::<Promoted<E::Kind, E::Kind>>()
+    }
+
+    #[inline]
     fn typed(mut tensors: Sealed<impl Iterator<Item = Tensor<Dyn>>>) -> Result<Self::Tensors> {
-        with_kind(tensors.0.next().expect("each expression has a result"))
+        tensors.0.next().expect("each expression has a result").into_kind("eval")
     }
 }
 
@@ -87,8 +87,12 @@ impl<'a, T: Kind> Exprs<'a> for Vec<Expr<'a, T>> {
         self.into_iter().map(Expr::into_dyn)
     }
 
+    fn fixed_dtype(_: usize) -> Option<DType> {
+        T::FIXED
+    }
+
     fn typed(tensors: Sealed<impl Iterator<Item = Tensor<Dyn>>>) -> Result<Self::Tensors> {
-        tensors.0.map(with_kind).collect()
+        tensors.0.map(|tensor| tensor.into_kind("eval")).collect()
     }
 }
 
@@ -137,6 +141,11 @@ macro_rules! tuple {
             #[inline]
             fn into_terms(self) -> impl Iterator<Item = Expr<'a, Dyn>> {
                 [$(self.$number.into_expr().into_dyn()),*].into_iter()
+            }
+
+            #[inline]
+            fn fixed_dtype(result: usize) -> Option<DType> {
+                [$(<$E as Exprs>::fixed_dtype(0)),*][result]
             }
 
             fn typed(mut tensors: Sealed<impl Iterator<Item = Tensor<Dyn>>>) -> Result<Self::Tensors> {

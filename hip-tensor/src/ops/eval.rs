@@ -10,7 +10,7 @@ use crate::launch::Operands;
 use crate::plan::Request;
 use crate::program::MAX_OUTPUTS;
 use crate::tensor::Operand;
-use crate::{Dyn, Op, Result, Stream, Tensor};
+use crate::{DType, Dyn, Op, Result, Stream, Tensor};
 
 impl<'a> Op<'a> {
     /// See [`Stream::eval_into`]. Once prepared, it takes its inputs in the order in which they first appear in the
@@ -75,11 +75,24 @@ impl Stream {
     /// ```
     #[inline]
     pub fn eval<'a, E: Exprs<'a>>(&self, exprs: E) -> Result<E::Tensors> {
-        E::typed(Sealed(self.eval_joined(Joined::new(terms(exprs))?)?.into_iter()))
+        E::typed(Sealed(self.eval_joined(Joined::new(terms(exprs))?, E::fixed_dtype)?.into_iter()))
     }
 
-    fn eval_joined(&self, joined: Joined) -> Result<SmallVec<[Tensor<Dyn>; 1]>> {
+    fn eval_joined(
+        &self,
+        joined: Joined,
+        fixed_dtype: fn(usize) -> Option<DType>,
+    ) -> Result<SmallVec<[Tensor<Dyn>; 1]>> {
         let results = joined.results()?;
+        for (number, &(dtype, _)) in results.iter().enumerate() {
+            // Rust's type for a result can be wrong in one way only: it cannot know how large a literal is.
+            require!(
+                fixed_dtype(number).is_none_or(|fixed| fixed == dtype),
+                InvalidScalar,
+                "eval",
+                "a literal that is beyond i32 makes result {number} {dtype}; say so with `to`"
+            );
+        }
         let (buffer, mut tensors) = (self.device().no_memory(), SmallVec::new());
         let absent = results.iter().map(|&(dtype, ref layout)| Operand { buffer, layout, dtype });
         let mut op = Op::evaluating(&mut { joined }, &absent.collect::<SmallVec<[_; MAX_OUTPUTS]>>())?;

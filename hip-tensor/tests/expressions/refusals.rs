@@ -84,7 +84,7 @@ fn types_and_literals() -> Result<()> {
     refused(
         s.eval(real.where_cond(1 << 31, 0)),
         InvalidScalar,
-        "eval: a literal that is beyond i32 makes the result i64",
+        "eval: a literal that is beyond i32 makes result 0 i64",
     );
     assert_eq!(values(s, real.where_cond(0, 1 << 31).to::<i64>()), [1 << 31; 6]);
 

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use hip_tensor::{Device, Stream};
 
-const FAMILIES: [&str; 6] = ["cdna", "cdna4", "rdna", "rdna4", "nvidia", "cpu"];
+const FAMILIES: [&str; 8] = ["vega", "cdna", "cdna4", "rdna", "rdna4", "mi450", "nvidia", "cpu"];
 
 /// Streams of the best device, each with its tuning's name. The device's own tuning comes first.
 ///
