@@ -4,7 +4,8 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use hip_tensor::{
-    BinaryOp, Cast, Device, F8E4M3, Factors, Indexing, Input, Op, Output, Padding, Result, Stream, bf16, f16,
+    BinaryOp, Cast, Device, Expr, F8E4M3, Factors, Indexing, Input, Op, Output, Padding, Result, Stream,
+    bf16, f16,
 };
 
 /// Runs the tour.
@@ -17,6 +18,8 @@ pub fn main() -> Result<()> {
     indexing(&stream)?;
     arithmetic(&stream)?;
     casts(&stream)?;
+    expressions(&stream)?;
+    reductions(&stream)?;
     many_calls(&stream)
 }
 
@@ -120,6 +123,38 @@ fn casts(stream: &Stream) -> Result<()> {
     let planes =
         stream.affine_to::<f16>(Cast::default(), &pixels.transpose(0, 1)?, &scale, Some(&bias.view()))?;
     show("affine cast: two RGB pixels to normalised planes", &planes);
+    Ok(())
+}
+
+/// Operators and methods build an expression, and one call runs all of it.
+fn expressions(stream: &Stream) -> Result<()> {
+    let gate = stream.upload(&[-1.0f32, 0.0, 1.0, 2.0], [2, 2])?;
+    let up = stream.upload(&[10u8, 20], [2])?;
+    show("eval: silu(gate) * up, of two types and shapes", &stream.eval(gate.silu() * &up)?);
+
+    let mut y = stream.zeros::<i32>([3, 3])?;
+    let (row, column) = (Expr::index(0), Expr::index(1));
+    stream.eval_into(column.clone().le(&row).where_cond(10 * row + column, -1), &mut y)?;
+    show("eval_into: a triangle, from the indices", &y);
+    stream.update(&mut y, |y| y.clamp(0, 20) / 2)?;
+    show("update: clamped and halved, in place", &y);
+    Ok(())
+}
+
+/// A reduction keeps its dims with length 1, so its result can be used beside its operand.
+fn reductions(stream: &Stream) -> Result<()> {
+    let x = stream.upload(&[1.0f32, -4.0, 2.0, 0.5, 8.0, 8.0], [2, 3])?;
+    let gain = stream.upload(&[1.0f32, 1.0, 2.0], [3])?;
+    show("sum of each column", &stream.eval(x.sum([0]))?);
+    show("argmax of each row", &stream.eval(x.argmax(-1))?);
+    show("a matrix-vector product", &stream.eval((&x * &gain).sum([-1]))?);
+    show("softmax", &stream.eval(x.softmax([-1]))?);
+    show("rms_norm", &stream.eval(x.rms_norm([-1], &gain, 1e-6))?);
+
+    let scale = x.abs().max([-1]).maximum(1e-10) / 448.0;
+    let (codes, scales) = stream.eval(((&x / &scale).to::<F8E4M3>(), scale))?;
+    show("two outputs: each row in fp8", &codes);
+    show("two outputs: the rows' scales", &scales);
     Ok(())
 }
 

@@ -1,4 +1,4 @@
-//! Moves, reorders, converts and blends tensors on AMD GPUs, at the speed of the device's memory.
+//! Moves, converts, computes on and reduces tensors on AMD GPUs, at the speed of the device's memory.
 //!
 //! Views cost no device work, and each operation reads and writes any chain of them in one pass. The same
 //! kernels run on NVIDIA GPUs and on the CPU, and give the same bits.
@@ -18,6 +18,7 @@
 //! | To find | See |
 //! |---|---|
 //! | every operation, and transfers | [`Stream`] |
+//! | formulas, reductions, softmax and the norms | [`Expr`], [`Stream::eval`] |
 //! | tensors and views | [`TensorBase`], [`Layout`], [`flatten`] |
 //! | batches, prepared operations, graphs | [`Op`], [`Prepared`], [`Graph`] |
 //! | kernels of your own | [`Device::compile`], [`Stream::launch`], [`Descriptor`] |

@@ -7,6 +7,9 @@ mod readme {}
 #[doc = include_str!("../../docs/operations.md")]
 mod operations {}
 
+#[doc = include_str!("../../docs/expressions.md")]
+mod expressions {}
+
 #[doc = include_str!("../../docs/migrating.md")]
 mod migrating {}
 
