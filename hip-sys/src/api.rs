@@ -38,7 +38,7 @@ macro_rules! table {
             pub properties_layout: PropertiesLayout,
             /// `hipModuleLaunchKernel`, but the kernel may start before the one ahead of it has ended, and
             /// must itself wait before it touches memory. This is NVIDIA's programmatic dependent launch, for
-            /// `sm_90` and later; HIP has none.
+            /// `sm_90` and later; HIP has none. Blocks that differ only in their second index are a cluster.
             pub launch_overlapping: Option<Function<PFN_hipModuleLaunchKernel>>,
         }
 

@@ -16,11 +16,9 @@ const PROBE: &str = "#if (defined(HT_CODE_OBJECT_5) || defined(__GFX11__)) && __
 #[derive(Clone, Copy)]
 enum Dialect {
     /// hipcc or clang, with the code object version to write.
-    Amd {
-        is_hipcc: bool,
-        code_object: u32,
-    },
-    Nvidia,
+    Amd { is_hipcc: bool, code_object: u32 },
+    /// From CUDA 12.4, nvcc can make jump tables, which the interpreters are faster for.
+    Nvidia { has_jump_tables: bool },
 }
 
 #[derive(Clone)]
@@ -66,8 +64,11 @@ impl Compiler {
                 command.arg(format!("-DHT_CODE_OBJECT_{code_object}"));
             }
             // Not `--genco`, which on NVIDIA gives PTX.
-            Dialect::Nvidia => {
+            Dialect::Nvidia { has_jump_tables } => {
                 command.env("HIP_PLATFORM", "nvidia").args(["-x", "cu", "-cubin"]);
+                // The short switches of the other kernels are better as branches.
+                let wants_tables = has_jump_tables && !source.ends_with("kernels.hip");
+                command.args(wants_tables.then_some("--jump-table-density=10"));
             }
         }
         command.args(compile_options(target)).arg("-Ikernels").arg(source).arg("-o").arg(object);
@@ -87,7 +88,7 @@ impl Compiler {
 
 fn dialects(target: &str, program: &Path) -> Vec<Dialect> {
     if is_nvidia(target) {
-        return vec![Dialect::Nvidia];
+        return [true, false].map(|has_jump_tables| Dialect::Nvidia { has_jump_tables }).into();
     }
     let is_hipcc = program.file_stem().is_some_and(|name| name == "hipcc");
     [5, 4].map(|code_object| Dialect::Amd { is_hipcc, code_object }).into()

@@ -178,10 +178,14 @@ struct Block {
     HT_INLINE u32 window(u32 offset) const { return u32(__cvta_generic_to_shared(memory)) + offset; }
 #endif
 
-    HT_INLINE void finish_staging() const {
+    HT_INLINE void await_own_copies() const {
 #if HT_COPIES_ASYNCHRONOUSLY
         asm volatile("cp.async.wait_all;" ::: "memory");
 #endif
+    }
+
+    HT_INLINE void finish_staging() const {
+        await_own_copies();
         barrier();
     }
 };
@@ -227,24 +231,32 @@ HT_INLINE Block enter_block(u32 threads) {
 
 }  // namespace ht
 
-// Defines the kernel `name`, which runs `body(block, arguments)`. The arguments are read where the
-// launch put them: a copy that is indexed at run time would go to scratch memory. On NVIDIA, a kernel is
-// held to the registers that let BLOCKS of the largest blocks share a multiprocessor; 0 sets no limit.
+// Defines the kernel `name`, which runs `body(block, arguments)`. The arguments are read where the launch put them: a
+// copy that is indexed at run time would go to scratch memory.
+//
+// On NVIDIA, an HT_KERNEL is held to the registers that let BLOCKS of the largest blocks share a multiprocessor; 0 sets
+// no limit. An HT_LARGE_KERNEL takes blocks of up to THREADS, and is held to REGISTERS.
 #if HT_AMD
-#define HT_KERNEL(name, BLOCKS, Arguments, ...)                                                   \
-    extern "C" __attribute__((global, amdgpu_flat_work_group_size(1, HT_MAX_THREADS))) void name( \
-        Arguments) {                                                                              \
-        const Arguments& arguments = ht::arguments<Arguments>();                                  \
-        __VA_ARGS__(ht::enter_block(ht::u32(arguments.threads)), arguments);                      \
+#define HT_LARGE_KERNEL(name, THREADS, REGISTERS, Arguments, ...)                                      \
+    extern "C" __attribute__((global, amdgpu_flat_work_group_size(1, THREADS))) void name(Arguments) { \
+        const Arguments& arguments = ht::arguments<Arguments>();                                       \
+        __VA_ARGS__(ht::enter_block(ht::u32(arguments.threads)), arguments);                           \
     }
+#define HT_KERNEL(name, BLOCKS, ...) HT_LARGE_KERNEL(name, HT_MAX_THREADS, 0, __VA_ARGS__)
 #elif HT_NVIDIA
+#define HT_BOUNDED_KERNEL(name, bounds, Arguments, ...)                                  \
+    extern "C" __global__ bounds void name(const __grid_constant__ Arguments arguments) { \
+        __VA_ARGS__(ht::enter_block(ht::u32(arguments.threads)), arguments);              \
+    }
 // Up to `sm_100`, the first chip of each generation runs that many on a multiprocessor. The others run fewer.
 #define HT_HOLDS_2048_THREADS (__CUDA_ARCH__ % 100 == 0 && __CUDA_ARCH__ <= 1000)
-#define HT_KERNEL(name, BLOCKS, Arguments, ...)                                                            \
-    extern "C" __global__ __launch_bounds__(HT_MAX_THREADS, HT_HOLDS_2048_THREADS ? BLOCKS : 0) void name( \
-        const __grid_constant__ Arguments arguments) {                                                     \
-        __VA_ARGS__(ht::enter_block(ht::u32(arguments.threads)), arguments);                               \
-    }
+#define HT_KERNEL(name, BLOCKS, ...) \
+    HT_BOUNDED_KERNEL(name, __launch_bounds__(HT_MAX_THREADS, HT_HOLDS_2048_THREADS ? BLOCKS : 0), __VA_ARGS__)
+#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1204
+#define HT_LARGE_KERNEL(name, THREADS, REGISTERS, ...) HT_BOUNDED_KERNEL(name, __maxnreg__(REGISTERS), __VA_ARGS__)
+#else
+#define HT_LARGE_KERNEL(name, THREADS, REGISTERS, ...) HT_BOUNDED_KERNEL(name, __launch_bounds__(THREADS), __VA_ARGS__)
+#endif
 #endif
 
 #endif

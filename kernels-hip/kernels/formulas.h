@@ -61,9 +61,6 @@ private:
     // A narrow integer is kept at the top of its register, where it wraps and compares as a wide one does.
     static constexpr int SPARE_BYTES = sizeof(Held<WIDTH>) - WIDTH;
 
-    template <class Number>
-    static constexpr bool IS_INTEGER = Number(0.5) == 0;
-
     template <class Number, int COUNT>
     HT_INLINE static Values<Number, COUNT> combine(const HtFormula& formula, const Items<WIDTH, COUNT>& a,
                                                   const Items<WIDTH, COUNT>& b,
@@ -92,7 +89,7 @@ private:
     HT_INLINE static Values<Number, COUNT> term(const HtFormula& formula, int which,
                                                const Items<WIDTH, COUNT>& x) {
         auto factor = bit_cast<Number>(Held<WIDTH>(formula.constant[which]));
-        if constexpr (IS_INTEGER<Number>) {
+        if constexpr (!IS_REAL<Number>) {
             // Shifting the factor puts the term at the top of its register. A product needs that of only one term.
             if (which != 1 || formula.operation != HT_MUL) factor <<= 8 * SPARE_BYTES;
             return Values<Number, COUNT>::from([&](int k) { return factor * x.get_unmasked(k); });
@@ -106,25 +103,11 @@ private:
     template <bool IS_MAX, class Number, int COUNT>
     HT_INLINE static Values<Number, COUNT> extremes(const Values<Number, COUNT>& a, const Values<Number, COUNT>& b,
                                                    [[maybe_unused]] u32 type) {
-        if constexpr (IS_INTEGER<Number>) {
+        if constexpr (!IS_REAL<Number>) {
             using Whole = Signed<sizeof(Number)>;
-            const auto extreme = [](auto x, auto y) { return IS_MAX ? greatest(x, y) : least(x, y); };
-            if (type == HT_SIGNED) return a.from([&](int k) { return extreme(Whole(a.at[k]), Whole(b.at[k])); });
-            return a.from([&](int k) { return extreme(a.at[k], b.at[k]); });
-        } else {
-            return a.from([&](int k) { return real_extreme<IS_MAX>(a.at[k], b.at[k]); });
+            if (type == HT_SIGNED) return a.from([&](int k) { return extreme<IS_MAX>(Whole(a.at[k]), Whole(b.at[k])); });
         }
-    }
-
-    template <bool IS_MAX, class Real>
-    HT_INLINE static Real real_extreme(Real a, Real b) {
-#if HT_NATIVE_EXTREMES
-        if constexpr (sizeof(Real) == 4) return IS_MAX ? native_maximum(a, b) : native_minimum(a, b);
-#endif
-        // Equal numbers differ at most in the sign of zero.
-        const auto x = bit_cast<Held<WIDTH>>(a), y = bit_cast<Held<WIDTH>>(b);
-        const bool takes_a = (IS_MAX ? a > b : a < b) || a != a;
-        return bit_cast<Real>(a == b ? (IS_MAX ? x & y : x | y) : takes_a ? x : y);
+        return a.from([&](int k) { return extreme<IS_MAX>(a.at[k], b.at[k]); });
     }
 };
 

@@ -62,6 +62,15 @@ HT_INLINE u64 choose(const u64 (&values)[COUNT], int index) {
     return chosen;
 }
 
+// The place of the lowest bit that is set.
+HT_INLINE u32 lowest_bit(u32 bits) {
+#if HT_NVIDIA
+    return __ffs(bits) - 1;
+#else
+    return __builtin_ctz(bits);
+#endif
+}
+
 HT_INLINE u32 divide(u32 n, const HtDivisor& divisor) {
     return u32(u64(n) * divisor.magic >> divisor.shift);
 }

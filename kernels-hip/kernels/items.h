@@ -197,6 +197,11 @@ struct OutputVector {
             global<Stored<WIDTH * COUNT>>(address) = items.template get<WIDTH * COUNT>(0);
             return;
         }
+        store_each(items);
+    }
+
+    template <int WIDTH, int COUNT>
+    HT_INLINE void store_each(const Items<WIDTH, COUNT>& items) const {
         u64 next = address;
         HT_EACH_OF(k, COUNT) {
             if (k < count) global<Stored<WIDTH>>(next) = Stored<WIDTH>(items.get(k));

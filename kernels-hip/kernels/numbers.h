@@ -22,11 +22,32 @@ struct Values {
 
 constexpr u32 SIGN_BIT = 0x80000000;
 constexpr u32 INFINITY_BITS = 0x7f800000;
-constexpr u32 NAN_BITS = 0x7fc00000;
+// The NaN that NVIDIA's conversions give. Those in software give the same.
+constexpr u32 NAN_BITS = 0x7fffffff;
 
 HT_INLINE float as_float(u32 bits) { return bit_cast<float>(bits); }
 HT_INLINE u32 as_bits(float x) { return bit_cast<u32>(x); }
 HT_INLINE float power_of_two(int exponent) { return as_float(u32(exponent + 127) << 23); }
+
+template <class T>
+constexpr bool IS_REAL = T(0.5) != 0;
+
+// The greater or the lesser. Of floats: NaN if either is, and -0 is below +0.
+template <bool IS_MAX, class T>
+HT_INLINE T extreme(T a, T b) {
+    if constexpr (!IS_REAL<T>) {
+        return IS_MAX ? greatest(a, b) : least(a, b);
+#if HT_NATIVE_EXTREMES
+    } else if constexpr (sizeof(T) == 4) {
+        return IS_MAX ? native_maximum(a, b) : native_minimum(a, b);
+#endif
+    } else {
+        // Equal numbers differ at most in the sign of zero.
+        const auto x = bit_cast<Held<sizeof(T)>>(a), y = bit_cast<Held<sizeof(T)>>(b);
+        const bool takes_a = (IS_MAX ? a > b : a < b) || a != a;
+        return bit_cast<T>(a == b ? (IS_MAX ? x & y : x | y) : takes_a ? x : y);
+    }
+}
 
 // Keeps NaN.
 template <class Real>
@@ -86,7 +107,7 @@ HT_INLINE u32 to_f16(float x) {
     return native_to_f16(x);
 #else
     const u32 code = f16_format().encode_magnitude(x, HALF_OVERFLOW) & 0x7fff;
-    return code | (as_bits(x) & SIGN_BIT) >> 16 | (x != x ? 0x7e00 : 0);
+    return x != x ? NAN_BITS >> 16 : code | (as_bits(x) & SIGN_BIT) >> 16;
 #endif
 }
 

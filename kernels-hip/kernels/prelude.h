@@ -160,6 +160,18 @@ HT_INLINE T& global(u64 address) {
 #endif
 }
 
+// `global<T>(address) = value`, in one instruction. nvcc would split a vector of f32 results into four.
+template <class T>
+HT_INLINE void store_whole(u64 address, const T& value) {
+#if HT_NVIDIA
+    if constexpr (sizeof value == 16) {
+        asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(address), "r"(value.x), "r"(value.y), "r"(value.z), "r"(value.w) : "memory");
+        return;
+    }
+#endif
+    global<T>(address) = value;
+}
+
 // Conversions that a GPU does in one instruction. numbers.h has the portable form of each.
 #if HT_AMD
 #define HT_NATIVE_F16 1

@@ -19,9 +19,13 @@ pub const HT_GATHERED_ROW_BYTES: u32 = 32768;
 pub const HT_VECTOR_ITEMS: u32 = 8;
 pub const HT_THREAD_VECTORS: u32 = 4;
 pub const HT_SHUFFLE_LANES: u32 = 32;
-pub const HT_EXPRESSION_WORDS: u32 = 136;
-pub const HT_LONG_EXPRESSION_WORDS: u32 = 466;
+pub const HT_EXPRESSION_THREADS: u32 = 512;
+pub const HT_CLUSTER_BLOCKS: u32 = 8;
+pub const HT_INNER_AXES: u32 = 4;
+pub const HT_EXPRESSION_WORDS: u32 = 120;
+pub const HT_LONG_EXPRESSION_WORDS: u32 = 472;
 pub const HT_NO_SLOT: u32 = 255;
+pub const HT_AS_OPERAND: u32 = 255;
 /// Any view of a buffer. Lengths, strides and shifts count elements.
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
@@ -500,70 +504,66 @@ pub const HT_FN_XOR: HtFunction = 19;
 pub const HT_FN_SHL: HtFunction = 20;
 /// `a` where the slot `HtStep::extra` is not zero, and `b` elsewhere.
 pub const HT_FN_SHR: HtFunction = 21;
-/// A number whose order is that of `a`, with NaN on top; then, among equals, the reverse of the index `b`.
-pub const HT_FN_ARGMAX_KEY: HtFunction = 22;
-/// The same, with the order of numbers reversed.
-pub const HT_FN_ARGMIN_KEY: HtFunction = 23;
-/// The same, with the order of numbers reversed.
-pub const HT_FN_NEG: HtFunction = 24;
-/// The same, with the order of numbers reversed.
-pub const HT_FN_ABS: HtFunction = 25;
-/// The same, with the order of numbers reversed.
-pub const HT_FN_SIGN: HtFunction = 26;
-/// The same, with the order of numbers reversed.
-pub const HT_FN_NOT: HtFunction = 27;
-/// The same, with the order of numbers reversed.
-pub const HT_FN_FLOOR: HtFunction = 28;
-/// The same, with the order of numbers reversed.
-pub const HT_FN_CEIL: HtFunction = 29;
-/// The same, with the order of numbers reversed.
-pub const HT_FN_TRUNC: HtFunction = 30;
-/// The same, with the order of numbers reversed.
-pub const HT_FN_ROUND: HtFunction = 31;
-/// The same, with the order of numbers reversed.
-pub const HT_FN_IS_NAN: HtFunction = 32;
-/// The same, with the order of numbers reversed.
-pub const HT_FN_IS_INF: HtFunction = 33;
-/// The same, with the order of numbers reversed.
-pub const HT_FN_SQRT: HtFunction = 34;
-/// The same, with the order of numbers reversed.
-pub const HT_FN_RECIP: HtFunction = 35;
-/// The same, with the order of numbers reversed.
-pub const HT_FN_RSQRT: HtFunction = 36;
-/// The same, with the order of numbers reversed.
-pub const HT_FN_EXP: HtFunction = 37;
+/// `a` where the slot `HtStep::extra` is not zero, and `b` elsewhere.
+pub const HT_FN_NEG: HtFunction = 22;
+/// `a` where the slot `HtStep::extra` is not zero, and `b` elsewhere.
+pub const HT_FN_ABS: HtFunction = 23;
+/// `a` where the slot `HtStep::extra` is not zero, and `b` elsewhere.
+pub const HT_FN_SIGN: HtFunction = 24;
+/// `a` where the slot `HtStep::extra` is not zero, and `b` elsewhere.
+pub const HT_FN_NOT: HtFunction = 25;
+/// `a` where the slot `HtStep::extra` is not zero, and `b` elsewhere.
+pub const HT_FN_FLOOR: HtFunction = 26;
+/// `a` where the slot `HtStep::extra` is not zero, and `b` elsewhere.
+pub const HT_FN_CEIL: HtFunction = 27;
+/// `a` where the slot `HtStep::extra` is not zero, and `b` elsewhere.
+pub const HT_FN_TRUNC: HtFunction = 28;
+/// `a` where the slot `HtStep::extra` is not zero, and `b` elsewhere.
+pub const HT_FN_ROUND: HtFunction = 29;
+/// `a` where the slot `HtStep::extra` is not zero, and `b` elsewhere.
+pub const HT_FN_IS_NAN: HtFunction = 30;
+/// `a` where the slot `HtStep::extra` is not zero, and `b` elsewhere.
+pub const HT_FN_IS_INF: HtFunction = 31;
+/// `a` where the slot `HtStep::extra` is not zero, and `b` elsewhere.
+pub const HT_FN_SQRT: HtFunction = 32;
+/// `a` where the slot `HtStep::extra` is not zero, and `b` elsewhere.
+pub const HT_FN_RECIP: HtFunction = 33;
+/// `a` where the slot `HtStep::extra` is not zero, and `b` elsewhere.
+pub const HT_FN_RSQRT: HtFunction = 34;
+/// `a` where the slot `HtStep::extra` is not zero, and `b` elsewhere.
+pub const HT_FN_EXP: HtFunction = 35;
 /// The same, in fewer instructions, where `a` is not above zero.
-pub const HT_FN_EXP_OF_NONPOSITIVE: HtFunction = 38;
+pub const HT_FN_EXP_OF_NONPOSITIVE: HtFunction = 36;
 /// The same, in fewer instructions, where `a` is not above zero.
-pub const HT_FN_EXP2: HtFunction = 39;
+pub const HT_FN_EXP2: HtFunction = 37;
 /// The same, in fewer instructions, where `a` is not above zero.
-pub const HT_FN_EXPM1: HtFunction = 40;
+pub const HT_FN_EXPM1: HtFunction = 38;
 /// The same, in fewer instructions, where `a` is not above zero.
-pub const HT_FN_LOG: HtFunction = 41;
+pub const HT_FN_LOG: HtFunction = 39;
 /// The same, in fewer instructions, where `a` is not above zero.
-pub const HT_FN_LOG2: HtFunction = 42;
+pub const HT_FN_LOG2: HtFunction = 40;
 /// The same, in fewer instructions, where `a` is not above zero.
-pub const HT_FN_LOG1P: HtFunction = 43;
+pub const HT_FN_LOG1P: HtFunction = 41;
 /// The same, in fewer instructions, where `a` is not above zero.
-pub const HT_FN_SIN: HtFunction = 44;
+pub const HT_FN_SIN: HtFunction = 42;
 /// The same, in fewer instructions, where `a` is not above zero.
-pub const HT_FN_COS: HtFunction = 45;
+pub const HT_FN_COS: HtFunction = 43;
 /// The same, in fewer instructions, where `a` is not above zero.
-pub const HT_FN_TANH: HtFunction = 46;
+pub const HT_FN_TANH: HtFunction = 44;
 /// The same, in fewer instructions, where `a` is not above zero.
-pub const HT_FN_ERF: HtFunction = 47;
+pub const HT_FN_ERF: HtFunction = 45;
 /// The same, in fewer instructions, where `a` is not above zero.
-pub const HT_FN_SIGMOID: HtFunction = 48;
+pub const HT_FN_SIGMOID: HtFunction = 46;
 /// The same, in fewer instructions, where `a` is not above zero.
-pub const HT_FN_SILU: HtFunction = 49;
+pub const HT_FN_SILU: HtFunction = 47;
 /// The same, in fewer instructions, where `a` is not above zero.
-pub const HT_FN_GELU: HtFunction = 50;
+pub const HT_FN_GELU: HtFunction = 48;
 /// The same, in fewer instructions, where `a` is not above zero.
-pub const HT_FN_GELU_TANH: HtFunction = 51;
+pub const HT_FN_GELU_TANH: HtFunction = 49;
 /// The same, in fewer instructions, where `a` is not above zero.
-pub const HT_FN_SOFTPLUS: HtFunction = 52;
+pub const HT_FN_SOFTPLUS: HtFunction = 50;
 /// The same, in fewer instructions, where `a` is not above zero.
-pub const HT_FUNCTIONS: HtFunction = 53;
+pub const HT_FUNCTIONS: HtFunction = 51;
 /// What a step makes of the accumulator `a` and its operand `b`. functions.h defines each.
 pub type HtFunction = ::core::ffi::c_uint;
 pub const HT_DO_NOTHING: HtAction = 0;
@@ -573,22 +573,25 @@ pub const HT_DO_CONSTANT: HtAction = 1;
 pub const HT_DO_SLOT: HtAction = 2;
 /// `b` is row slot `index`, which has a value for each row. A row is what one reduction combines.
 pub const HT_DO_ROW_SLOT: HtAction = 3;
-/// `b` is loaded from operand `index`.
-pub const HT_DO_LOAD: HtAction = 4;
 /// `b` is the address of each item of operand `index`, whose strides make that an index along one dim.
-pub const HT_DO_INDEX: HtAction = 5;
+pub const HT_DO_INDEX: HtAction = 4;
+/// `b` is loaded from operand `index`.
+pub const HT_DO_LOAD: HtAction = 5;
 /// `b` is `a`, of type `extra`, cast to the step's element type and read back.
 pub const HT_DO_CAST: HtAction = 6;
 /// `a`, of type `extra`, is cast to the step's element type and stored in operand `index`.
 pub const HT_DO_STORE: HtAction = 7;
-/// `b` is the partial results that an earlier launch left for reduction `extra`.
-pub const HT_DO_PARTIALS: HtAction = 8;
 /// The items of `a` are combined into row slot `save`, by the step's function. Constant `index` stands in
 /// for items that do not exist. Stack `extra` holds what cannot be combined yet.
-pub const HT_DO_REDUCE: HtAction = 9;
-/// The threads of a row combine their row slots `save`, which ends reduction `extra`.
+pub const HT_DO_REDUCE: HtAction = 8;
+/// Row slot `save` keeps the greatest key of the items of `a`. A key's high word ranks an item by the step's
+/// function, and its low word is the complement of its index, which operand `index` gives.
+pub const HT_DO_RANK: HtAction = 9;
+/// The threads of a row combine their row slots `save`, which ends reduction `extra`. Constant `index` is as
+/// for `HT_DO_REDUCE`.
 pub const HT_DO_FINISH: HtAction = 10;
-/// What a step does before its function. Most actions fetch the operand `b`.
+/// What a step does before its function. Most actions fetch the operand `b`. Those from `HT_DO_LOAD` on convert
+/// elements, and those from `HT_DO_REDUCE` on involve other threads.
 pub type HtAction = ::core::ffi::c_uint;
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
@@ -606,27 +609,59 @@ pub struct HtStep {
     /// The slot that keeps the result: a row slot, in a section of row steps.
     pub save: ::core::ffi::c_uchar,
 }
+/// Plus twice the function, plus the type. `b` is constant `index`, or if `width` is 1 that row slot.
+pub const HT_OP_UNIFORM: HtOpcode = 0;
+/// The same, where `b` is the words at place `index`, whose vectors are `width` bytes apart.
+pub const HT_OP_WORDS: HtOpcode = 102;
+/// Plus 0 to take, 1 to add, 2 to subtract or 3 to multiply. `b` is the elements at place `index`.
+pub const HT_OP_F16: HtOpcode = 146;
+/// Plus 0 to take, 1 to add, 2 to subtract or 3 to multiply. `b` is the elements at place `index`.
+pub const HT_OP_BF16: HtOpcode = 150;
+/// `a` becomes the elements at place `index`, which are narrower than a word; or the indices of operand `index`.
+pub const HT_OP_LOAD: HtOpcode = 154;
+/// `a` becomes the elements at place `index`, which are narrower than a word; or the indices of operand `index`.
+pub const HT_OP_INDEX: HtOpcode = 155;
+/// `a` is kept at place `save`.
+pub const HT_OP_SAVE: HtOpcode = 156;
+/// `a` is cast, and left at place `index`.
+pub const HT_OP_STORE_F16: HtOpcode = 157;
+/// `a` is cast, and left at place `index`.
+pub const HT_OP_STORE_BF16: HtOpcode = 158;
+/// `a` is cast, and left at place `index`.
+pub const HT_OP_STORE: HtOpcode = 159;
+/// `a` is cast, and left at place `index`.
+pub const HT_OP_REDUCE: HtOpcode = 160;
+/// `a` is cast, and left at place `index`.
+pub const HT_OPCODES: HtOpcode = 161;
+/// What takes the place of `HtStep::action` in the narrow interpreter's steps on items, which staged.h runs. There, a
+/// slot or an operand is named by its place: its offset in a thread's frame, in units of `HT_VECTOR_BYTES`.
+pub type HtOpcode = ::core::ffi::c_uint;
 /// Steps on items, repeated until a thread has seen its share of the row.
 pub const HT_ON_ITEMS: HtSectionKind = 0;
-/// The same on the partial results of an earlier launch.
-pub const HT_ON_PARTIALS: HtSectionKind = 1;
 /// Steps on one value for each row, which all the row's threads run alike.
-pub const HT_ON_ROWS: HtSectionKind = 2;
+pub const HT_ON_ROWS: HtSectionKind = 1;
 /// The same, run by one thread of the row, to store the outputs that have the reduced shape.
-pub const HT_ON_ROW_OUTPUTS: HtSectionKind = 3;
+pub const HT_ON_ROW_OUTPUTS: HtSectionKind = 2;
 pub type HtSectionKind = ::core::ffi::c_uint;
-/// The steps `begin..end` of a program.
+/// The steps `begin..end` of an interpreted program.
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtSection {
     /// An `HtSectionKind`.
-    pub kind: ::core::ffi::c_ushort,
-    /// The steps `restore..begin` compute again what earlier sections left in slots. They run only where a
-    /// thread cannot keep its items from one section to the next.
-    pub restore: ::core::ffi::c_ushort,
+    pub kind: ::core::ffi::c_uint,
     pub begin: ::core::ffi::c_ushort,
     pub end: ::core::ffi::c_ushort,
+    /// A bit for each operand that the narrow interpreter copies to its frame before the steps, and stores after.
+    pub loads: ::core::ffi::c_uint,
+    pub stores: ::core::ffi::c_uint,
 }
+pub const HT_SCOPE_ANY: HtScope = 0;
+/// Each operand is reached by vectors or splats, and is not rolled. No vector is short.
+pub const HT_SCOPE_PLAIN: HtScope = 1;
+/// Besides, there is no outer axis, and one launch in which each thread has the same items from first to last.
+pub const HT_SCOPE_RESIDENT: HtScope = 2;
+/// The launches that a folded kernel can run. Each leaves out code that the one before has, and is faster for it.
+pub type HtScope = ::core::ffi::c_uint;
 /// One at a time.
 pub const HT_REACH_EACH: HtReach = 0;
 /// Each vector is packed and aligned.
@@ -635,35 +670,48 @@ pub const HT_REACH_VECTORS: HtReach = 1;
 pub const HT_REACH_SPLATS: HtReach = 2;
 /// Each vector is packed, forwards or backwards, but may be misaligned or rolled.
 pub const HT_REACH_SHIFTED: HtReach = 3;
+/// Each vector of an output is packed but may be misaligned, so neighbouring threads store it together.
+pub const HT_REACH_TOGETHER: HtReach = 4;
 /// Item `k` of all the vectors together is packed and aligned, so registers do the transposition.
-pub const HT_REACH_TRANSPOSED: HtReach = 4;
+pub const HT_REACH_TRANSPOSED: HtReach = 5;
 /// All the thread's items are packed and aligned, and belong to two or three vectors in turn.
-pub const HT_REACH_INTERLEAVED: HtReach = 5;
+pub const HT_REACH_INTERLEAVED: HtReach = 6;
 /// How a thread reaches its items of an operand.
 pub type HtReach = ::core::ffi::c_uint;
-/// `number / inner % count`: one digit of a thread's number.
+/// One of the axes whose indices a thread keeps. It takes up to two digits of one of the thread's numbers, and the
+/// index of the thread's first item is `low * low_scale + high * high_scale`.
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
-pub struct HtDigit {
-    pub inner: HtDivisor,
-    pub count: HtDivisor,
-    /// Whether the number is the one that counts within a row, rather than the one that counts rows.
-    pub is_reduced: ::core::ffi::c_uint,
-    /// On the two inner axes, the indices to one unit of the digit. On an outer axis, its length.
-    pub scale: ::core::ffi::c_uint,
+pub struct HtInnerAxis {
+    pub length: ::core::ffi::c_ulonglong,
+    pub low_bits: ::core::ffi::c_uint,
+    pub low_scale: ::core::ffi::c_uint,
+    pub high_count: HtDivisor,
+    pub high_scale: ::core::ffi::c_uint,
 }
-/// Which items each thread has. Its vectors lie along axis 0, and follow each other along axis 0 or 1.
+/// Any other axis. In the arguments, each is followed by a 64-bit stride for each operand, and a 32-bit shift for each.
+#[repr(C)]
+#[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
+pub struct HtOuterAxis {
+    /// The values of its digit. On a reduced axis, that is its length rounded up to a power of two.
+    pub count: HtDivisor,
+    pub length: ::core::ffi::c_uint,
+}
+/// Which items each thread has.
+///
+/// A thread has two numbers. The kept one counts rows, or with no reduction the threads themselves; the reduced one
+/// counts within a row. Their digits are the indices of the thread's first item. Its vectors lie along axis 0, and
+/// follow each other along axis 0 or 1.
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtThreadLayout {
-    pub length: [::core::ffi::c_ulonglong; 2usize],
-    /// The index of a thread's first item, on each of the two axes, is the sum of two digits.
-    pub digit: [[HtDigit; 2usize]; 2usize],
-    /// The indices from one of its vectors to the next, on each axis.
+    pub axis: [HtInnerAxis; 4usize],
+    /// The indices from one of its vectors to the next, on the first two axes. One is 0, the other `1 << vector_shift`.
     pub vector_step: [::core::ffi::c_uint; 2usize],
-    /// The indices from one item of a vector to the next: 1, or more where threads take turns (a striped load).
-    pub item_step: HtDivisor,
-    /// How many values each of a thread's two numbers has: the one that counts rows, and the one within a row.
+    pub vector_shift: ::core::ffi::c_uint,
+    /// The items of a vector are `1 << item_shift` apart: 1, or more where threads take turns (a striped load).
+    pub item_shift: ::core::ffi::c_uint,
+    /// How many values each of the two numbers has.
     pub kept_count: ::core::ffi::c_uint,
     pub reduced_count: ::core::ffi::c_uint,
     /// A block's threads count through this many kept numbers, then through the threads that share each, and
@@ -674,37 +722,49 @@ pub struct HtThreadLayout {
     /// The threads of a row form groups of `1 << lane_shift`, which combine their values by shuffles.
     pub lane_shift: ::core::ffi::c_uint,
     pub groups: ::core::ffi::c_uint,
-    /// How often the steps on items run, and those on partial results.
+    /// How often the steps on items run, and how often a thread loads the partial results of an earlier launch.
     pub iterations: ::core::ffi::c_uint,
     pub partial_iterations: ::core::ffi::c_uint,
     /// Where several blocks share a row, each has one chunk of it.
     pub chunks: ::core::ffi::c_uint,
     /// A block's number is two digits. The first is its chunk if rows lie along the vectors.
     pub inner_blocks: HtDivisor,
+    /// Whether the chunks of a row are one cluster, rather than being combined by a later launch.
+    pub is_clustered: ::core::ffi::c_uint,
 }
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtExpressionOperand {
     pub address: ::core::ffi::c_ulonglong,
-    /// Along the two inner axes, and from one of a thread's vectors to the next.
-    pub stride: [::core::ffi::c_longlong; 2usize],
+    /// Along the inner axes, and from one of a thread's vectors to the next.
+    pub stride: [::core::ffi::c_longlong; 4usize],
     pub vector_stride: ::core::ffi::c_longlong,
-    pub span: HtSpan,
-    /// Index `i` is stored at `(i + shift) % length`.
+    /// The offsets from `address` at which a misaligned vector may start, if the aligned ones around it are loaded.
+    pub first_shiftable: ::core::ffi::c_longlong,
+    pub shiftable_bytes: ::core::ffi::c_ulonglong,
+    /// On the first two axes, index `i` is stored at `(i + shift) % length`. No other inner axis is rolled.
     pub shift: [::core::ffi::c_uint; 2usize],
     /// An `HtReach`.
-    pub reach: ::core::ffi::c_uint,
-    /// Whether an outer axis has a shift.
-    pub is_rolled: ::core::ffi::c_uint,
+    pub reach: ::core::ffi::c_uchar,
+    /// Whether any axis has a shift.
+    pub is_rolled: ::core::ffi::c_uchar,
+    /// Its element type, as in `HtStep`.
+    pub width: ::core::ffi::c_uchar,
+    pub format: ::core::ffi::c_uchar,
+    /// Its offset in a frame of the narrow interpreter.
+    pub place: ::core::ffi::c_uint,
 }
-/// Each thread has a frame of shared memory. These are the offsets of its parts, after the slots.
+/// Each thread has a frame of shared memory. These are the offsets of its parts, after the slots and any
+/// staged operands.
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtFrame {
     pub row_slots: ::core::ffi::c_uint,
     pub stacks: ::core::ffi::c_uint,
     pub stack_bytes: ::core::ffi::c_uint,
+    /// For the totals of groups, and for the vectors of `HT_REACH_TOGETHER`.
     pub exchange: ::core::ffi::c_uint,
+    pub outbox: ::core::ffi::c_uint,
     pub bytes: ::core::ffi::c_uint,
 }
 /// The words that follow this hold the `HtExpressionOperand`s, then the constants, and then what it points to.
@@ -713,36 +773,40 @@ pub struct HtFrame {
 pub struct HtExpressionHeader {
     /// A bit for each section that this launch runs.
     pub active_sections: ::core::ffi::c_ulonglong,
-    /// The section whose results are partial, and the address at which they are kept.
-    pub partial_section: ::core::ffi::c_ulonglong,
+    /// The address of the partial results, and the section whose results are partial.
     pub workspace: ::core::ffi::c_ulonglong,
+    pub partial_section: ::core::ffi::c_uint,
+    /// The rows that a thread has: 0 with no reduction, 1 where a row lies along the vectors, and `HT_VECTOR_ITEMS`
+    /// where rows lie across them.
+    pub thread_rows: ::core::ffi::c_uint,
     pub layout: HtThreadLayout,
     pub frame: HtFrame,
-    /// The values in a row slot: 1 where a row lies along the vectors, and a vector's worth where it lies across.
-    pub row_items: ::core::ffi::c_uint,
-    /// Whether the steps that restore slots run.
+    /// Whether a thread's items change, so that each section must first compute again what earlier ones left in slots.
     pub restores: ::core::ffi::c_uint,
+    /// Whether an output that has the reduced shape is also read.
+    pub updates_rows: ::core::ffi::c_uint,
     pub operands: ::core::ffi::c_uint,
     pub sections: ::core::ffi::c_uint,
+    /// The outer axes, and how many of them are reduced. Those come last.
     pub outer_axes: ::core::ffi::c_uint,
-    /// The words at which the `HtSection`s, the `HtStep`s and the outer axes start. An outer axis is an `HtDigit`,
-    /// a 64-bit stride for each operand, and a 32-bit shift for each.
+    pub reduced_outer_axes: ::core::ffi::c_uint,
+    pub outer_axis_words: ::core::ffi::c_uint,
+    /// The words at which the `HtSection`s, the `HtStep`s and the `HtOuterAxis`es start.
     pub first_section: ::core::ffi::c_uint,
     pub first_step: ::core::ffi::c_uint,
     pub first_outer_axis: ::core::ffi::c_uint,
-    pub outer_axis_words: ::core::ffi::c_uint,
 }
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtExpression {
     pub threads: ::core::ffi::c_ulonglong,
     pub header: HtExpressionHeader,
-    pub words: [::core::ffi::c_ulonglong; 136usize],
+    pub words: [::core::ffi::c_ulonglong; 120usize],
 }
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtLongExpression {
     pub threads: ::core::ffi::c_ulonglong,
     pub header: HtExpressionHeader,
-    pub words: [::core::ffi::c_ulonglong; 466usize],
+    pub words: [::core::ffi::c_ulonglong; 472usize],
 }

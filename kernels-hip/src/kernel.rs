@@ -44,7 +44,9 @@ pub struct Folded {
     /// A digest of the program.
     pub id: u128,
     /// As in [`HtExpressionHeader`].
-    pub row_items: u32,
+    pub thread_rows: u32,
+    /// The launches that it can run.
+    pub scope: HtScope,
 }
 
 impl Folded {
@@ -54,14 +56,15 @@ impl Folded {
             let mut arguments = line.strip_prefix("HT_FOLDED(")?.split(", ");
             Some(Self {
                 id: u128::from_str_radix(arguments.next()?, 16).ok()?,
-                row_items: arguments.next()?.parse().ok()?,
+                thread_rows: arguments.next()?.parse().ok()?,
+                scope: arguments.next()?.parse().ok()?,
             })
         })
     }
 
     /// The line that defines it, given its program as a C++ type.
     pub fn definition(self, program: &str) -> String {
-        format!("HT_FOLDED({:032x}, {}, {program})\n", self.id, self.row_items)
+        format!("HT_FOLDED({:032x}, {}, {}, {program})\n", self.id, self.thread_rows, self.scope)
     }
 }
 
@@ -119,7 +122,9 @@ impl Kernel {
             Self::General => "general".into(),
             Self::Expression => "expression".into(),
             Self::WideExpression => "wide_expression".into(),
-            Self::Folded(Folded { id, row_items }) => format!("folded_{id:032x}_{row_items}"),
+            Self::Folded(Folded { id, thread_rows, scope }) => {
+                format!("folded_{id:032x}_{thread_rows}_{scope}")
+            }
         }
     }
 

@@ -1,4 +1,4 @@
-//! Launches that may overlap the end of the kernel before them.
+//! Launches that may overlap the end of the kernel before them, and may have clusters of blocks.
 
 use std::ffi::{c_uint, c_void};
 use std::sync::OnceLock;
@@ -10,11 +10,21 @@ use crate::loader::{Resolve, function};
 /// `CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION`.
 const PROGRAMMATIC_SERIALIZATION: c_uint = 6;
 
+/// `CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION`.
+const CLUSTER_DIMENSION: c_uint = 4;
+
 /// `CUlaunchAttribute`.
-#[repr(C)]
+#[repr(C, align(8))]
 struct Attribute {
     id: c_uint,
-    value: [u64; 8],
+    padding: c_uint,
+    value: [c_uint; 16],
+}
+
+impl Attribute {
+    fn new(id: c_uint, start: [c_uint; 3]) -> Self {
+        Self { id, padding: 0, value: std::array::from_fn(|k| start.get(k).copied().unwrap_or(0)) }
+    }
 }
 
 /// `CUlaunchConfig`.
@@ -58,14 +68,17 @@ unsafe extern "C" fn launch(
     extra: *mut *mut c_void,
 ) -> hipError_t {
     let Some(launch_ex) = LAUNCH_EX.get() else { return hipErrorNotInitialized };
-    let mut attribute = Attribute { id: PROGRAMMATIC_SERIALIZATION, value: [1, 0, 0, 0, 0, 0, 0, 0] };
+    let mut attributes = [
+        Attribute::new(PROGRAMMATIC_SERIALIZATION, [1, 0, 0]),
+        Attribute::new(CLUSTER_DIMENSION, [1, grid_y, 1]),
+    ];
     let config = Config {
         grid: [grid_x, grid_y, grid_z],
         block: [block_x, block_y, block_z],
         shared_bytes,
         stream,
-        attributes: &mut attribute,
-        attribute_count: 1,
+        attributes: attributes.as_mut_ptr(),
+        attribute_count: if grid_y > 1 { 2 } else { 1 },
     };
     // SAFETY: HIP's contract is the driver's, and `config` outlives the call.
     unsafe { launch_ex(&config, kernel, parameters, extra) }

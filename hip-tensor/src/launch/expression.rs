@@ -8,9 +8,9 @@ use kernels_hip::*;
 
 use super::Op;
 use crate::expr::Evaluation;
-use crate::plan::{Allowed, ExpressionPlan, Form};
+use crate::plan::{Allowed, Expression, ExpressionPlan, Form};
 use crate::runtime::{Buffer, Entry, Storable};
-use crate::{Device, Result, Stream};
+use crate::{Device, LaunchConfig, Result, Stream};
 
 /// An expression with its plan, and with all that may fail done beforehand.
 pub(super) struct Ready<'a> {
@@ -22,16 +22,19 @@ pub(super) struct Ready<'a> {
 }
 
 impl Stream {
-    /// Which kernels and memory a plan for the expression may use here and now.
+    /// An operation's expression, if it has one, with the kernels and memory that it may use here and now.
     #[inline]
-    pub(super) fn allowed(&self, evaluation: &Evaluation) -> Result<Allowed> {
+    pub(super) fn expression<'a>(&self, op: &'a Op) -> Result<Option<Expression<'a>>> {
+        let Some(Evaluation { program, domain, .. }) = op.evaluation.as_deref() else { return Ok(None) };
         let kernels = self.device().kernels();
-        Ok(Allowed {
+        let allowed = Allowed {
             folded: kernels.has_folded(),
-            compiling: kernels.compiles(evaluation.domain.shape().iter().product()),
+            compiling: kernels.compiles(domain.shape().iter().product()),
             // The graph of a caller's own capture would go on using a workspace after it was given back.
-            workspace: evaluation.program.passes == 0 || !self.is_captured_by_its_owner()?,
-        })
+            workspace: program.passes == 0 || !self.is_captured_by_its_owner()?,
+            clusters: kernels.has_clusters(),
+        };
+        Ok(Some(Expression { program, domain, allowed }))
     }
 
     #[inline]
@@ -52,10 +55,9 @@ impl Stream {
 #[inline]
 pub(super) fn entry(device: Device, evaluation: &Evaluation, plan: &ExpressionPlan) -> Result<Entry> {
     let (kernels, program) = (device.kernels(), &evaluation.program);
-    let folded = Folded { id: program.id, row_items: plan.header.row_items };
     Ok(match plan.form {
-        Form::Compiled => kernels.compiled(device, folded, || program.kernels())?,
-        Form::Folded => kernels.entry(Kernel::Folded(folded)),
+        Form::Compiled(folded) => kernels.compiled(device, folded, || program.as_type())?,
+        Form::Folded(folded) => kernels.entry(Kernel::Folded(folded)),
         Form::Interpreted => kernels.entry(Kernel::Expression),
         Form::Wide => kernels.entry(Kernel::WideExpression),
     })
@@ -101,9 +103,13 @@ impl Ready<'_> {
                 layout: HtThreadLayout { inner_blocks: stage.inner_blocks, ..plan.header.layout },
                 ..plan.header
             };
-            let grid = [stage.blocks, plan.threads, plan.shared_bytes()];
+            let config = LaunchConfig {
+                blocks: [stage.blocks[0], stage.blocks[1], 1],
+                threads: [plan.threads, 1, 1],
+                shared_bytes: plan.shared_bytes,
+            };
             // SAFETY: passed on to the caller.
-            unsafe { device.kernels().launch_entry(self.entry, grid, &arguments[0], stream) }?;
+            unsafe { device.kernels().launch_entry(self.entry, config, &arguments[0], stream) }?;
         }
         Ok(())
     }

@@ -16,7 +16,7 @@ pub(crate) use op::Operands;
 pub use prepared::{Input, Output, Prepared};
 use smallvec::SmallVec;
 
-use crate::plan::{Cache, Expression, Launch, MAX_ALIGNMENT, Method, OpKind, OperandInfo, Plan, with_cache};
+use crate::plan::{Cache, Launch, MAX_ALIGNMENT, Method, OpKind, OperandInfo, Plan, with_cache};
 use crate::runtime::{Access, Touch};
 use crate::tensor::Operand;
 use crate::{Device, Result, Stream};
@@ -73,14 +73,7 @@ impl Stream {
 
     #[inline]
     fn find_plan(&self, cache: &mut Cache, op: &Op) -> Result<usize> {
-        let expression = match op.evaluation.as_deref() {
-            Some(evaluation) => Some(Expression {
-                program: &evaluation.program,
-                domain: &evaluation.domain,
-                allowed: self.allowed(evaluation)?,
-            }),
-            None => None,
-        };
+        let expression = self.expression(op)?;
         cache.find(&op.request, expression, op.operands.iter().map(Operand::info), self.device().tuning())
     }
 

@@ -118,11 +118,10 @@ impl Stream {
     /// result, so running another forces that plan. `hip-tensor bench --candidates` times them.
     pub fn candidates(&self, op: &Op) -> Result<Vec<Prepared>> {
         let chosen = self.prepare(op)?;
-        if op.evaluation.is_some() {
-            return Ok(vec![chosen]);
-        }
         let infos: Vec<_> = op.operands.iter().map(Operand::info).collect();
-        let others = Plan::candidates(&op.request, &infos, self.device().tuning()).into_iter().map(Arc::new);
+        let others = Plan::candidates(&op.request, self.expression(op)?, &infos, self.device().tuning())
+            .into_iter()
+            .map(Arc::new);
         Ok(iter::once(chosen.plan.clone())
             .chain(others)
             .map(|plan| Prepared { plan, ..chosen.clone() })

@@ -2,56 +2,75 @@
 
 use std::{env, fs};
 
-use kernels_hip::{Folded, HT_VECTOR_ITEMS};
+use kernels_hip::*;
 
-use crate::{DType, Device, Dyn, Expr, IntoExpr, Op, Platform, Result, Tensor};
+use crate::{DType, Device, Dyn, Expr, Op, Platform, Result, Tensor};
 
 const FILE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../kernels-hip/kernels/expression/common.h");
 const PREAMBLE: &str =
     "// Written by the test in hip-tensor/src/ops/common_expressions.rs, which lists these expressions.\n";
 
-/// Values of `HtExpressionHeader::row_items`.
-const MAP: &[u32] = &[0];
-const ROWS: &[u32] = &[1];
-const ROWS_AND_COLUMNS: &[u32] = &[1, HT_VECTOR_ITEMS];
+/// The kernels that an expression can have, each as a `Folded`'s `thread_rows` and `scope`.
+type Variant = (u32, HtScope);
+const MAP: Variant = (0, HT_SCOPE_ANY);
+const ROWS: Variant = (1, HT_SCOPE_ANY);
+const PLAIN_ROWS: Variant = (1, HT_SCOPE_PLAIN);
+const RESIDENT_ROWS: Variant = (1, HT_SCOPE_RESIDENT);
+const COLUMNS: Variant = (HT_VECTOR_ITEMS, HT_SCOPE_ANY);
+const PLAIN_COLUMNS: Variant = (HT_VECTOR_ITEMS, HT_SCOPE_PLAIN);
+const RESIDENT_COLUMNS: Variant = (HT_VECTOR_ITEMS, HT_SCOPE_RESIDENT);
 
-/// Each with its name and the ways in which its rows may lie. Each costs about a second of every target's build,
-/// so one is here only if the interpreter runs it well short of the memory's speed.
-fn common<'a>([x, a, b]: &'a [Tensor<Dyn>; 3]) -> Vec<(&'static str, &'static [u32], Expr<'a, Dyn>)> {
+type Common<'a> = (&'static str, &'static [Variant], Vec<Expr<'a, Dyn>>);
+
+/// Each kernel adds to the time and size of every target's build, so one is here only if it is much used, and the
+/// interpreter runs it well short of the memory's speed.
+fn common<'a>([x, a, b]: &'a [Tensor<Dyn>; 3]) -> Vec<Common<'a>> {
     const LAST: [isize; 1] = [-1];
-    vec![
-        ("silu times up", MAP, x.silu() * a),
-        ("gelu", MAP, x.gelu()),
-        ("gelu_tanh", MAP, x.gelu_tanh()),
-        ("sum", ROWS_AND_COLUMNS, x.sum(LAST)),
-        ("mean", ROWS_AND_COLUMNS, x.mean(LAST)),
-        ("max", ROWS_AND_COLUMNS, x.max(LAST)),
-        ("min", ROWS, x.min(LAST)),
-        ("argmax", ROWS_AND_COLUMNS, x.argmax(-1).into_dyn()),
-        ("logsumexp", ROWS, x.logsumexp(LAST)),
-        ("dot product", ROWS_AND_COLUMNS, (x * a).sum(LAST)),
-        ("softmax", ROWS_AND_COLUMNS, x.softmax(LAST)),
-        ("log_softmax", ROWS, x.log_softmax(LAST)),
-        ("rms_norm", ROWS, x.rms_norm(LAST, a, 1e-6)),
-        ("layer_norm", ROWS_AND_COLUMNS, x.layer_norm(LAST, a, b, 1e-6)),
-    ]
+    let mut common: Vec<Common> = vec![
+        ("sum", &[ROWS, COLUMNS], vec![x.sum(LAST)]),
+        ("mean", &[ROWS, COLUMNS], vec![x.mean(LAST)]),
+        ("max", &[ROWS, COLUMNS], vec![x.max(LAST)]),
+        ("min", &[PLAIN_ROWS, PLAIN_COLUMNS], vec![x.min(LAST)]),
+        ("greatest magnitude", &[PLAIN_ROWS], vec![x.abs().max(LAST)]),
+        ("argmax", &[ROWS, PLAIN_COLUMNS], vec![x.argmax(-1).into_dyn()]),
+        ("argmin", &[PLAIN_ROWS], vec![x.argmin(-1).into_dyn()]),
+        ("var", &[PLAIN_ROWS], vec![x.var(LAST)]),
+        ("logsumexp", &[PLAIN_ROWS], vec![x.logsumexp(LAST)]),
+        ("dot product", &[RESIDENT_ROWS, PLAIN_ROWS, PLAIN_COLUMNS], vec![(x * a).sum(LAST)]),
+        ("softmax", &[RESIDENT_ROWS, ROWS, RESIDENT_COLUMNS], vec![x.softmax(LAST)]),
+        ("log_softmax", &[RESIDENT_ROWS, PLAIN_ROWS], vec![x.log_softmax(LAST)]),
+        ("rms_norm", &[RESIDENT_ROWS, PLAIN_ROWS], vec![x.rms_norm(LAST, a, 1e-6)]),
+        ("a residual and its rms_norm", &[RESIDENT_ROWS], vec![x + a, (x + a).rms_norm(LAST, b, 1e-6)]),
+        ("layer_norm", &[RESIDENT_ROWS, PLAIN_ROWS, RESIDENT_COLUMNS], vec![x.layer_norm(LAST, a, b, 1e-6)]),
+    ];
+    // Wider elements leave the interpreter time enough for these.
+    if x.dtype().size() == 2 {
+        let activations = [
+            ("silu times up", x.silu() * a),
+            ("silu", x.silu()),
+            ("gelu", x.gelu()),
+            ("gelu_tanh", x.gelu_tanh()),
+            ("tanh", x.tanh()),
+        ];
+        common.extend(activations.map(|(name, expr)| (name, &[MAP][..], vec![expr])));
+    }
+    common
 }
 
 fn definitions() -> Result<String> {
     let stream = Device::open(Platform::Cpu, 0)?.stream()?;
     let mut text = String::from(PREAMBLE);
-    for dtype in [DType::F16, DType::BF16, DType::F32] {
+    for (dtype, types) in [(DType::F16, "f16 and bf16"), (DType::F32, "f32")] {
         let tensor = || stream.zeros_dyn(dtype, [2, 2]);
         let inputs = [tensor()?, tensor()?, tensor()?];
-        for (name, ways, expr) in common(&inputs) {
-            let mut output = stream.eval(&expr)?;
-            let program =
-                Op::eval(expr.into_expr(), &mut output)?.evaluation.expect("it is an expression").program;
-            text += &format!("\n// {name}, of {dtype}\n");
-            text.extend(
-                ways.iter()
-                    .map(|&row_items| Folded { id: program.id, row_items }.definition(&program.as_type())),
-            );
+        for (name, variants, exprs) in common(&inputs) {
+            let mut outputs = stream.eval(exprs.clone())?;
+            let op = Op::eval(exprs, &mut outputs)?;
+            let program = op.evaluation.expect("it is an expression").program;
+            text += &format!("\n// {name}, of {types}\n");
+            for &(thread_rows, scope) in variants {
+                text += &Folded { id: program.family, thread_rows, scope }.definition(&program.family_type());
+            }
         }
     }
     Ok(text)

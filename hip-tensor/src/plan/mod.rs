@@ -168,9 +168,8 @@ impl Plan {
         tuning: &Tuning,
     ) -> Result<Self> {
         infos[..request.outputs].iter().try_for_each(|info| info.layout.require_writable(request.name))?;
-        if let Some(Expression { program, domain, allowed }) = expression {
-            let expression = Some(ExpressionPlan::new(program, domain, infos, allowed, tuning)?);
-            return Ok(Self { launches: Vec::new(), expression });
+        if let Some(expression) = expression {
+            return ExpressionPlan::new(expression, infos, tuning).map(Self::of_expression);
         }
         let adapted = precedent.and_then(|precedent| precedent.adapted(request, infos, tuning));
         let cheapest =
@@ -182,9 +181,24 @@ impl Plan {
         Self { launches, expression: None }
     }
 
+    fn of_expression(plan: ExpressionPlan) -> Self {
+        Self { launches: Vec::new(), expression: Some(plan) }
+    }
+
     /// Every plan that [`Plan::new`] may choose from, once that has accepted the request. Where a way has several
     /// launches, only the cheapest of each is listed.
-    pub fn candidates(request: &Request, infos: &[OperandInfo], tuning: &Tuning) -> Vec<Self> {
+    pub fn candidates(
+        request: &Request,
+        expression: Option<Expression>,
+        infos: &[OperandInfo],
+        tuning: &Tuning,
+    ) -> Vec<Self> {
+        if let Some(expression) = expression {
+            return ExpressionPlan::candidates(expression, infos, tuning)
+                .into_iter()
+                .map(Self::of_expression)
+                .collect();
+        }
         let (mut plans, signature) =
             (Self::ways(request, infos, tuning), Signature::new(request, infos, tuning));
         let lowerings = [lower::lower(request, signature, infos), concat::lower(request, signature, infos)];

@@ -18,14 +18,17 @@ use kernels_hip::*;
 pub(crate) use node::*;
 pub(crate) use schedule::SECTIONS_PER_PASS;
 use smallvec::SmallVec;
+pub(crate) use steps::FUSED_WITH_HALVES;
+use steps::Scope;
 pub(crate) use typing::{later_type, real_type, total_type};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::error::require;
 use crate::{DType, Result};
 
-/// A launch has one bit for each section.
-const MAX_PASSES: usize = (u64::BITS as usize - 2) / SECTIONS_PER_PASS;
+/// A launch has one bit for each section: those of the passes, and two for the outputs.
+const MAX_PASSES: usize = 20;
+const _: () = assert!(MAX_PASSES * SECTIONS_PER_PASS + 2 <= u64::BITS as usize);
 
 /// All that a program depends on.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -57,22 +60,53 @@ pub(crate) enum IndexDim {
     Reduced,
 }
 
+/// The steps of a program. Two listings of one program have the same kinds of sections.
+#[derive(Debug, Default)]
+pub(crate) struct Listing {
+    pub steps: Vec<HtStep>,
+    pub sections: Vec<Section>,
+    pub slots: usize,
+    pub row_slots: usize,
+}
+
+/// The steps `begin..end`. Those of `restore..begin` compute again what earlier sections left in slots, and run only
+/// where a thread cannot keep its items from one section to the next.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Section {
+    pub kind: HtSectionKind,
+    restore: usize,
+    begin: usize,
+    end: usize,
+}
+
+impl Listing {
+    /// Each section's kind and steps.
+    pub fn parts(&self, restores: bool) -> impl Iterator<Item = (HtSectionKind, &[HtStep])> {
+        self.sections.iter().map(move |section| {
+            (section.kind, &self.steps[if restores { section.restore } else { section.begin }..section.end])
+        })
+    }
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Program {
     /// A digest of all that a plan depends on.
     pub id: u128,
-    pub steps: Vec<HtStep>,
-    pub sections: Vec<HtSection>,
+    /// The same for [`Program::family_type`], by which the kernels that are folded at build time are found.
+    pub family: u128,
+    pub listing: Listing,
+    /// The same for the narrow interpreter, which has its inputs at hand, and so saves none of them in slots.
+    pub staged: Listing,
     pub constants: Vec<Constant>,
     /// The operands after the outputs and inputs, which have no memory.
     pub indices: Vec<IndexDim>,
     pub outputs: usize,
     /// The outputs, inputs and indices together.
     pub operands: usize,
+    /// Those of the outputs and inputs.
+    pub formats: Vec<HtType>,
     /// The bytes in a word of its machine: 8 if any value or element needs them, and otherwise 4.
     pub word_bytes: usize,
-    pub slots: usize,
-    pub row_slots: usize,
     /// The passes that end in reductions, and how many reductions they have in all.
     pub passes: usize,
     pub reductions: usize,
@@ -86,7 +120,8 @@ pub(crate) struct Program {
 impl Program {
     pub fn new(source: &Source) -> Result<Self> {
         let values = typing::typed(source)?;
-        let mut program = schedule::schedule(source, &values);
+        let mut program = schedule::schedule(source, &values, Scope::Items);
+        program.staged = schedule::schedule(source, &values, Scope::Staged).listing;
         require!(
             program.passes <= MAX_PASSES,
             Overflow,
@@ -95,7 +130,8 @@ impl Program {
             program.passes
         );
         // A step names each of these in a byte.
-        let most = program.slots.max(program.row_slots).max(values.constants.len());
+        let Listing { slots, row_slots, .. } = program.listing;
+        let most = slots.max(row_slots).max(program.staged.slots).max(values.constants.len());
         require!(
             most < HT_NO_SLOT as usize,
             Overflow,
@@ -112,28 +148,49 @@ impl Program {
             source.nodes.iter().any(|node| matches!(node.operation, Operation::Output(_)));
         program.operands = program.outputs + source.inputs + values.indices.len();
         (program.constants, program.indices) = (values.constants, values.indices);
+        program.formats = vec![HT_BOOL; program.operands];
+        for step in program.listing.steps.iter().filter(|step| touches_memory(step)) {
+            program.formats[usize::from(step.index)] = step.format.into();
+        }
         let described = format!("{} {} {:?}", program.as_type(), program.constants.len(), program.indices);
         program.id = xxh3_128(described.as_bytes());
+        program.family = xxh3_128(program.family_type().as_bytes());
         Ok(program)
-    }
-
-    /// The lines that define its folded kernels: one, or one for each way that rows can lie.
-    pub fn kernels(&self) -> String {
-        let ways: &[u32] = if self.passes == 0 { &[0] } else { &[1, HT_VECTOR_ITEMS] };
-        ways.iter().map(|&row_items| Folded { id: self.id, row_items }.definition(&self.as_type())).collect()
     }
 
     /// The program as a C++ type, for the compiler to fold. See `expression/programs.h`.
     pub fn as_type(&self) -> String {
-        let mut text =
-            format!("Program<{}, {}, {}, {}", self.word_bytes, self.operands, self.slots, self.row_slots);
-        for section in &self.sections {
+        self.written(|_, step| step)
+    }
+
+    /// The same, but leaving open what costs a kernel nothing to find out: whether 16-bit floats are `f16` or
+    /// `bf16`, and whether a reduced output is one of those or `f32`.
+    pub fn family_type(&self) -> String {
+        const OPEN: u8 = HT_AS_OPERAND as u8;
+        self.written(|kind, step| match (step.format.into(), step.width) {
+            (HT_IEEE | HT_BF16, 2 | 4) if touches_memory(&step) && kind == HT_ON_ROW_OUTPUTS => {
+                HtStep { width: OPEN, format: OPEN, ..step }
+            }
+            (HT_IEEE | HT_BF16, 2) if touches_memory(&step) => HtStep { format: OPEN, ..step },
+            _ => step,
+        })
+    }
+
+    fn written(&self, change: impl Fn(HtSectionKind, HtStep) -> HtStep) -> String {
+        let Listing { steps, sections, slots, row_slots } = &self.listing;
+        let mut text = format!("Program<{}, {}, {slots}, {row_slots}", self.word_bytes, self.operands);
+        for section in sections {
             let _ = write!(text, ", Section<{}, {}", section.kind, section.begin - section.restore);
-            for step in &self.steps[section.restore.into()..section.end.into()] {
-                let _ = write!(text, ", {:#x}", u64::from_le_bytes(bytemuck::cast(*step)));
+            for &step in &steps[section.restore..section.end] {
+                let bytes = bytemuck::cast(change(section.kind, step));
+                let _ = write!(text, ", {:#x}", u64::from_le_bytes(bytes));
             }
             text.push('>');
         }
         text + ">"
     }
+}
+
+fn touches_memory(step: &HtStep) -> bool {
+    matches!(step.action.into(), HT_DO_LOAD | HT_DO_STORE)
 }

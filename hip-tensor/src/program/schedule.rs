@@ -7,10 +7,10 @@ use kernels_hip::*;
 
 use super::steps::{Emitter, Scope};
 use super::typing::{Id, Value, Values};
-use super::{Program, Source};
+use super::{Program, Section, Source};
 
-/// The sections of one pass with reductions: on items, on partial results, and on rows.
-pub(crate) const SECTIONS_PER_PASS: usize = 3;
+/// The sections of one pass with reductions: on items, and on rows.
+pub(crate) const SECTIONS_PER_PASS: usize = 2;
 
 struct Schedule<'a> {
     values: &'a Values,
@@ -23,7 +23,8 @@ struct Schedule<'a> {
     program: Program,
 }
 
-pub(super) fn schedule(source: &Source, values: &Values) -> Program {
+/// `scope` is that of the steps on items.
+pub(super) fn schedule(source: &Source, values: &Values, scope: Scope) -> Program {
     let (mut levels, mut is_uniform) = (Vec::<usize>::new(), Vec::<bool>::new());
     for &(value, _) in &values.list {
         let (arguments, is_reduction) = (value.arguments(), matches!(value, Value::Reduce { .. }));
@@ -33,10 +34,12 @@ pub(super) fn schedule(source: &Source, values: &Values) -> Program {
     }
     let is_of_row =
         levels.iter().zip(is_uniform).map(|(&level, is_uniform)| level > 0 && is_uniform).collect();
-    let [items, rows] = [Scope::Items, Scope::Rows].map(|scope| Emitter::new(values, scope));
+    let [items, rows] = [scope, Scope::Rows].map(|scope| Emitter::new(values, scope));
     let mut schedule = Schedule { values, levels, is_of_row, items, rows, program: Program::default() };
     schedule.write(source);
-    Program { slots: schedule.items.slots(), row_slots: schedule.rows.slots(), ..schedule.program }
+    let listing = &mut schedule.program.listing;
+    (listing.slots, listing.row_slots) = (schedule.items.slots(), schedule.rows.slots());
+    schedule.program
 }
 
 impl Schedule<'_> {
@@ -80,13 +83,10 @@ impl Schedule<'_> {
 
     /// `reductions` has each one that this pass ends, with the value that it reduces.
     fn pass(&mut self, level: usize, reductions: &[(Id, Id)]) {
-        let (mut accumulating, mut gathering, mut stacks) = (Vec::new(), Vec::new(), 0);
+        let (mut accumulating, mut stacks) = (Vec::new(), 0);
         for &(id, _) in reductions {
-            let number = self.program.reductions;
-            let step = self.rows.begin_reduction(id, number);
-            let accumulate = HtStep { action: HT_DO_REDUCE as u8, extra: stacks as u8, ..step };
-            accumulating.push(accumulate);
-            gathering.extend([Emitter::partials(number), accumulate]);
+            let step = self.rows.begin_reduction(id, self.program.reductions);
+            accumulating.push(self.rows.accumulation(id, step, stacks));
             self.program.reductions += 1;
             stacks += usize::from(
                 self.values.list[id].1.is_float() && matches!(step.function.into(), HT_FN_ADD | HT_FN_MUL),
@@ -98,7 +98,6 @@ impl Schedule<'_> {
         self.items_section(&reduced, |items| {
             reduced.iter().zip(&accumulating).for_each(|(&of, &step)| items.consume(of, step));
         });
-        self.section(HT_ON_PARTIALS, Vec::new(), gathering);
 
         let is_wanted =
             |&id: &Id| self.is_of_row[id] && self.levels[id] == level && self.items.is_expected(id);
@@ -121,11 +120,11 @@ impl Schedule<'_> {
     }
 
     fn section(&mut self, kind: HtSectionKind, restoring: Vec<HtStep>, steps: Vec<HtStep>) {
-        let all = &mut self.program.steps;
+        let all = &mut self.program.listing.steps;
         let [restore, begin, end] = [Vec::new(), restoring, steps].map(|part| {
             all.extend(part);
-            all.len() as u16
+            all.len()
         });
-        self.program.sections.push(HtSection { kind: kind as u16, restore, begin, end });
+        self.program.listing.sections.push(Section { kind, restore, begin, end });
     }
 }

@@ -24,8 +24,13 @@ const NOTHING: HtStep = HtStep {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Scope {
     Items,
+    /// On items, in the narrow interpreter.
+    Staged,
     Rows,
 }
+
+/// The functions to which the narrow interpreter can give 16-bit floats as they are, in the order of `HT_OP_F16`.
+pub(crate) const FUSED_WITH_HALVES: [HtFunction; 4] = [HT_FN_TAKE, HT_FN_ADD, HT_FN_SUB, HT_FN_MUL];
 
 #[derive(Clone)]
 pub(super) struct Emitter<'a> {
@@ -111,9 +116,18 @@ impl<'a> Emitter<'a> {
         step
     }
 
-    /// The step that loads the partial results of a reduction.
-    pub fn partials(number: usize) -> HtStep {
-        HtStep { action: HT_DO_PARTIALS as u8, extra: number as u8, function: HT_FN_TAKE as u8, ..NOTHING }
+    /// The step that adds the accumulator to a reduction, which `finish` ends.
+    pub fn accumulation(&self, id: Id, finish: HtStep, stack: usize) -> HtStep {
+        match self.value(id) {
+            Value::Reduce { of, ranking: Some((function, index)), .. } => HtStep {
+                action: HT_DO_RANK as u8,
+                index: index as u8,
+                function: function as u8,
+                type_: self.type_code(of),
+                ..finish
+            },
+            _ => HtStep { action: HT_DO_REDUCE as u8, extra: stack as u8, ..finish },
+        }
     }
 
     /// Puts a value in a slot. The use that was announced for it never ends, so the slot stays its own.
@@ -181,6 +195,7 @@ impl<'a> Emitter<'a> {
     }
 
     fn binary(&mut self, mut function: HtFunction, mut a: Id, mut b: Id, extra: u8) {
+        let asked = function;
         let mut mirror = |a: &mut Id, b: &mut Id| {
             mirrored(function).inspect(|&mirrored| function = mirrored).inspect(|_| mem::swap(a, b)).is_some()
         };
@@ -189,11 +204,11 @@ impl<'a> Emitter<'a> {
         if goes_first(self, b, a) || self.accumulator == Some(b) && self.is_operand(a) {
             mirror(&mut a, &mut b);
         }
-        if !self.is_operand(b) && a != b && !goes_first(self, a, b) {
+        if !self.is_operand_of(asked, b) && a != b && !goes_first(self, a, b) {
             self.keep(b);
         }
         self.bring(a);
-        if !self.is_operand(b) {
+        if !self.is_operand_of(asked, b) {
             self.save(a);
             if !mirror(&mut a, &mut b) {
                 self.keep(b);
@@ -201,7 +216,9 @@ impl<'a> Emitter<'a> {
             self.bring(a);
         }
         let fetch = self.fetching(b).expect("it has been made an operand");
-        self.steps.push(HtStep { function: function as u8, type_: self.type_code(a), extra, ..fetch });
+        // A choice only moves words, so one type serves for all.
+        let type_ = if function == HT_FN_WHERE { HT_I32 as u8 } else { self.type_code(a) };
+        self.steps.push(HtStep { function: function as u8, type_, extra, ..fetch });
         self.release(a);
         self.release(b);
     }
@@ -226,8 +243,18 @@ impl<'a> Emitter<'a> {
     fn is_operand(&self, id: Id) -> bool {
         match self.value(id) {
             _ if self.has_slot(id) => true,
-            Value::Load(..) => self.uses[id] == 1,
+            Value::Load(..) => self.uses[id] == 1 || self.scope == Scope::Staged,
             value => matches!(value, Value::Constant(_) | Value::Index(_)),
+        }
+    }
+
+    /// The narrow interpreter has code for only some functions of some operands.
+    fn is_operand_of(&self, function: HtFunction, id: Id) -> bool {
+        match self.value(id) {
+            _ if self.scope != Scope::Staged || self.has_slot(id) => self.is_operand(id),
+            Value::Load(_, DType::F16 | DType::BF16) => FUSED_WITH_HALVES.contains(&function),
+            Value::Load(_, dtype) => dtype.size() == size_of::<u32>(),
+            value => matches!(value, Value::Constant(_)),
         }
     }
 

@@ -57,6 +57,8 @@ pub(super) enum Value {
         function: HtFunction,
         of: Id,
         identity: usize,
+        /// If it reduces the keys of `HT_DO_RANK`: the extreme that is sought, and the operand that has the indices.
+        ranking: Option<(HtFunction, usize)>,
     },
 }
 
@@ -203,12 +205,10 @@ impl Typing<'_> {
     /// The first index at which `of` has its extreme.
     fn first_extreme(&mut self, extreme: HtFunction, of: Id) -> Id {
         let index = Term::Value(self.index(IndexDim::Reduced));
-        if let (Term::Value(index), true) = (index, self.held(of).size() <= 4 && self.source.has_32_bit_rows)
-        {
+        if self.held(of).size() <= 4 && self.source.has_32_bit_rows {
             // A value and its index fit in one 64-bit key, so one pass finds both.
-            let ranking = if extreme == HT_FN_MAXIMUM { HT_FN_ARGMAX_KEY } else { HT_FN_ARGMIN_KEY };
-            let key = self.add(Value::Binary(ranking, of, index.id), U64);
-            let best = self.reduce(HT_FN_MAXIMUM, key);
+            let ranking = Some((extreme, self.index_operand(IndexDim::Reduced)));
+            let best = self.reduce_as(U64, HT_FN_MAXIMUM, of, ranking);
             let inverted = self.add(Value::Unary(HT_FN_NOT, best), U64);
             return self.cast(inverted, DType::U32);
         }
@@ -223,13 +223,22 @@ impl Typing<'_> {
     }
 
     fn reduce(&mut self, function: HtFunction, of: Id) -> Id {
-        let dtype = self.held(of);
-        let is_same = |&(value, _): &(Value, _)| matches!(value, Value::Reduce { function: known, of: known_of, .. } if (known, known_of) == (function, of));
-        if let Some(id) = self.values.list.iter().position(is_same) {
-            return id;
-        }
-        self.values.constants.push(Constant::identity(function, dtype));
-        self.add(Value::Reduce { function, of, identity: self.values.constants.len() - 1 }, dtype)
+        self.reduce_as(self.held(of), function, of, None)
+    }
+
+    fn reduce_as(
+        &mut self,
+        dtype: DType,
+        function: HtFunction,
+        of: Id,
+        ranking: Option<(HtFunction, usize)>,
+    ) -> Id {
+        let with = |identity| Value::Reduce { function, of, identity, ranking };
+        let is_same = |&(value, _): &(Value, _)| matches!(value, Value::Reduce { identity, .. } if value == with(identity));
+        self.values.list.iter().position(is_same).unwrap_or_else(|| {
+            self.values.constants.push(Constant::identity(function, dtype));
+            self.add(with(self.values.constants.len() - 1), dtype)
+        })
     }
 
     fn load(&mut self, operand: usize, dtype: DType) -> Typed {
@@ -237,14 +246,18 @@ impl Typing<'_> {
         self.plain(id)
     }
 
-    fn index(&mut self, dim: IndexDim) -> Typed {
+    fn index_operand(&mut self, dim: IndexDim) -> usize {
         let indices = &mut self.values.indices;
         if !indices.contains(&dim) {
             indices.push(dim);
         }
         let place = indices.iter().take_while(|&&known| known != dim).count();
-        let small_bits = self.source.has_small_indices.then_some(SMALL_BITS);
-        let operand = self.source.outputs.len() + self.source.inputs + place;
+        self.source.outputs.len() + self.source.inputs + place
+    }
+
+    fn index(&mut self, dim: IndexDim) -> Typed {
+        let (operand, small_bits) =
+            (self.index_operand(dim), self.source.has_small_indices.then_some(SMALL_BITS));
         Typed {
             id: self.add(Value::Index(operand), if small_bits.is_some() { I32 } else { I64 }),
             dtype: I64,

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use kernels_hip::{Folded, INCLUDES, Kernel};
+use kernels_hip::{Folded, HT_SCOPE_ANY, HT_SCOPE_PLAIN, INCLUDES, Kernel};
 use rustc_hash::FxHashMap;
 
 use super::compile::compile;
@@ -28,8 +28,8 @@ pub enum Compiling {
 
 pub(super) struct Folding {
     least_elements: AtomicUsize,
-    /// By the program's id. A module stays loaded, since graphs and work in flight may use it.
-    modules: Mutex<FxHashMap<u128, Loaded>>,
+    /// A module stays loaded, since graphs and work in flight may use it.
+    modules: Mutex<Vec<Loaded>>,
     entries: Mutex<FxHashMap<Folded, Entry>>,
 }
 
@@ -42,8 +42,9 @@ impl Default for Folding {
 impl Device {
     /// Has expressions compiled by hiprtc or NVRTC, which makes long ones faster and changes no bit of any result.
     ///
-    /// Each is compiled when it is first run or prepared, once for all shapes and scalars, and is kept in the kernel
-    /// cache for later processes. If the compiler is missing, that call fails. The CPU device compiles nothing.
+    /// Each is compiled when it is first run or prepared, and is kept in the kernel cache for later processes.
+    /// That serves all shapes and scalars, except that one with a reduction has a kernel for each of six kinds of
+    /// layout. If the compiler is missing, that call fails. The CPU device compiles nothing.
     pub fn set_compiling(self, compiling: Compiling) {
         let least_elements = match compiling {
             _ if self.info().platform == Platform::Cpu => usize::MAX,
@@ -62,29 +63,37 @@ impl Kernels {
         elements >= self.folding.least_elements.load(Relaxed)
     }
 
-    /// `definitions` gives the lines that define all the kernels of the program.
+    /// `program` gives the program as a C++ type.
     pub fn compiled(
         &self,
         device: Device,
         kernel: Folded,
-        definitions: impl FnOnce() -> String,
+        program: impl FnOnce() -> String,
     ) -> Result<Entry> {
-        if let Some(&entry) = lock(&self.folding.entries).get(&kernel) {
+        let known = || lock(&self.folding.entries).get(&kernel).copied();
+        if let Some(entry) = known() {
             return Ok(entry);
         }
-        // Threads that need one program at once compile it once, while those that have theirs go on.
+        // Threads that need one kernel at once compile it once, while those that have theirs go on.
         let mut modules = lock(&self.folding.modules);
-        let module = match modules.entry(kernel.id) {
-            std::collections::hash_map::Entry::Occupied(known) => known.into_mut(),
-            std::collections::hash_map::Entry::Vacant(place) => {
-                let source = format!("#include \"expression/expression.hip\"\n{}", definitions());
-                let (image, _) = compile(device, &source, INCLUDES)?;
-                // SAFETY: the image is the compiler's output, whole.
-                place.insert(unsafe { Loaded::from_bytes(device, &image) }?)
-            }
+        if let Some(entry) = known() {
+            return Ok(entry);
+        }
+        // With no reduction there are only two kernels. With one there are six, of which a program seldom meets two.
+        let kernels = match kernel.thread_rows {
+            0 => [HT_SCOPE_ANY, HT_SCOPE_PLAIN].map(|scope| Folded { scope, ..kernel }).into(),
+            _ => vec![kernel],
         };
-        let entry = module.function(&Kernel::Folded(kernel).name())?;
-        lock(&self.folding.entries).insert(kernel, entry);
-        Ok(entry)
+        let program = program();
+        let definitions: String = kernels.iter().map(|kernel| kernel.definition(&program)).collect();
+        let (image, _) =
+            compile(device, &format!("#include \"expression/expression.hip\"\n{definitions}"), INCLUDES)?;
+        // SAFETY: the image is the compiler's output, whole.
+        let module = unsafe { Loaded::from_bytes(device, &image) }?;
+        let find = |&kernel: &Folded| Ok((kernel, module.function(&Kernel::Folded(kernel).name())?));
+        let entries = kernels.iter().map(find).collect::<Result<Vec<_>>>()?;
+        modules.push(module);
+        lock(&self.folding.entries).extend(entries);
+        Ok(known().expect("it has just been compiled"))
     }
 }

@@ -104,12 +104,18 @@ impl Kernels {
         self.modules.len() > SOURCES.len()
     }
 
+    /// The cards and drivers that can overlap launches also have clusters.
+    #[inline]
+    pub fn has_clusters(&self) -> bool {
+        self.may_overlap && self.api.launch_overlapping.is_some()
+    }
+
     #[inline]
     pub fn entry(&self, kernel: Kernel) -> Entry {
         self.functions[&kernel]
     }
 
-    /// `grid` is the number of blocks, the threads of each, and its bytes of shared memory.
+    /// The array has the number of blocks, the threads of each, and its bytes of shared memory.
     ///
     /// # Safety
     /// The device must be current, and `arguments` must be the kernel's, and describe memory that is there to
@@ -118,27 +124,29 @@ impl Kernels {
     pub unsafe fn launch<A: Copy + Storable>(
         &self,
         kernel: Kernel,
-        grid: [u32; 3],
+        [blocks, threads, shared_bytes]: [u32; 3],
         arguments: &A,
         stream: hipStream_t,
     ) -> Result<()> {
         debug_assert_eq!(size_of::<A>(), kernel.argument_bytes());
+        let config = LaunchConfig { blocks: [blocks, 1, 1], threads: [threads, 1, 1], shared_bytes };
         // SAFETY: passed on to the caller.
-        unsafe { self.launch_entry(self.entry(kernel), grid, arguments, stream) }
+        unsafe { self.launch_entry(self.entry(kernel), config, arguments, stream) }
     }
 
+    /// Blocks that differ only in their second index are a cluster, which needs [`Kernels::has_clusters`].
+    ///
     /// # Safety
     /// As for [`Kernels::launch`].
     #[inline]
     pub unsafe fn launch_entry<A: Copy + Storable>(
         &self,
         function: Entry,
-        [blocks, threads, shared_bytes]: [u32; 3],
+        config: LaunchConfig,
         arguments: &A,
         stream: hipStream_t,
     ) -> Result<()> {
         let api = self.api;
-        let config = LaunchConfig { blocks: [blocks, 1, 1], threads: [threads, 1, 1], shared_bytes };
         let call = api.launch_overlapping.filter(|_| self.may_overlap).unwrap_or(api.hipModuleLaunchKernel);
         // SAFETY: passed on to the caller.
         tape::issue(stream, arguments, move |arguments, stream| unsafe {

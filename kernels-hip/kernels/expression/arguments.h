@@ -13,12 +13,21 @@
 #define HT_THREAD_VECTORS 4
 /// The most threads that exchange values by shuffles. Every GPU's wave is a multiple of this.
 #define HT_SHUFFLE_LANES 32
+/// The most threads in a block. Larger blocks than the other kernels' keep longer rows on chip.
+#define HT_EXPRESSION_THREADS 512
+/// The most blocks in a cluster, which are blocks that can reach each other's shared memory, on NVIDIA from `sm_90`.
+#define HT_CLUSTER_BLOCKS 8
+/// The axes whose indices a thread keeps in registers. Any others are outer axes.
+#define HT_INNER_AXES 4
 /// The words after the header of `HtExpression`. Longer arguments would make every launch slower.
-#define HT_EXPRESSION_WORDS 136
+#define HT_EXPRESSION_WORDS 120
 /// The same for `HtLongExpression`, which has all the 4 KB that a launch allows.
-#define HT_LONG_EXPRESSION_WORDS 466
+#define HT_LONG_EXPRESSION_WORDS 472
 /// In `HtStep::save`: the result is not kept.
 #define HT_NO_SLOT 255
+/// In `HtStep::width` and `HtStep::format`: the elements are floats of 16 or 32 bits, and their operand says which.
+/// One kernel that is folded at build time then serves several types.
+#define HT_AS_OPERAND 255
 
 /// The type in which a step computes. A bool is an `HT_I32` that is 0 or 1.
 typedef enum HtValueType { HT_I32, HT_F32, HT_I64, HT_U64, HT_F64 } HtValueType;
@@ -50,10 +59,6 @@ typedef enum HtFunction {
     HT_FN_XOR,
     HT_FN_SHL,
     HT_FN_SHR,
-    /// A number whose order is that of `a`, with NaN on top; then, among equals, the reverse of the index `b`.
-    HT_FN_ARGMAX_KEY,
-    /// The same, with the order of numbers reversed.
-    HT_FN_ARGMIN_KEY,
     HT_FN_NEG,
     HT_FN_ABS,
     HT_FN_SIGN,
@@ -87,7 +92,8 @@ typedef enum HtFunction {
     HT_FUNCTIONS,
 } HtFunction;
 
-/// What a step does before its function. Most actions fetch the operand `b`.
+/// What a step does before its function. Most actions fetch the operand `b`. Those from `HT_DO_LOAD` on convert
+/// elements, and those from `HT_DO_REDUCE` on involve other threads.
 typedef enum HtAction {
     HT_DO_NOTHING,
     /// `b` is constant `index`.
@@ -96,20 +102,22 @@ typedef enum HtAction {
     HT_DO_SLOT,
     /// `b` is row slot `index`, which has a value for each row. A row is what one reduction combines.
     HT_DO_ROW_SLOT,
-    /// `b` is loaded from operand `index`.
-    HT_DO_LOAD,
     /// `b` is the address of each item of operand `index`, whose strides make that an index along one dim.
     HT_DO_INDEX,
+    /// `b` is loaded from operand `index`.
+    HT_DO_LOAD,
     /// `b` is `a`, of type `extra`, cast to the step's element type and read back.
     HT_DO_CAST,
     /// `a`, of type `extra`, is cast to the step's element type and stored in operand `index`.
     HT_DO_STORE,
-    /// `b` is the partial results that an earlier launch left for reduction `extra`.
-    HT_DO_PARTIALS,
     /// The items of `a` are combined into row slot `save`, by the step's function. Constant `index` stands in
     /// for items that do not exist. Stack `extra` holds what cannot be combined yet.
     HT_DO_REDUCE,
-    /// The threads of a row combine their row slots `save`, which ends reduction `extra`.
+    /// Row slot `save` keeps the greatest key of the items of `a`. A key's high word ranks an item by the step's
+    /// function, and its low word is the complement of its index, which operand `index` gives.
+    HT_DO_RANK,
+    /// The threads of a row combine their row slots `save`, which ends reduction `extra`. Constant `index` is as
+    /// for `HT_DO_REDUCE`.
     HT_DO_FINISH,
 } HtAction;
 
@@ -128,27 +136,57 @@ typedef struct HtStep {
     unsigned char save;
 } HtStep;
 
+/// What takes the place of `HtStep::action` in the narrow interpreter's steps on items, which staged.h runs. There, a
+/// slot or an operand is named by its place: its offset in a thread's frame, in units of `HT_VECTOR_BYTES`.
+typedef enum HtOpcode {
+    /// Plus twice the function, plus the type. `b` is constant `index`, or if `width` is 1 that row slot.
+    HT_OP_UNIFORM = 0,
+    /// The same, where `b` is the words at place `index`, whose vectors are `width` bytes apart.
+    HT_OP_WORDS = 2 * HT_FUNCTIONS,
+    /// Plus 0 to take, 1 to add, 2 to subtract or 3 to multiply. `b` is the elements at place `index`.
+    HT_OP_F16 = HT_OP_WORDS + 2 * HT_FN_NEG,
+    HT_OP_BF16 = HT_OP_F16 + 4,
+    /// `a` becomes the elements at place `index`, which are narrower than a word; or the indices of operand `index`.
+    HT_OP_LOAD = HT_OP_BF16 + 4,
+    HT_OP_INDEX,
+    /// `a` is kept at place `save`.
+    HT_OP_SAVE,
+    /// `a` is cast, and left at place `index`.
+    HT_OP_STORE_F16,
+    HT_OP_STORE_BF16,
+    HT_OP_STORE,
+    HT_OP_REDUCE,
+    HT_OPCODES,
+} HtOpcode;
+
 typedef enum HtSectionKind {
     /// Steps on items, repeated until a thread has seen its share of the row.
     HT_ON_ITEMS,
-    /// The same on the partial results of an earlier launch.
-    HT_ON_PARTIALS,
     /// Steps on one value for each row, which all the row's threads run alike.
     HT_ON_ROWS,
     /// The same, run by one thread of the row, to store the outputs that have the reduced shape.
     HT_ON_ROW_OUTPUTS,
 } HtSectionKind;
 
-/// The steps `begin..end` of a program.
+/// The steps `begin..end` of an interpreted program.
 typedef struct HtSection {
     /// An `HtSectionKind`.
-    unsigned short kind;
-    /// The steps `restore..begin` compute again what earlier sections left in slots. They run only where a
-    /// thread cannot keep its items from one section to the next.
-    unsigned short restore;
+    unsigned kind;
     unsigned short begin;
     unsigned short end;
+    /// A bit for each operand that the narrow interpreter copies to its frame before the steps, and stores after.
+    unsigned loads;
+    unsigned stores;
 } HtSection;
+
+/// The launches that a folded kernel can run. Each leaves out code that the one before has, and is faster for it.
+typedef enum HtScope {
+    HT_SCOPE_ANY,
+    /// Each operand is reached by vectors or splats, and is not rolled. No vector is short.
+    HT_SCOPE_PLAIN,
+    /// Besides, there is no outer axis, and one launch in which each thread has the same items from first to last.
+    HT_SCOPE_RESIDENT,
+} HtScope;
 
 /// How a thread reaches its items of an operand.
 typedef enum HtReach {
@@ -160,32 +198,44 @@ typedef enum HtReach {
     HT_REACH_SPLATS,
     /// Each vector is packed, forwards or backwards, but may be misaligned or rolled.
     HT_REACH_SHIFTED,
+    /// Each vector of an output is packed but may be misaligned, so neighbouring threads store it together.
+    HT_REACH_TOGETHER,
     /// Item `k` of all the vectors together is packed and aligned, so registers do the transposition.
     HT_REACH_TRANSPOSED,
     /// All the thread's items are packed and aligned, and belong to two or three vectors in turn.
     HT_REACH_INTERLEAVED,
 } HtReach;
 
-/// `number / inner % count`: one digit of a thread's number.
-typedef struct HtDigit {
-    HtDivisor inner;
-    HtDivisor count;
-    /// Whether the number is the one that counts within a row, rather than the one that counts rows.
-    unsigned is_reduced;
-    /// On the two inner axes, the indices to one unit of the digit. On an outer axis, its length.
-    unsigned scale;
-} HtDigit;
+/// One of the axes whose indices a thread keeps. It takes up to two digits of one of the thread's numbers, and the
+/// index of the thread's first item is `low * low_scale + high * high_scale`.
+typedef struct HtInnerAxis {
+    unsigned long long length;
+    unsigned low_bits;
+    unsigned low_scale;
+    HtDivisor high_count;
+    unsigned high_scale;
+} HtInnerAxis;
 
-/// Which items each thread has. Its vectors lie along axis 0, and follow each other along axis 0 or 1.
+/// Any other axis. In the arguments, each is followed by a 64-bit stride for each operand, and a 32-bit shift for each.
+typedef struct HtOuterAxis {
+    /// The values of its digit. On a reduced axis, that is its length rounded up to a power of two.
+    HtDivisor count;
+    unsigned length;
+} HtOuterAxis;
+
+/// Which items each thread has.
+///
+/// A thread has two numbers. The kept one counts rows, or with no reduction the threads themselves; the reduced one
+/// counts within a row. Their digits are the indices of the thread's first item. Its vectors lie along axis 0, and
+/// follow each other along axis 0 or 1.
 typedef struct HtThreadLayout {
-    unsigned long long length[2];
-    /// The index of a thread's first item, on each of the two axes, is the sum of two digits.
-    HtDigit digit[2][2];
-    /// The indices from one of its vectors to the next, on each axis.
+    HtInnerAxis axis[HT_INNER_AXES];
+    /// The indices from one of its vectors to the next, on the first two axes. One is 0, the other `1 << vector_shift`.
     unsigned vector_step[2];
-    /// The indices from one item of a vector to the next: 1, or more where threads take turns (a striped load).
-    HtDivisor item_step;
-    /// How many values each of a thread's two numbers has: the one that counts rows, and the one within a row.
+    unsigned vector_shift;
+    /// The items of a vector are `1 << item_shift` apart: 1, or more where threads take turns (a striped load).
+    unsigned item_shift;
+    /// How many values each of the two numbers has.
     unsigned kept_count;
     unsigned reduced_count;
     /// A block's threads count through this many kept numbers, then through the threads that share each, and
@@ -196,35 +246,47 @@ typedef struct HtThreadLayout {
     /// The threads of a row form groups of `1 << lane_shift`, which combine their values by shuffles.
     unsigned lane_shift;
     unsigned groups;
-    /// How often the steps on items run, and those on partial results.
+    /// How often the steps on items run, and how often a thread loads the partial results of an earlier launch.
     unsigned iterations;
     unsigned partial_iterations;
     /// Where several blocks share a row, each has one chunk of it.
     unsigned chunks;
     /// A block's number is two digits. The first is its chunk if rows lie along the vectors.
     HtDivisor inner_blocks;
+    /// Whether the chunks of a row are one cluster, rather than being combined by a later launch.
+    unsigned is_clustered;
 } HtThreadLayout;
 
 typedef struct HtExpressionOperand {
     unsigned long long address;
-    /// Along the two inner axes, and from one of a thread's vectors to the next.
-    long long stride[2];
+    /// Along the inner axes, and from one of a thread's vectors to the next.
+    long long stride[HT_INNER_AXES];
     long long vector_stride;
-    HtSpan span;
-    /// Index `i` is stored at `(i + shift) % length`.
+    /// The offsets from `address` at which a misaligned vector may start, if the aligned ones around it are loaded.
+    long long first_shiftable;
+    unsigned long long shiftable_bytes;
+    /// On the first two axes, index `i` is stored at `(i + shift) % length`. No other inner axis is rolled.
     unsigned shift[2];
     /// An `HtReach`.
-    unsigned reach;
-    /// Whether an outer axis has a shift.
-    unsigned is_rolled;
+    unsigned char reach;
+    /// Whether any axis has a shift.
+    unsigned char is_rolled;
+    /// Its element type, as in `HtStep`.
+    unsigned char width;
+    unsigned char format;
+    /// Its offset in a frame of the narrow interpreter.
+    unsigned place;
 } HtExpressionOperand;
 
-/// Each thread has a frame of shared memory. These are the offsets of its parts, after the slots.
+/// Each thread has a frame of shared memory. These are the offsets of its parts, after the slots and any
+/// staged operands.
 typedef struct HtFrame {
     unsigned row_slots;
     unsigned stacks;
     unsigned stack_bytes;
+    /// For the totals of groups, and for the vectors of `HT_REACH_TOGETHER`.
     unsigned exchange;
+    unsigned outbox;
     unsigned bytes;
 } HtFrame;
 
@@ -232,24 +294,28 @@ typedef struct HtFrame {
 typedef struct HtExpressionHeader {
     /// A bit for each section that this launch runs.
     unsigned long long active_sections;
-    /// The section whose results are partial, and the address at which they are kept.
-    unsigned long long partial_section;
+    /// The address of the partial results, and the section whose results are partial.
     unsigned long long workspace;
+    unsigned partial_section;
+    /// The rows that a thread has: 0 with no reduction, 1 where a row lies along the vectors, and `HT_VECTOR_ITEMS`
+    /// where rows lie across them.
+    unsigned thread_rows;
     HtThreadLayout layout;
     HtFrame frame;
-    /// The values in a row slot: 1 where a row lies along the vectors, and a vector's worth where it lies across.
-    unsigned row_items;
-    /// Whether the steps that restore slots run.
+    /// Whether a thread's items change, so that each section must first compute again what earlier ones left in slots.
     unsigned restores;
+    /// Whether an output that has the reduced shape is also read.
+    unsigned updates_rows;
     unsigned operands;
     unsigned sections;
+    /// The outer axes, and how many of them are reduced. Those come last.
     unsigned outer_axes;
-    /// The words at which the `HtSection`s, the `HtStep`s and the outer axes start. An outer axis is an `HtDigit`,
-    /// a 64-bit stride for each operand, and a 32-bit shift for each.
+    unsigned reduced_outer_axes;
+    unsigned outer_axis_words;
+    /// The words at which the `HtSection`s, the `HtStep`s and the `HtOuterAxis`es start.
     unsigned first_section;
     unsigned first_step;
     unsigned first_outer_axis;
-    unsigned outer_axis_words;
 } HtExpressionHeader;
 
 typedef struct HtExpression {

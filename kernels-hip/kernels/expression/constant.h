@@ -13,6 +13,30 @@ struct Constant {
     HT_INLINE constexpr operator u32() const { return NUMBER; }
 };
 
+template <class Number>
+constexpr bool IS_CONSTANT = false;
+template <u32 NUMBER>
+constexpr bool IS_CONSTANT<Constant<NUMBER>> = true;
+template <class Number>
+constexpr bool IS_CONSTANT<const Number> = IS_CONSTANT<Number>;
+template <class Number>
+constexpr bool IS_CONSTANT<Number&> = IS_CONSTANT<Number>;
+// 0 for a number that is not a `Constant`.
+template <class Number>
+constexpr u32 VALUE_OF = 0;
+template <u32 NUMBER>
+constexpr u32 VALUE_OF<Constant<NUMBER>> = NUMBER;
+template <class Number>
+constexpr u32 VALUE_OF<const Number> = VALUE_OF<Number>;
+template <class Number>
+constexpr u32 VALUE_OF<Number&> = VALUE_OF<Number>;
+
+// `if (number test)`, as in `HT_IF(step.action, == HT_DO_LOAD)`. For a `Constant` that fails the test, the statement
+// is not even instantiated. The optimiser would drop it too, but compiling would take several times as long.
+#define HT_IF(number, test) HT_ELSE(number, test) if (u32(number) test)
+// The last of several cases, each of which returns. Only a `Constant` needs the test.
+#define HT_ELSE(number, test) if constexpr (!IS_CONSTANT<decltype(number)> || bool(VALUE_OF<decltype(number)> test))
+
 // Calls `visit` with the `Constant` that `number` equals, which is one of the powers of two, or else one of all
 // the numbers, from FIRST to LAST. A number that is a `Constant` already compiles no other case.
 template <u32 FIRST, u32 LAST, bool POWERS = false, class Visit>
@@ -31,19 +55,29 @@ HT_INLINE void choose(Constant<NUMBER> number, [[maybe_unused]] Visit visit) {
     if constexpr (FIRST <= NUMBER && NUMBER <= LAST) visit(number);
 }
 
-// Calls `visit(k)` for the first `count` of N items, where `count` is 1, a vector's worth, or N.
-template <int N, class Visit>
-HT_INLINE void for_items([[maybe_unused]] u32 count, Visit visit) {
-#if HT_CPU
-    // The host's compiler makes vector instructions of a plain loop.
-    for (int k = 0; k < N; ++k) visit(k);
-#else
-    visit(0);
-    if (count == 1) return;
-    HT_EACH_OF(k, HT_VECTOR_ITEMS - 1) visit(1 + k);
-    if (count == HT_VECTOR_ITEMS) return;
-    HT_EACH_OF(k, N - HT_VECTOR_ITEMS) visit(HT_VECTOR_ITEMS + k);
+// Ends one branch of a `choose`. Without it the compiler would share the branches' last instructions, and so hold
+// all their operands in registers at once.
+template <u32 BRANCH>
+HT_INLINE void keep_apart() {
+#if HT_NVIDIA
+    asm volatile("// %0" ::"n"(BRANCH));
 #endif
+}
+
+#define HT_CASE(n)                                       \
+    case n:                                              \
+        if constexpr (n < COUNT) return visit(Constant<n>()); \
+        break;
+#define HT_CASES_4(n) HT_CASE(n) HT_CASE(n + 1) HT_CASE(n + 2) HT_CASE(n + 3)
+#define HT_CASES_16(n) HT_CASES_4(n) HT_CASES_4(n + 4) HT_CASES_4(n + 8) HT_CASES_4(n + 12)
+#define HT_CASES_64(n) HT_CASES_16(n) HT_CASES_16(n + 16) HT_CASES_16(n + 32) HT_CASES_16(n + 48)
+
+// The same for one of many numbers below COUNT. It is a `switch`, so that a compiler can make a jump table of it.
+template <u32 COUNT, class Visit>
+HT_INLINE void jump(u32 number, Visit visit) {
+    static_assert(COUNT <= 256, "add cases");
+    switch (number) { HT_CASES_64(0) HT_CASES_64(64) HT_CASES_64(128) HT_CASES_64(192) }
+    __builtin_unreachable();
 }
 
 }  // namespace ht

@@ -13,28 +13,51 @@ using Vector = Items<WIDTH, HT_VECTOR_ITEMS>;
 template <int WIDTH, int VECTORS>
 struct Vectors {
     Vector<WIDTH> at[VECTORS];
+
+    // The same bytes, as one list.
+    using Flat = Items<WIDTH, VECTORS * HT_VECTOR_ITEMS>;
+    static constexpr int WORDS = Vector<WIDTH>::WORDS;
+
+    HT_INLINE static Vectors from(const Flat& all) {
+        Vectors vectors;
+        HT_EACH_OF(k, Flat::WORDS) vectors.at[k / WORDS].word[k % WORDS] = all.word[k];
+        return vectors;
+    }
+
+    HT_INLINE Flat flat() const {
+        Flat all;
+        HT_EACH_OF(k, Flat::WORDS) all.word[k] = at[k / WORDS].word[k % WORDS];
+        return all;
+    }
 };
 
 // Floats become f32 or f64, and integers i32, or else i64 or u64.
-template <int WIDTH, int VECTORS, class Word>
-HT_INLINE void unpack(const Vectors<WIDTH, VECTORS>& packed, u32 format, Word* values) {
-    const auto each = [&](auto value) HT_INLINED {
+template <int WIDTH, int VECTORS, class Format, class Word>
+HT_INLINE void unpack(const Vectors<WIDTH, VECTORS>& packed, [[maybe_unused]] Format format, Word* values) {
+    [[maybe_unused]] const auto each = [&](auto value) HT_INLINED {
         HT_EACH_OF(v, VECTORS) {
             HT_EACH_OF(k, HT_VECTOR_ITEMS) values[v * HT_VECTOR_ITEMS + k] = to_word(value(packed.at[v].get(k)));
         }
     };
-    const auto each_float = [&](u32 known_format) HT_INLINED {
+    [[maybe_unused]] const auto each_float = [&](auto known_format) HT_INLINED {
         HT_EACH_OF(v, VECTORS) {
             const auto reals = from_float<float>(packed.at[v], known_format);
             HT_EACH_OF(k, HT_VECTOR_ITEMS) values[v * HT_VECTOR_ITEMS + k] = to_word(reals.at[k]);
         }
     };
-    if (WIDTH >= 4 || format == HT_UNSIGNED) return each([](auto bits) HT_INLINED { return bits; });
-    if (format == HT_SIGNED) return each([](auto bits) HT_INLINED { return i32(Signed<WIDTH>(bits)); });
-    if (WIDTH == 1 && format == HT_BOOL) return each([](auto bits) HT_INLINED { return bits != 0; });
-    // Naming the format here keeps its branch out of the loop over the vectors.
-    if (WIDTH == 2) return format == HT_BF16 ? each_float(HT_BF16) : each_float(HT_IEEE);
-    each_float(format);
+    if constexpr (WIDTH >= 4) {
+        each([](auto bits) HT_INLINED { return bits; });
+    } else {
+        HT_IF(format, == HT_UNSIGNED) return each([](auto bits) HT_INLINED { return bits; });
+        HT_IF(format, == HT_SIGNED) return each([](auto bits) HT_INLINED { return i32(Signed<WIDTH>(bits)); });
+        if constexpr (WIDTH == 1) {
+            HT_IF(format, == HT_BOOL) return each([](auto bits) HT_INLINED { return bits != 0; });
+            HT_ELSE(format, & HT_FLOAT) each_float(format);
+        } else {
+            // Choosing the format here keeps its branch out of the loop over the vectors.
+            choose<HT_IEEE, HT_BF16>(format, each_float);
+        }
+    }
 }
 
 // The f32 from which a float of WIDTH bytes is rounded: for a narrower one, rounded to odd, so that the value is
@@ -51,28 +74,31 @@ HT_INLINE float to_single(T x) {
 }
 
 // Devices differ in which NaN their arithmetic gives. Every NaN is stored as NVIDIA's, so that results can be compared
-// by their digests. Conversions to narrower floats give that one anyway.
+// by their digests. Most conversions to narrower floats give that one anyway.
 template <class Real>
 HT_INLINE Held<sizeof(Real)> with_one_nan(Real x) {
     return x != x ? ~Held<sizeof(Real)>(0) >> 1 : to_word(x);
 }
 
-template <int WIDTH, int VECTORS, class Word, class Type>
-HT_INLINE Vectors<WIDTH, VECTORS> pack(const Word* values, Type type, u32 format) {
+// Whether the conversion to f16 keeps a NaN's sign and payload.
+#if HT_AMD
+constexpr bool KEEPS_NAN_IN_F16 = true;
+#else
+constexpr bool KEEPS_NAN_IN_F16 = false;
+#endif
+
+template <int WIDTH, int VECTORS, class Word, class Type, class Format>
+HT_INLINE void pack(const Word* values, Type type, Format format, Vectors<WIDTH, VECTORS>& vectors) {
     constexpr int N = VECTORS * HT_VECTOR_ITEMS;
     Items<WIDTH, N> all;
-    Values<float, N> singles = {};
-    const bool to_real = format & HT_FLOAT;
-    choose<0, LAST_TYPE<Word>>(type, [&](auto tag) HT_INLINED {
-        using T = TypeOf<decltype(tag)>;
-        const auto x = Values<T, N>::from([&](int k) HT_INLINED { return from_word<T>(values[k]); });
-        if (to_real) {
-            if constexpr (WIDTH == 8) {
-                all = all.from([&](int k) HT_INLINED { return with_one_nan(double(x.at[k])); });
-            } else {
-                singles = singles.from([&](int k) HT_INLINED { return to_single<WIDTH>(x.at[k]); });
-            }
-        } else if constexpr (IS_REAL<T>) {
+    const auto for_typed = [&](auto visit) HT_INLINED {
+        choose<0, LAST_TYPE<Word>>(type, [&](auto tag) HT_INLINED {
+            using T = TypeOf<decltype(tag)>;
+            visit(Values<T, N>::from([&](int k) HT_INLINED { return from_word<T>(values[k]); }), T());
+        });
+    };
+    HT_IF(format, < HT_FLOAT) for_typed([&](const auto& x, auto zero) HT_INLINED {
+        if constexpr (IS_REAL<decltype(zero)>) {
             all = to_integer<WIDTH>(x, format, false);
         } else if (WIDTH == 1 && format == HT_BOOL) {
             all = all.from([&](int k) HT_INLINED { return u32(x.at[k] != 0); });
@@ -80,19 +106,21 @@ HT_INLINE Vectors<WIDTH, VECTORS> pack(const Word* values, Type type, u32 format
             all = all.from([&](int k) HT_INLINED { return Held<WIDTH>(x.at[k]); });
         }
     });
-    if constexpr (WIDTH == 4) {
-        if (to_real) all = all.from([&](int k) { return with_one_nan(singles.at[k]); });
-    } else if constexpr (WIDTH < 4) {
-#if HT_AMD
-        // This one keeps a NaN's sign and payload.
-        if (WIDTH == 2 && format == HT_IEEE) singles = singles.from([&](int k) { return as_float(with_one_nan(singles.at[k])); });
-#endif
-        if (to_real) all = to_float<WIDTH>(singles, format, false);
+    HT_IF(format, >= HT_FLOAT) {
+        if constexpr (WIDTH == 8) {
+            for_typed([&](const auto& x, auto) HT_INLINED {
+                all = all.from([&](int k) HT_INLINED { return with_one_nan(double(x.at[k])); });
+            });
+        } else {
+            Values<float, N> singles;
+            for_typed([&](const auto& x, auto) HT_INLINED { HT_EACH_OF(k, N) singles.at[k] = to_single<WIDTH>(x.at[k]); });
+            if (WIDTH == 4 || (KEEPS_NAN_IN_F16 && WIDTH == 2 && format == HT_IEEE)) {
+                HT_EACH_OF(k, N) singles.at[k] = as_float(with_one_nan(singles.at[k]));
+            }
+            all = to_float<WIDTH>(singles, format, false);
+        }
     }
-    constexpr int WORDS = Vector<WIDTH>::WORDS;
-    Vectors<WIDTH, VECTORS> vectors;
-    HT_EACH_OF(v, VECTORS) HT_EACH_OF(k, WORDS) vectors.at[v].word[k] = all.word[v * WORDS + k];
-    return vectors;
+    vectors = vectors.from(all);
 }
 
 }  // namespace ht

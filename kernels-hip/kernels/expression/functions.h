@@ -25,9 +25,6 @@ using TypeOf = typename ValueType<Tag::VALUE>::Type;
 template <class Word>
 constexpr u32 LAST_TYPE = sizeof(Word) == 4 ? HT_F32 : HT_F64;
 
-template <class T>
-constexpr bool IS_REAL = T(0.5) != 0;
-
 // A value lies in the low bytes of a word.
 template <class T, class Word>
 HT_INLINE T from_word(Word word) {
@@ -40,31 +37,6 @@ HT_INLINE Held<sizeof(T)> to_word(T value) {
 }
 
 HT_INLINE u32 to_word(bool value) { return value; }
-
-// Of floats: NaN if either is, and -0 is below +0.
-template <bool IS_MAX, class T>
-HT_INLINE T extreme(T a, T b) {
-    if constexpr (!IS_REAL<T>) return IS_MAX ? greatest(a, b) : least(a, b);
-#if HT_NATIVE_EXTREMES
-    if constexpr (IS_REAL<T> && sizeof(T) == 4) return IS_MAX ? native_maximum(a, b) : native_minimum(a, b);
-#endif
-    // Equal numbers differ at most in the sign of zero.
-    const auto x = to_word(a), y = to_word(b);
-    const bool takes_a = (IS_MAX ? a > b : a < b) || a != a;
-    return bit_cast<T>(a == b ? (IS_MAX ? x & y : x | y) : takes_a ? x : y);
-}
-
-// See HT_FN_ARGMAX_KEY.
-template <bool IS_MAX, class T>
-HT_INLINE u64 ranking_key(T x, u32 index) {
-    u32 rank = to_word(x) ^ SIGN_BIT;
-    if constexpr (IS_REAL<T>) {
-        // Adding zero turns -0 into +0. Negative floats count downwards.
-        const u32 bits = to_word(x + 0.0f);
-        rank = bits ^ (u32(i32(bits) >> 31) | SIGN_BIT);
-    }
-    return u64(x != x ? ~0u : IS_MAX ? rank : ~rank) << 32 | ~index;
-}
 
 // What a function gives for a type that it does not take. The host never asks for that.
 struct Undefined {};
@@ -140,7 +112,6 @@ HT_INLINE auto real_function([[maybe_unused]] T a, [[maybe_unused]] T b) {
 // The `HtFunction` F. One of a single argument ignores `b`.
 template <u32 F, class T>
 HT_INLINE auto evaluate(T a, T b) {
-    constexpr bool IS_KEY = F == HT_FN_ARGMAX_KEY || F == HT_FN_ARGMIN_KEY;
     // clang-format off
     if constexpr (F == HT_FN_MINIMUM || F == HT_FN_MAXIMUM) return extreme<F == HT_FN_MAXIMUM>(a, b);
     else if constexpr (F == HT_FN_EQ) return a == b;
@@ -149,16 +120,15 @@ HT_INLINE auto evaluate(T a, T b) {
     else if constexpr (F == HT_FN_LE) return a <= b;
     else if constexpr (F == HT_FN_GT) return a > b;
     else if constexpr (F == HT_FN_GE) return a >= b;
-    else if constexpr (IS_KEY && sizeof(T) == 4) return ranking_key<F == HT_FN_ARGMAX_KEY>(a, to_word(b));
     else if constexpr (IS_REAL<T>) return real_function<F>(a, b);
     else return integer_function<F>(a, b);
     // clang-format on
 }
 
-template <class Result, class Word>
-constexpr bool FITS = sizeof(Result) <= sizeof(Word);
-template <class Word>
-constexpr bool FITS<Undefined, Word> = false;
+template <class Result>
+constexpr bool IS_DEFINED = true;
+template <>
+inline constexpr bool IS_DEFINED<Undefined> = false;
 
 // Whether a function's code is too long to be repeated for each item of a thread.
 template <u32 F, class T>
@@ -180,74 +150,79 @@ HT_INLINE void rotate(Word* items) {
     HT_EACH_OF(k, N) items[k] = moved[k];
 }
 
+template <u32 F>
+constexpr bool IS_BINARY = F < HT_FN_NEG;
+
 // `a[k] = compute(a[k], b[k])` in a real loop. Registers cannot be indexed, so the items take turns in the first.
-template <int N, bool IS_BINARY, class Word, class Compute>
+template <int N, bool READS_B, class Word, class Compute>
 HT_INLINE void apply_in_turn(Word* a, Word* b, u32 count, Compute compute) {
 #if HT_CPU
     for (u32 k = 0; k < count; ++k) a[k] = compute(a[k], b[k]);
 #else
     HT_NO_UNROLL for (u32 first = 0; first < N; first += HT_VECTOR_ITEMS) {
         HT_NO_UNROLL for (u32 k = first; k < first + HT_VECTOR_ITEMS; ++k) {
-            if (k < count) a[0] = compute(a[0], b[0]);
+            a[0] = compute(a[0], READS_B ? b[0] : 0);
+            if (count == 1) return;
             rotate<HT_VECTOR_ITEMS, 1>(a);
-            if (IS_BINARY) rotate<HT_VECTOR_ITEMS, 1>(b);
+            if (READS_B) rotate<HT_VECTOR_ITEMS, 1>(b);
         }
         rotate<N, HT_VECTOR_ITEMS>(a);
-        if (IS_BINARY) rotate<N, HT_VECTOR_ITEMS>(b);
+        if (READS_B) rotate<N, HT_VECTOR_ITEMS>(b);
     }
 #endif
 }
 
-// Calls `apply` with each vector of the first `count` of N f32s of `a` and `b`, and keeps what it leaves in the first.
+// Calls `apply` with each vector of the N f32s of `a` and `b`, and keeps what it leaves in the first.
 template <int N, class Word, class Apply>
-HT_INLINE void apply_by_vectors(Word* a, const Word* b, u32 count, Apply apply) {
-    constexpr int STRETCH = HT_VECTOR_ITEMS;
-    HT_EACH_OF(part, N / STRETCH) {
-        if (u32(part * STRETCH) >= count) return;
-        float x[STRETCH], y[STRETCH];
-        HT_EACH_OF(k, STRETCH) x[k] = from_word<float>(a[part * STRETCH + k]), y[k] = from_word<float>(b[part * STRETCH + k]);
+HT_INLINE void apply_by_vectors(Word* a, const Word* b, Apply apply) {
+    HT_EACH_OF(v, N / HT_VECTOR_ITEMS) {
+        float x[HT_VECTOR_ITEMS], y[HT_VECTOR_ITEMS];
+        const int first = v * HT_VECTOR_ITEMS;
+        HT_EACH_OF(k, HT_VECTOR_ITEMS) x[k] = from_word<float>(a[first + k]), y[k] = from_word<float>(b[first + k]);
         apply(x, y);
-        HT_EACH_OF(k, STRETCH) a[part * STRETCH + k] = to_word(x[k]);
+        HT_EACH_OF(k, HT_VECTOR_ITEMS) a[first + k] = to_word(x[k]);
     }
 }
 
-template <u32 F, class T, int N, class Word>
-HT_INLINE void apply(Word* a, Word* b, u32 count, [[maybe_unused]] bool is_b_uniform) {
-    constexpr bool IS_BINARY = F < HT_FN_NEG;
-    const auto compute = [](Word x, Word y) HT_INLINED -> Word {
-        return to_word(evaluate<F>(from_word<T>(x), from_word<T>(y)));
+// `a[k] = F(a[k], b[k])` for at least the first `count` of N items. If IS_UNIFORM, `same` stands for each of `b`.
+// IS_COMPACT asks for short code rather than fast.
+template <u32 F, class T, int N, bool IS_UNIFORM, bool IS_COMPACT, class Word, class Count>
+HT_INLINE void apply(Word* a, Word* b, Word same, [[maybe_unused]] Count count) {
+    constexpr bool READS_B = IS_BINARY<F> && !IS_UNIFORM;
+    [[maybe_unused]] const auto compute = [&](Word x, Word y) HT_INLINED -> Word {
+        return to_word(evaluate<F>(from_word<T>(x), from_word<T>(READS_B ? y : same)));
     };
-    if constexpr (IS_LONG<F, T>) {
-        apply_in_turn<N, IS_BINARY>(a, IS_BINARY ? b : a, count, compute);
-    } else if constexpr (HAS_SLOW_DIVISION && (F == HT_FN_DIV || F == HT_FN_SQRT)) {
-        // Each of these checks for rare arguments, which costs less for several at once.
-        if (count == 1) {
-            a[0] = compute(a[0], IS_BINARY ? b[0] : 0);
-        } else if (F == HT_FN_SQRT) {
-            apply_by_vectors<N>(a, a, count, [](auto& x, auto&) HT_INLINED { maths::sqrt_each(x); });
-        } else if (is_b_uniform) {
-            const maths::Divisor<float> divisor(from_word<float>(b[0]));
-            apply_by_vectors<N>(a, a, count, [&](auto& x, auto&) HT_INLINED { divisor.divide(x); });
-        } else {
-            apply_by_vectors<N>(a, b, count, [](auto& x, auto& y) HT_INLINED { maths::div_each(x, y); });
-        }
+    if constexpr (VALUE_OF<Count> == 1) {
+        a[0] = compute(a[0], READS_B ? b[0] : 0);
+    } else if constexpr (IS_LONG<F, T> || (IS_COMPACT && (F == HT_FN_DIV || F >= HT_FN_SQRT))) {
+        apply_in_turn<N, READS_B>(a, b, count, compute);
+    } else if constexpr (HAS_SLOW_DIVISION && F == HT_FN_SQRT) {
+        // This and the divisions check for rare arguments, which costs less for several at once.
+        apply_by_vectors<N>(a, a, [](auto& x, auto&) HT_INLINED { maths::sqrt_each(x); });
+    } else if constexpr (HAS_SLOW_DIVISION && F == HT_FN_DIV && IS_UNIFORM) {
+        const maths::Divisor<float> divisor(from_word<float>(same));
+        apply_by_vectors<N>(a, a, [&](auto& x, auto&) HT_INLINED { divisor.divide(x); });
+    } else if constexpr (HAS_SLOW_DIVISION && F == HT_FN_DIV) {
+        apply_by_vectors<N>(a, b, [](auto& x, auto& y) HT_INLINED { maths::div_each(x, y); });
     } else {
-        for_items<N>(count, [&](int k) HT_INLINED { a[k] = compute(a[k], IS_BINARY ? b[k] : 0); });
+        HT_EACH_OF(k, N) a[k] = compute(a[k], READS_B ? b[k] : 0);
     }
 }
 
-// `a[k] = function(a[k], b[k])` for the first `count` of N items. `is_b_uniform` says that all of `b` are equal.
-template <int N, class Word, class Function, class Type>
-HT_INLINE void apply_function(Function function, Type type, Word* a, Word* b, u32 count, bool is_b_uniform) {
-    choose<HT_FN_ADD, HT_FUNCTIONS - 1>(function, [&](auto chosen) HT_INLINED {
-        using Chosen = decltype(chosen);
-        choose<0, LAST_TYPE<Word>>(type, [&](auto tag) HT_INLINED {
-            using T = TypeOf<decltype(tag)>;
-            if constexpr (FITS<decltype(evaluate<Chosen::VALUE>(T(), T())), Word>) {
-                apply<Chosen::VALUE, T, N>(a, b, count, is_b_uniform);
-            }
-        });
-    });
+// The same for any `HtFunction`. `read_condition` fills an array for `HT_FN_WHERE`.
+template <u32 F, class T, int N, bool IS_UNIFORM, bool IS_COMPACT, class Word, class Count, class Read>
+HT_INLINE void compute([[maybe_unused]] Word* a, [[maybe_unused]] Word* b, [[maybe_unused]] Word same,
+                       [[maybe_unused]] Count count, [[maybe_unused]] Read read_condition) {
+    if constexpr (F > HT_FN_WHERE) {
+        if constexpr (IS_DEFINED<decltype(evaluate<F>(T(), T()))>) apply<F, T, N, IS_UNIFORM, IS_COMPACT>(a, b, same, count);
+    } else if constexpr (F == HT_FN_TAKE) {
+        HT_EACH_OF(k, N) a[k] = IS_UNIFORM ? same : b[k];
+    } else if constexpr (F == HT_FN_WHERE && !IS_REAL<T> && sizeof(T) == 4) {
+        // It only moves words, so the host gives it one type.
+        Word condition[N];
+        read_condition(condition);
+        HT_EACH_OF(k, N) a[k] = u32(condition[k]) ? a[k] : IS_UNIFORM ? same : b[k];
+    }
 }
 
 }  // namespace ht

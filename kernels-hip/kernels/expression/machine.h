@@ -7,31 +7,13 @@
 
 namespace ht {
 
-// A variable that outlasts a barrier. On the CPU, where a block's threads are a loop, that takes an array.
-template <class T>
-struct PerThread {
-#if HT_CPU
-    T all[HT_MAX_THREADS];
-    HT_INLINE T& operator[](u32 thread) HT_INLINED { return all[thread]; }
-#else
-    T own;
-    HT_INLINE T& operator[](u32) HT_INLINED { return own; }
-#endif
-};
-
-// Calls `visit` with the `Constant` of a reducing program's row items.
-template <class RowItems, class Visit>
-HT_INLINE void for_row_items(RowItems row_items, Visit visit) {
-    if (row_items == 1) return choose<1, 1>(row_items, visit);
-    choose<HT_VECTOR_ITEMS, HT_VECTOR_ITEMS>(row_items, visit);
-}
-
 template <class Program>
 struct Machine {
     using Word = typename Program::Word;
     using Index = typename Program::Index;
-    static constexpr int ITEMS = Program::VECTORS * HT_VECTOR_ITEMS;
-    static constexpr bool IS_PLAIN = Program::IS_PLAIN;
+    static constexpr int VECTORS = Program::VECTORS, ITEMS = VECTORS * HT_VECTOR_ITEMS;
+    static constexpr bool IS_RESIDENT = Program::IS_RESIDENT;
+    static constexpr Ways WAYS = Program::IS_PLAIN ? Ways::PLAIN : Ways::ALL;
 
     struct Thread {
         Role role;
@@ -47,7 +29,6 @@ struct Machine {
     PerThread<Thread>& threads;
     u32 section;
     u32 iteration;
-    bool is_last_iteration;
     // Exchanges use two places in turn, so that each needs only one barrier.
     u32 exchanges;
 
@@ -56,31 +37,55 @@ struct Machine {
         block.for_each_thread([&](u32 number) HT_INLINED { visit(threads[number], number); });
     }
 
+    // Calls `visit` with the `Constant` of the rows that a thread has, in a program that reduces.
+    template <class Visit>
+    HT_INLINE void for_thread_rows(Visit visit) const {
+        const auto rows = program.thread_rows();
+        HT_IF(rows, == 1) return visit(Constant<1>());
+        HT_ELSE(rows, == HT_VECTOR_ITEMS) visit(Constant<HT_VECTOR_ITEMS>());
+    }
+
     HT_INLINE const HtExpressionHeader& header() const { return program.header; }
 
     HT_INLINE const HtThreadLayout& layout() const { return program.header.layout; }
 
-    HT_INLINE OuterAxes outer_axes() const { return {program.header, program.words}; }
+    HT_INLINE OuterAxes outer_axes() const { return {program.header, program.words, !Program::IS_RESIDENT}; }
+
+    // Whether there is sure to be only one launch, with one iteration of each section.
+    HT_INLINE bool is_straight() const { return Program::IS_RESIDENT || Program::IS_MAP; }
+
+    HT_INLINE bool is_active(u32 number) const { return is_straight() || header().active_sections >> number & 1; }
+
+    HT_INLINE u32 iterations() const { return is_straight() ? 1 : layout().iterations; }
+
+    HT_INLINE const HtExpressionOperand& record(u32 number) const {
+        return reinterpret_cast<const HtExpressionOperand*>(program.words)[number];
+    }
+
+    template <int OWN_VECTORS = VECTORS, Ways OWN_WAYS = WAYS>
+    HT_INLINE auto operand(const Thread& thread, u32 number) const {
+        return Operand<Index, OWN_VECTORS, OWN_WAYS>::locate(outer_axes(), record(number), number, thread.at);
+    }
+
+#if HT_HAS_CLUSTERS
+    // It follows the frames.
+    HT_INLINE Inbox<Word>& inbox() const { return block.shared<Inbox<Word>>(block.threads * header().frame.bytes); }
+#endif
 
     HT_INLINE Word constant(u32 number) const {
         return Word(program.words[program.operands() * (sizeof(HtExpressionOperand) / sizeof(u64)) + number]);
     }
 
-    template <int ROW>
-    HT_INLINE void read_row(const Thread& thread, u32 slot, Word* words) const {
-        thread.slots.template read<ROW, true>(block, thread.frame + header().frame.row_slots, slot, words);
+    template <int ROWS>
+    HT_INLINE Values<Word, ROWS> read_rows(const Thread& thread, u32 slot) const {
+        Values<Word, ROWS> rows;
+        thread.slots.template read<ROWS, true>(block, thread.frame + header().frame.row_slots, slot, rows.at);
+        return rows;
     }
 
-    template <int ROW>
-    HT_INLINE void write_row(Thread& thread, u32 slot, const Word* words) const {
-        thread.slots.template write<ROW, true>(block, thread.frame + header().frame.row_slots, slot, words);
-    }
-
-    // The address of the partial results of one reduction, for the thread's rows. Each line of them is whole vectors.
-    HT_INLINE u64 partials(const Thread& thread, u32 reduction) const {
-        const u32 vectors = (layout().chunks * program.row_items() + HT_VECTOR_ITEMS - 1) / HT_VECTOR_ITEMS;
-        const u64 line = u64(reduction) * layout().kept_count + thread.role.kept;
-        return header().workspace + line * vectors * HT_VECTOR_ITEMS * sizeof(Word);
+    template <int ROWS>
+    HT_INLINE void write_rows(Thread& thread, u32 slot, const Values<Word, ROWS>& rows) const {
+        thread.slots.template write<ROWS, true>(block, thread.frame + header().frame.row_slots, slot, rows.at);
     }
 };
 

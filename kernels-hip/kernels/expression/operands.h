@@ -10,85 +10,149 @@
 
 namespace ht {
 
-template <class Index, int VECTORS>
+// The ways that a load or store is compiled for.
+enum class Ways {
+    ALL,
+    // See `HT_SCOPE_PLAIN`.
+    PLAIN,
+    // One vector of the results of rows, which are too few to be worth any way but the simplest two.
+    OF_ROWS,
+};
+
+template <class Index, int VECTORS, Ways WAYS>
 struct Operand {
     const HtThreadLayout& layout;
     const HtExpressionOperand& own;
     const Position<Index>& at;
-    // Its address at the thread's indices of the outer axes.
+    // The offset of the thread's first item, from all but the first two axes.
     u64 base;
 
-    HT_INLINE static Operand locate(const OuterAxes& outer, u32 number, const Position<Index>& at) {
-        const HtExpressionOperand& own = reinterpret_cast<const HtExpressionOperand*>(outer.words)[number];
-        u64 base = own.address;
-        outer.for_each([&](const HtDigit& axis, const u64* strides, const u32* shifts) HT_INLINED {
-            const u32 index = at.digit(axis);
-            base += (own.is_rolled ? wrap(index, shifts[number], axis.scale) : index) * strides[number];
-        });
-        return {outer.header.layout, own, at, base};
+    HT_INLINE static Operand locate(const OuterAxes& outer, const HtExpressionOperand& own, u32 number,
+                                    const Position<Index>& at) {
+        const HtThreadLayout& layout = outer.header.layout;
+        const bool is_rolled = WAYS != Ways::PLAIN && own.is_rolled;
+        u64 base = 0;
+        HT_EACH_OF(a, HT_INNER_AXES - 2) base += u32(at.first[a + 2]) * own.stride[a + 2];
+        outer.for_last(outer.header.outer_axes, at.kept, at.reduced,
+                       [&](const HtOuterAxis& axis, u32 index, const u64* strides, const u32* shifts) HT_INLINED {
+                           base += (is_rolled ? wrap(index, shifts[number], axis.length) : index) * strides[number];
+                       });
+        return {layout, own, at, base};
     }
 
-    // The address of the first item, unless one of the two inner axes is rolled.
-    HT_INLINE u64 start() const { return base + at.first[0] * own.stride[0] + at.first[1] * own.stride[1]; }
+    // The address of the first item, unless one of the first two axes is rolled.
+    HT_INLINE u64 start() const { return own.address + base + at.first[0] * own.stride[0] + at.first[1] * own.stride[1]; }
 
-    HT_INLINE i64 item_stride() const { return own.stride[0] * layout.item_step.value; }
+    HT_INLINE i64 item_stride() const { return i64(u64(own.stride[0]) << layout.item_shift); }
 
-    // The place of vector `v` on axis `a`, or of the item that is `further` on.
-    HT_INLINE Index stored_index(int a, int v, u32 further = 0) const {
-        const Index shifted = at.first[a] + v * layout.vector_step[a] + further + own.shift[a];
-        return least<Index>(shifted, shifted - Index(layout.length[a]));
-    }
-
-    HT_INLINE u64 line(int v) const { return base + stored_index(1, v) * own.stride[1]; }
-
+    // The address of item `k`, which is its value if the operand is an index.
     template <class Word>
-    HT_INLINE void indices(Word* values) const {
-        const Word first = Word(start()), item = Word(item_stride()), vector = Word(own.vector_stride);
-        HT_EACH_OF(v, VECTORS) HT_EACH_OF(k, HT_VECTOR_ITEMS) {
-            values[v * HT_VECTOR_ITEMS + k] = first + v * vector + k * item;
+    HT_INLINE Word index(u32 k) const {
+        return Word(start()) + k / HT_VECTOR_ITEMS * Word(own.vector_stride) + k % HT_VECTOR_ITEMS * Word(item_stride());
+    }
+
+    template <int WIDTH>
+    HT_INLINE void load(Vectors<WIDTH, VECTORS>& items) const {
+        if (at.vectors == 0) return;
+        const u64 first = start();
+        const auto address = [&](int v) HT_INLINED { return first + or_last(v) * own.vector_stride; };
+        if (has_vectors()) {
+            HT_EACH_OF(v, VECTORS) items.at[v] = Vector<WIDTH>::load(address(v));
+        } else if (WAYS == Ways::PLAIN || (WAYS == Ways::ALL && own.reach == HT_REACH_SPLATS)) {
+            HT_EACH_OF(v, VECTORS) items.at[v] = Vector<WIDTH>::splat(global<Stored<WIDTH>>(address(v)));
+        } else if constexpr (WAYS != Ways::PLAIN) {
+            if constexpr (WAYS == Ways::ALL) {
+                if (load_shifted(items) || load_rearranged(items, first)) return;
+            }
+            load_each(items);
         }
     }
 
-    // Whether only `HT_REACH_VECTORS` and `HT_REACH_SPLATS` are compiled, for vectors that are whole.
-    template <int WIDTH, bool IS_PLAIN>
-    HT_INLINE Vectors<WIDTH, VECTORS> load() const {
+    // Starts to copy the items to an offset in shared memory.
+    template <int WIDTH>
+    HT_INLINE void stage(const Block& block, u32 offset) const {
+        constexpr int ACCESS = Vector<WIDTH>::ACCESS, PIECES = Vector<WIDTH>::BYTES / ACCESS;
+        if (at.vectors > 0 && has_vectors()) {
+            const u64 first = start();
+            return block.stage<Stored<ACCESS>, VECTORS * PIECES>([&](int k) HT_INLINED {
+                return Copy{true, first + or_last(k / PIECES) * own.vector_stride + k % PIECES * ACCESS, offset + k * ACCESS};
+            });
+        }
         Vectors<WIDTH, VECTORS> items;
-        if (own.reach == HT_REACH_VECTORS && (IS_PLAIN || !at.has_short_vector())) {
-            for_vectors([&](int v) HT_INLINED { items.at[v] = Vector<WIDTH>::load(start() + v * own.vector_stride); });
-        } else if (IS_PLAIN || own.reach == HT_REACH_SPLATS) {
-            for_vectors([&](int v) HT_INLINED {
-                items.at[v] = Vector<WIDTH>::splat(global<Stored<WIDTH>>(start() + v * own.vector_stride));
-            });
-        } else if (!load_shifted(items) && !load_rearranged(items)) {
-            for_vectors([&](int v) HT_INLINED {
-                items.at[v] = Vector<WIDTH>::load_each(at.count(v), [&](u32 k) HT_INLINED {
-                    return line(v) + stored_index(0, v, k * layout.item_step.value) * own.stride[0];
-                });
-            });
-        }
-        return items;
+        load(items);
+        write_shared(block, offset, items.flat());
     }
 
-    // An output is never rolled.
-    template <bool IS_PLAIN, int WIDTH>
-    HT_INLINE void store(const Vectors<WIDTH, VECTORS>& items) const {
-        if (IS_PLAIN || (own.reach == HT_REACH_VECTORS && !at.has_short_vector())) {
-            for_vectors([&](int v) HT_INLINED { store_packed(start() + v * own.vector_stride, items.at[v]); });
-        } else if (!store_rearranged(items)) {
-            for_vectors([&](int v) HT_INLINED {
-                const u64 first = start() + v * own.vector_stride;
-                HT_EACH_OF(k, HT_VECTOR_ITEMS) {
-                    if (u32(k) < at.count(v)) global<Stored<WIDTH>>(first + k * item_stride()) = items.at[v].get(k);
-                }
+    // An output is never rolled. `outbox` is the thread's own place in shared memory, and the next thread's is
+    // `frame_bytes` on.
+    template <int WIDTH>
+    HT_INLINE void store(const Vectors<WIDTH, VECTORS>& items, [[maybe_unused]] const Block& block,
+                         [[maybe_unused]] u32 outbox, [[maybe_unused]] u32 frame_bytes) const {
+        const u64 first = start();
+#if !HT_CPU
+        if constexpr (WAYS == Ways::ALL) {
+            if (own.reach == HT_REACH_TOGETHER) return store_together(items, first, block, outbox, frame_bytes);
+        }
+        if constexpr (WIDTH == 4 && WAYS != Ways::OF_ROWS) {
+            if (own.reach == HT_REACH_VECTORS && block.threads % 2 == 0) {
+                store_in_pairs(items, first, has_vectors() ? at.vectors : 0, block.thread);
+                if (has_vectors()) return;
+            }
+        }
+#endif
+        if (at.vectors == 0) return;
+        if (WAYS == Ways::PLAIN || has_vectors()) {
+            HT_EACH_OF(v, VECTORS) {
+                if (v == 0 || u32(v) < at.vectors) store_packed(first + v * own.vector_stride, items.at[v]);
+            }
+        } else if constexpr (WAYS != Ways::PLAIN) {
+            if constexpr (WAYS == Ways::ALL) {
+                if (store_rearranged(items, first)) return;
+            }
+            for_each_in_turn(items, at.vectors, [&](u32 v, const Vector<WIDTH>& vector) HT_INLINED {
+                OutputVector{first + v * own.vector_stride, item_stride(), int(at.count(layout, v)), false}.store_each(vector);
             });
         }
     }
 
 private:
-    template <class Visit>
-    HT_INLINE void for_vectors(Visit visit) const {
-        HT_EACH_OF(v, VECTORS) {
-            if (at.count(v)) visit(v);
+    HT_INLINE bool has_vectors() const {
+        return own.reach == HT_REACH_VECTORS && (WAYS == Ways::PLAIN || !at.is_ragged);
+    }
+
+    // In place of a vector that it lacks, a thread loads its last again. With no branch between them, all its loads
+    // start at once.
+    HT_INLINE u32 or_last(u32 vector) const { return least(vector, at.vectors - 1); }
+
+    // The place of vector `v` on axis `a`, or of the item that is `further` on.
+    HT_INLINE Index stored_index(int a, u32 v, u32 further = 0) const {
+        const Index shifted = at.first[a] + v * layout.vector_step[a] + further + own.shift[a];
+        return least<Index>(shifted, shifted - Index(layout.axis[a].length));
+    }
+
+    HT_INLINE u64 line(u32 v) const { return base + stored_index(1, v) * own.stride[1]; }
+
+    // The rarer ways loop over the vectors, which takes a quarter of the code and fewer registers. Registers cannot
+    // be indexed, so the vectors move down one place in each turn.
+    template <int WIDTH>
+    HT_INLINE static void move_down(Vectors<WIDTH, VECTORS>& items) {
+        HT_EACH_OF(v, VECTORS - 1) items.at[v] = items.at[v + 1];
+    }
+
+    template <int WIDTH, class Visit>
+    HT_INLINE static void for_each_in_turn(Vectors<WIDTH, VECTORS> items, u32 count, Visit visit) {
+        HT_NO_UNROLL for (u32 v = 0; v < least<u32>(count, VECTORS); ++v, move_down(items)) visit(v, items.at[0]);
+    }
+
+    template <int WIDTH>
+    HT_INLINE void load_each(Vectors<WIDTH, VECTORS>& items) const {
+        HT_NO_UNROLL for (u32 v = 0; v < VECTORS; ++v) {
+            move_down(items);
+            if (v >= at.vectors) continue;
+            const u64 first = own.address + line(v);
+            items.at[VECTORS - 1] = Vector<WIDTH>::load_each(at.count(layout, v), [&](u32 k) HT_INLINED {
+                return first + stored_index(0, v, k << layout.item_shift) * own.stride[0];
+            });
         }
     }
 
@@ -96,7 +160,7 @@ private:
     HT_INLINE static void store_packed(u64 address, const Items<WIDTH, COUNT>& items) {
         constexpr int ACCESS = Items<WIDTH, COUNT>::ACCESS;
         HT_EACH_OF(k, WIDTH * COUNT / ACCESS) {
-            global<Stored<ACCESS>>(address + k * ACCESS) = Stored<ACCESS>(items.template get<ACCESS>(k));
+            store_whole(address + k * ACCESS, Stored<ACCESS>(items.template get<ACCESS>(k)));
         }
     }
 
@@ -105,22 +169,21 @@ private:
         using One = Vector<WIDTH>;
         if (own.reach != HT_REACH_SHIFTED) return false;
         const bool is_backwards = own.stride[0] < 0;
-        u64 lowest[VECTORS] = {};
+        const u64 back = is_backwards ? One::BYTES - WIDTH : 0, first = start() - own.address - back;
+        u64 lowest[VECTORS];
         bool is_safe = true;
-        for_vectors([&](int v) HT_INLINED {
-            const Index index = stored_index(0, v);
-            lowest[v] = line(v) + index * own.stride[0] - (is_backwards ? One::BYTES - WIDTH : 0);
-            // The vector must not wrap round, and the aligned loads around it must stay within the view.
-            const i64 place = i64(lowest[v] - own.address);
-            is_safe &= index + at.count(v) <= Index(layout.length[0]) && place - One::ACCESS >= own.span.begin &&
-                       place + One::BYTES + One::ACCESS <= own.span.end;
-        });
-        if (!is_safe) return false;
-        // A vector that does not exist repeats the first. With no branch between them, all loads start at once.
-        if (!at.counts) return true;
-        HT_EACH_OF(v, VECTORS) {
-            items.at[v] = One::load_shifted(at.count(v) ? lowest[v] : lowest[0], typename One::FromDevice());
+        if (own.shift[0] | own.shift[1]) {
+            HT_EACH_OF(v, VECTORS) {
+                const Index index = stored_index(0, or_last(v));
+                lowest[v] = line(or_last(v)) + index * own.stride[0] - back;
+                is_safe &= index + at.count(layout, or_last(v)) <= Index(layout.axis[0].length);
+            }
+        } else {
+            HT_EACH_OF(v, VECTORS) lowest[v] = first + or_last(v) * own.vector_stride;
         }
+        HT_EACH_OF(v, VECTORS) is_safe &= lowest[v] - own.first_shiftable < own.shiftable_bytes;
+        if (!is_safe) return false;
+        HT_EACH_OF(v, VECTORS) items.at[v] = One::load_shifted(own.address + lowest[v], typename One::FromDevice());
         if (is_backwards) {
             HT_EACH_OF(v, VECTORS) {
                 const One backwards = items.at[v];
@@ -130,18 +193,67 @@ private:
         return true;
     }
 
-    // Calls `visit(WAYS, PIECE, stride)` if the thread's items lie in memory in the other order: item 0 of each of
-    // its first WAYS vectors, then item 1 of each, and so on, in packed pieces of PIECE items, `stride` apart.
+#if !HT_CPU
+    // A vector of 4-byte elements takes two stores, and the cache is slower for writes of half a sector. So two
+    // neighbouring threads swap halves, and store one's vector and then the other's.
+    HT_INLINE void store_in_pairs(const Vectors<4, VECTORS>& items, u64 first, u32 vectors, u32 thread) const {
+        const bool is_odd = thread % 2;
+        const u64 their_first = shuffle(thread, first, 1), half = is_odd * HT_VECTOR_BYTES;
+        const u32 their_vectors = shuffle(thread, vectors, 1);
+        HT_EACH_OF(v, VECTORS) {
+            Items<4, 4> halves[2];
+            HT_EACH_OF(k, 4) {
+                const u32 low = items.at[v].word[k], high = items.at[v].word[4 + k];
+                const u32 received = shuffle(thread, is_odd ? low : high, 1);
+                halves[0].word[k] = is_odd ? received : low, halves[1].word[k] = is_odd ? high : received;
+            }
+            HT_EACH_OF(owner, 2) {
+                const bool is_own = is_odd == bool(owner);
+                if (u32(v) >= (is_own ? vectors : their_vectors)) continue;
+                store_packed((is_own ? first : their_first) + half + v * own.vector_stride, halves[owner]);
+            }
+        }
+    }
+
+    // If each thread stored its own misaligned vector, item by item, every store would touch every sector. So each
+    // leaves a vector in its outbox, and 32 threads store four of those at a time, an item each.
+    template <int WIDTH>
+    HT_INLINE void store_together(const Vectors<WIDTH, VECTORS>& items, u64 first, const Block& block, u32 outbox,
+                                  u32 frame_bytes) const {
+        struct Label {
+            u64 address;
+            u64 count;
+        };
+        const u32 lane = block.thread % HT_SHUFFLE_LANES, item = lane % HT_VECTOR_ITEMS;
+        for_each_in_turn(items, VECTORS, [&](u32 v, const Vector<WIDTH>& vector) HT_INLINED {
+            block.set_record(outbox, 0, Label{first + v * own.vector_stride, v < at.vectors ? at.count(layout, v) : 0});
+            write_shared(block, outbox + sizeof(Label), vector);
+            wave_barrier();
+            HT_EACH_OF(turn, HT_VECTOR_ITEMS) {
+                const u32 sender = (turn * HT_SHUFFLE_LANES + lane) / HT_VECTOR_ITEMS;
+                const u32 theirs = outbox + (sender - lane) * frame_bytes;
+                const Label label = block.record<Label>(theirs, 0);
+                const auto element = block.shared<Stored<WIDTH>>(theirs + sizeof label + item * WIDTH);
+                if (item < u32(label.count)) global<Stored<WIDTH>>(label.address + item * WIDTH) = element;
+            }
+            wave_barrier();
+        });
+    }
+#endif
+
+    // Calls `visit(COUNT, PIECE, stride)` if the thread's items lie in memory in the other order: item 0 of each of
+    // its first COUNT vectors, then item 1 of each, and so on, in packed pieces of PIECE items, `stride` apart.
     template <int WIDTH, class Visit>
     HT_INLINE bool rearrange([[maybe_unused]] Visit visit) const {
         if constexpr (VECTORS == HT_THREAD_VECTORS) {
-            if (own.reach == HT_REACH_TRANSPOSED && at.has_whole(VECTORS)) {
+            if (at.is_ragged) return false;
+            if (own.reach == HT_REACH_TRANSPOSED && at.vectors == VECTORS) {
                 visit(Constant<VECTORS>(), Constant<VECTORS>(), item_stride());
                 return true;
             }
-            if (own.reach == HT_REACH_INTERLEAVED && at.has_whole(1)) {
-                choose<2, 3>(u32(layout.length[1]), [&](auto ways) HT_INLINED {
-                    visit(ways, Constant<HT_VECTOR_ITEMS>(), i64(WIDTH * HT_VECTOR_ITEMS));
+            if (own.reach == HT_REACH_INTERLEAVED) {
+                choose<2, 3>(u32(layout.axis[1].length), [&](auto count) HT_INLINED {
+                    visit(count, Constant<HT_VECTOR_ITEMS>(), i64(WIDTH * HT_VECTOR_ITEMS));
                 });
                 return true;
             }
@@ -150,25 +262,25 @@ private:
     }
 
     template <int WIDTH>
-    HT_INLINE bool load_rearranged(Vectors<WIDTH, VECTORS>& items) const {
-        return rearrange<WIDTH>([&](auto ways, auto piece, i64 stride) HT_INLINED {
-            constexpr int WAYS = decltype(ways)::VALUE, PIECE = decltype(piece)::VALUE;
-            Items<WIDTH, PIECE> pieces[WAYS * HT_VECTOR_ITEMS / PIECE];
-            HT_EACH_OF(p, WAYS * HT_VECTOR_ITEMS / PIECE) pieces[p] = pieces[p].load(start() + p * stride);
-            HT_EACH_OF(v, WAYS) {
+    HT_INLINE bool load_rearranged(Vectors<WIDTH, VECTORS>& items, u64 first) const {
+        return rearrange<WIDTH>([&](auto count, auto piece, i64 stride) HT_INLINED {
+            constexpr int COUNT = decltype(count)::VALUE, PIECE = decltype(piece)::VALUE;
+            Items<WIDTH, PIECE> pieces[COUNT * HT_VECTOR_ITEMS / PIECE];
+            HT_EACH_OF(p, COUNT * HT_VECTOR_ITEMS / PIECE) pieces[p] = pieces[p].load(first + p * stride);
+            HT_EACH_OF(v, COUNT) {
                 items.at[v] = Vector<WIDTH>::from(
-                    [&](int k) HT_INLINED { return pieces[(k * WAYS + v) / PIECE].get_unmasked((k * WAYS + v) % PIECE); });
+                    [&](int k) HT_INLINED { return pieces[(k * COUNT + v) / PIECE].get_unmasked((k * COUNT + v) % PIECE); });
             }
         });
     }
 
     template <int WIDTH>
-    HT_INLINE bool store_rearranged(const Vectors<WIDTH, VECTORS>& items) const {
-        return rearrange<WIDTH>([&](auto ways, auto piece, i64 stride) HT_INLINED {
-            constexpr int WAYS = decltype(ways)::VALUE, PIECE = decltype(piece)::VALUE;
-            HT_EACH_OF(p, WAYS * HT_VECTOR_ITEMS / PIECE) {
-                store_packed(start() + p * stride, Items<WIDTH, PIECE>::from([&](int k) HT_INLINED {
-                    return items.at[(p * PIECE + k) % WAYS].get_unmasked((p * PIECE + k) / WAYS);
+    HT_INLINE bool store_rearranged(const Vectors<WIDTH, VECTORS>& items, u64 first) const {
+        return rearrange<WIDTH>([&](auto count, auto piece, i64 stride) HT_INLINED {
+            constexpr int COUNT = decltype(count)::VALUE, PIECE = decltype(piece)::VALUE;
+            HT_EACH_OF(p, COUNT * HT_VECTOR_ITEMS / PIECE) {
+                store_packed(first + p * stride, Items<WIDTH, PIECE>::from([&](int k) HT_INLINED {
+                    return items.at[(p * PIECE + k) % COUNT].get_unmasked((p * PIECE + k) / COUNT);
                 }));
             }
         });

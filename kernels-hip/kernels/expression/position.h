@@ -3,25 +3,35 @@
 #define HIP_TENSOR_EXPRESSION_POSITION_H
 
 #include "expression/constant.h"
+#include "expression/threads.h"
 
 namespace ht {
 
+// Returns the low bits of `n`, and leaves the others in it.
+HT_INLINE u32 take_bits(u32& n, u32 bits) {
+    const u32 whole = n;
+    n >>= bits;
+    return whole - (n << bits);
+}
+
 // A thread's part in its block's work. It stays the same throughout.
 struct Role {
-    // The number of its row, or of its vector of neighbouring rows. With no reduction, of the thread itself.
     u32 kept;
     // Its group among the threads that share the row, and its lane in that group.
     u32 group;
     u32 lane;
     u32 chunk;
 
-    HT_INLINE static Role of(const HtThreadLayout& layout, u32 row_items, u32 block, u32 thread) {
-        if (row_items == 0) return {block * layout.kept_per_block + thread, 0, 0, 0};
+    HT_INLINE static Role of(const HtThreadLayout& layout, u32 thread_rows, u32 block, u32 thread) {
+        if (thread_rows == 0) return {block * layout.kept_per_block + thread, 0, 0, 0};
         const u32 inner_block = take_digit(block, layout.inner_blocks);
-        const u32 kept_lane = take_digit(thread, layout.kept_lanes), in_row = take_digit(thread, layout.row_threads);
-        const u32 first_kept = (row_items == 1 ? block : inner_block) * layout.kept_per_block;
-        return {first_kept + thread * layout.kept_lanes.value + kept_lane, in_row >> layout.lane_shift,
-                in_row & ((1u << layout.lane_shift) - 1), row_items == 1 ? inner_block : block};
+        if (thread_rows == 1) {
+            u32 group = take_digit(thread, layout.row_threads);
+            const u32 lane = take_bits(group, layout.lane_shift);
+            return {block * layout.kept_per_block + thread, group, lane, inner_block + place_in_cluster()};
+        }
+        const u32 kept_lane = take_digit(thread, layout.kept_lanes), group = take_digit(thread, layout.row_threads);
+        return {inner_block * layout.kept_per_block + thread * layout.kept_lanes.value + kept_lane, group, 0, block};
     }
 
     HT_INLINE bool leads_block(const HtThreadLayout& layout) const {
@@ -33,100 +43,100 @@ struct Role {
 struct OuterAxes {
     const HtExpressionHeader& header;
     const u64* words;
+    // Whether the kernel is compiled for any.
+    bool may_exist;
 
-    // Calls `visit(digit, strides, shifts)` for each.
+    // Calls `visit(axis, index, strides, shifts)` for the last `count` axes. The indices are the numbers' digits.
     template <class Visit>
-    HT_INLINE void for_each(Visit visit) const {
-        const u64* axis = words + header.first_outer_axis;
-        HT_NO_UNROLL for (u32 left = header.outer_axes; left > 0; --left, axis += header.outer_axis_words) {
-            const u64* strides = axis + sizeof(HtDigit) / sizeof(u64);
-            visit(*reinterpret_cast<const HtDigit*>(axis), strides,
-                  reinterpret_cast<const u32*>(strides + header.operands));
+    HT_INLINE void for_last(u32 count, u32 kept, u32 reduced, Visit visit) const {
+        if (!may_exist || count == 0) return;
+        u32 word = header.first_outer_axis + (header.outer_axes - count) * header.outer_axis_words;
+        HT_NO_UNROLL for (u32 number = kept; count > 0; --count, word += header.outer_axis_words) {
+            const HtOuterAxis& axis = *reinterpret_cast<const HtOuterAxis*>(words + word);
+            const u64* strides = words + word + sizeof axis / sizeof(u64);
+            if (count == header.reduced_outer_axes) number = reduced;
+            visit(axis, take_digit(number, axis.count), strides, reinterpret_cast<const u32*>(strides + header.operands));
         }
     }
 };
 
-// A thread's items in one iteration. `Index` counts along the two inner axes.
+// A thread's items in one iteration. `Index` counts along the inner axes.
 template <class Index>
 struct Position {
-    // The two numbers whose digits are the thread's indices.
+    Index first[HT_INNER_AXES];
+    // What is left of the thread's two numbers, for the outer axes.
     u32 kept;
     u32 reduced;
-    Index first[2];
-    // How many items each vector has, in a byte each.
-    u32 counts;
+    // How many vectors it has, and the indices on axis 0 after its first, as far as it can reach.
+    u32 vectors;
+    u32 further;
+    // Whether its last vector is short.
+    bool is_ragged;
 
-    HT_INLINE u32 count(int vector) const { return counts >> 8 * vector & 0xff; }
-
-    HT_INLINE bool has_short_vector() const { return counts & (HT_VECTOR_ITEMS - 1) * EACH_BYTE; }
-
-    // Whether the first `vectors` have all their items.
-    HT_INLINE bool has_whole(int vectors) const { return count(vectors - 1) == HT_VECTOR_ITEMS; }
-
-    HT_INLINE u32 digit(const HtDigit& digit) const {
-        u32 rest = divide(digit.is_reduced ? reduced : kept, digit.inner);
-        return take_digit(rest, digit.count);
+    // The items of one of the vectors that it has.
+    HT_INLINE u32 count(const HtThreadLayout& layout, u32 vector) const {
+        return least<u32>(((further - vector * layout.vector_step[0]) >> layout.item_shift) + 1, HT_VECTOR_ITEMS);
     }
 
-    HT_INLINE static Position at(const HtThreadLayout& layout, u32 kept, u32 reduced) {
-        Position position{kept, reduced, {}, 0};
-        HT_EACH_OF(a, 2) HT_EACH_OF(d, 2) {
-            position.first[a] += Index(position.digit(layout.digit[a][d])) * layout.digit[a][d].scale;
-        }
-        return position;
-    }
-
-    // The items of the vector that starts at index `start` of axis 0.
-    HT_INLINE static u32 items_from(const HtThreadLayout& layout, Index start) {
-        const Index length = Index(layout.length[0]), most = HT_VECTOR_ITEMS * layout.item_step.value;
-        return start < length ? divide(u32(least<Index>(length - start, most)) - 1, layout.item_step) + 1 : 0;
+    // A bit for each of its items.
+    template <int VECTORS>
+    HT_INLINE u32 item_bits(const HtThreadLayout& layout) const {
+        u32 bits = 0;
+        HT_EACH_OF(v, VECTORS) bits |= u32(v) < vectors ? ((1u << count(layout, v)) - 1) << v * HT_VECTOR_ITEMS : 0;
+        return bits;
     }
 
     template <int VECTORS>
-    HT_INLINE static Position of_items(const OuterAxes& outer, u32 row_items, const Role& role, u32 iteration) {
+    HT_INLINE static Position of_items(const OuterAxes& outer, u32 thread_rows, const Role& role, u32 iteration) {
         const HtThreadLayout& layout = outer.header.layout;
         const u32 turn = (role.chunk * layout.groups + role.group) * layout.iterations + iteration;
-        Position position = at(layout, role.kept, row_items ? (turn << layout.lane_shift) + role.lane : 0);
-        bool exists = role.kept < layout.kept_count;
-        if (row_items) {
+        const u32 reduced = thread_rows == 1 ? (turn << layout.lane_shift) + role.lane : turn;
+        Position at = of<VECTORS>(layout, thread_rows, role.kept, reduced);
+        bool exists = role.kept < layout.kept_count && at.is_within(layout, 0) && at.is_within(layout, 1);
+        if (thread_rows) {
             // Reduced axes are counted as if their lengths were powers of two.
-            exists &= position.reduced < layout.reduced_count;
-            outer.for_each([&](const HtDigit& axis, auto, auto) HT_INLINED { exists &= position.digit(axis) < axis.scale; });
+            exists &= reduced < layout.reduced_count;
+            outer.for_last(outer.header.reduced_outer_axes, 0, at.reduced,
+                           [&](const HtOuterAxis& axis, u32 index, auto, auto) HT_INLINED { exists &= index < axis.length; });
         }
-        if (!exists) return position;
-
-        const auto start = [&](int a, int v) HT_INLINED { return position.first[a] + v * layout.vector_step[a]; };
-        const Index last_item = start(0, VECTORS - 1) + (HT_VECTOR_ITEMS - 1) * layout.item_step.value;
-        if (last_item < Index(layout.length[0]) && start(1, VECTORS - 1) < Index(layout.length[1])) {
-            position.counts = HT_VECTOR_ITEMS * EACH_BYTE;
-            return position;
-        }
-        HT_EACH_OF(v, VECTORS) {
-            if (start(1, v) < Index(layout.length[1])) position.counts |= items_from(layout, start(0, v)) << 8 * v;
-        }
-        return position;
-    }
-
-    // Partial results are shared out as items are, but lie in one packed line. `first[0]` is the first vector's place.
-    template <int VECTORS>
-    HT_INLINE static Position of_partials(const HtThreadLayout& layout, u32 row_items, const Role& role,
-                                          u32 iteration) {
-        const u32 turn = role.group * layout.partial_iterations + iteration;
-        Position position{role.kept, 0, {((turn * VECTORS << layout.lane_shift) + role.lane) * HT_VECTOR_ITEMS, 0}, 0};
-        const u32 length = role.kept < layout.kept_count ? layout.chunks * row_items : 0;
-        HT_EACH_OF(v, VECTORS) {
-            const u32 start = u32(position.first[0]) + (v * HT_VECTOR_ITEMS << layout.lane_shift);
-            if (start < length) position.counts |= least<u32>(length - start, HT_VECTOR_ITEMS) << 8 * v;
-        }
-        return position;
+        at.further = at.after(layout, 0);
+        const u32 last_vector = (layout.vector_step[0] ? at.further : at.after(layout, 1)) >> layout.vector_shift;
+        at.vectors = exists ? least<u32>(last_vector + 1, VECTORS) : 0;
+        at.is_ragged = at.count(layout, at.vectors - 1) < HT_VECTOR_ITEMS;
+        return at;
     }
 
     // The first item of each of the thread's rows, if it is the thread that stores their results.
-    HT_INLINE static Position of_rows(const HtThreadLayout& layout, u32 row_items, const Role& role) {
-        Position position = at(layout, role.kept, 0);
-        const bool stores = role.leads_block(layout) && role.chunk == 0;
-        position.counts = !stores ? 0 : row_items == 1 ? 1 : items_from(layout, position.first[0]);
-        return position;
+    HT_INLINE static Position of_rows(const HtThreadLayout& layout, u32 thread_rows, const Role& role) {
+        Position at = of<1>(layout, thread_rows, role.kept, 0);
+        at.further = thread_rows == 1 ? 0 : at.after(layout, 0);
+        at.vectors = role.leads_block(layout) && role.chunk == 0 && (thread_rows == 1 || at.is_within(layout, 0));
+        at.is_ragged = thread_rows == 1 || at.count(layout, 0) < HT_VECTOR_ITEMS;
+        return at;
+    }
+
+private:
+    HT_INLINE bool is_within(const HtThreadLayout& layout, int a) const { return first[a] < Index(layout.axis[a].length); }
+
+    HT_INLINE u32 after(const HtThreadLayout& layout, int a) const {
+        const Index all = Index(layout.axis[a].length) - 1 - first[a];
+        return u32(sizeof all > sizeof(u32) ? least<Index>(all, ~0u >> 1) : all);
+    }
+
+    // Axis 0 is reduced where the row lies along the vectors, and axis 1 in any reduction. The low digits come first.
+    template <int VECTORS>
+    HT_INLINE static Position of(const HtThreadLayout& layout, u32 thread_rows, u32 kept, u32 reduced) {
+        const HtInnerAxis* axis = layout.axis;
+        Position at = {};
+        u32 number = thread_rows == 1 ? reduced : kept;
+        at.first[0] = take_bits(number, axis[0].low_bits) * axis[0].low_scale;
+        if (thread_rows == 0) at.first[1] = take_bits(number, axis[1].low_bits) * VECTORS;
+        at.first[0] += Index(take_digit(number, axis[0].high_count)) * axis[0].high_scale;
+        if (thread_rows > 1) kept = number, number = reduced;
+        at.first[1] += Index(take_digit(number, axis[1].high_count)) * axis[1].high_scale;
+        at.kept = thread_rows ? kept : number, at.reduced = number;
+        HT_EACH_OF(a, HT_INNER_AXES - 2) at.first[a + 2] = take_digit(at.kept, axis[a + 2].high_count);
+        return at;
     }
 };
 

@@ -57,6 +57,19 @@ HT_INLINE bool any_is_below(const float (&values)[COUNT], float least, bool allo
     return lowest < 2 * bits_of(least);
 }
 
+// `values[k] /= divisors[k]`, for the rare values that the quicker ways below cannot take. On a GPU it is a real loop,
+// for short code, and the values take turns in the first register.
+template <class Real, int COUNT>
+HT_INLINE void div_in_turn(Real (&values)[COUNT], const Real (&divisors)[COUNT]) {
+    Real waiting[COUNT];
+    HT_EACH_OF(k, COUNT) waiting[k] = divisors[k];
+    HT_NO_UNROLL for (int turn = 0; turn < COUNT; ++turn) {
+        const Real quotient = values[0] / waiting[0];
+        HT_EACH_OF(k, COUNT - 1) values[k] = values[k + 1], waiting[k] = waiting[k + 1];
+        values[COUNT - 1] = quotient;
+    }
+}
+
 // `div` of each pair, in place. On NVIDIA they share one branch.
 template <class Real, int COUNT>
 HT_INLINE void div_each(Real (&values)[COUNT], const Real (&divisors)[COUNT]) {
@@ -74,9 +87,12 @@ HT_INLINE void div_each(Real (&values)[COUNT], const Real (&divisors)[COUNT]) {
             HT_EACH_OF(k, COUNT) values[k] = quotients[k];
             return;
         }
-    }
+        div_in_turn(values, divisors);
+    } else
 #endif
-    HT_EACH_OF(k, COUNT) values[k] /= divisors[k];
+    {
+        HT_EACH_OF(k, COUNT) values[k] /= divisors[k];
+    }
 }
 
 // Divides many values by one, in place, with the same results as `/`.
@@ -119,7 +135,9 @@ struct Divisor<float> {
         if (are_quick(values)) {
             HT_EACH_OF(k, COUNT) values[k] = quick(values[k]);
         } else {
-            HT_EACH_OF(k, COUNT) values[k] /= divisor;
+            float divisors[COUNT];
+            HT_EACH_OF(k, COUNT) divisors[k] = divisor;
+            div_in_turn(values, divisors);
         }
     }
 };

@@ -3,108 +3,174 @@
 use bytemuck::{Pod, Zeroable, bytes_of, pod_read_unaligned};
 use kernels_hip::*;
 
+use super::interpreted::Interpreted;
 use super::sharing::Sharing;
 use super::space::{MOST_COUNTED, Space};
-use super::tiling::{Digit, Numbering, Tiling};
+use super::tiling::{ITEMS, LANES, Tiling, values};
+use crate::layout::Dim;
 use crate::plan::divisor;
+use crate::plan::runs::VECTOR;
 use crate::program::Program;
 
-/// The header and words of an [`HtExpression`], but for addresses, constants and what differs between launches.
-/// `None` if an axis is too long. `has_steps` says whether the kernel needs the program itself.
-pub(super) fn pack(
-    program: &Program,
-    has_steps: bool,
-    space: &Space,
-    tiling: &Tiling,
-    sharing: &Sharing,
-) -> Option<(HtExpressionHeader, Vec<u64>)> {
-    let numbering = tiling.numbering(space);
-    let inner_axes = [Some(tiling.vector_axis), tiling.second_axis(space)];
-    let digits = || numbering.kept.iter().chain(&numbering.reduced);
-    let packed_digit = |digit: &Digit, scale: usize| HtDigit {
-        inner: divisor(digit.inner),
-        count: divisor(digit.count),
-        is_reduced: space.axes[digit.axis].is_reduced.into(),
-        scale: scale as u32,
-    };
+const BLANK_AXIS: HtInnerAxis = HtInnerAxis {
+    length: 1,
+    low_bits: 0,
+    low_scale: 0,
+    high_count: HtDivisor { value: 1, magic: 1, shift: 0 },
+    high_scale: 0,
+};
 
-    let mut layout = HtThreadLayout {
-        length: inner_axes.map(|a| a.map_or(1, |a| space.axes[a].len as u64)),
-        digit: [[HtDigit { inner: divisor(1), count: divisor(1), is_reduced: 0, scale: 0 }; 2]; 2],
-        vector_step: inner_axes
-            .map(|a| if a == Some(tiling.unrolled_axis) { tiling.vector_step() as u32 } else { 0 }),
-        item_step: divisor(tiling.item_step()),
-        kept_count: Numbering::count(&numbering.kept) as u32,
-        reduced_count: Numbering::count(&numbering.reduced) as u32,
-        kept_lanes: divisor(sharing.kept_lanes),
-        row_threads: divisor(sharing.lanes * sharing.groups),
-        kept_per_block: sharing.kept_per_block as u32,
-        lane_shift: sharing.lanes.ilog2(),
-        groups: sharing.groups as u32,
-        iterations: sharing.iterations as u32,
-        partial_iterations: sharing.partial_iterations as u32,
-        chunks: sharing.chunks as u32,
-        inner_blocks: divisor(1),
-    };
-    for (places, a) in layout.digit.iter_mut().zip(inner_axes) {
-        let own = digits().filter(|digit| Some(digit.axis) == a);
-        places.iter_mut().zip(own).for_each(|(place, digit)| *place = packed_digit(digit, digit.scale));
-    }
-    let outer: Vec<&Digit> = digits()
-        .filter(|digit| !inner_axes.contains(&Some(digit.axis)) && space.axes[digit.axis].len != 1)
-        .collect();
-    let is_too_long = |len: usize| len >= MOST_COUNTED;
-    if outer.iter().any(|digit| is_too_long(space.axes[digit.axis].len)) {
-        return None;
+/// One way to run a program.
+#[derive(Clone, Copy)]
+pub(super) struct Way<'a> {
+    pub program: &'a Program,
+    pub space: &'a Space,
+    pub tiling: Tiling,
+    pub sharing: Sharing,
+    pub interpreted: &'a Interpreted,
+    pub word_bytes: usize,
+}
+
+impl Way<'_> {
+    /// The header and words of an [`HtExpression`], but for addresses, constants and what differs between
+    /// launches. `None` if an axis is too long.
+    pub fn arguments(&self) -> Option<(HtExpressionHeader, Vec<u64>)> {
+        let Self { program, space, tiling, sharing, .. } = self;
+        let outer = tiling.outer_axes(space);
+        if outer.clone().any(|a| space.axes[a].len >= MOST_COUNTED) {
+            return None;
+        }
+
+        let mut words = Vec::new();
+        for operand in 0..space.operands.len() {
+            append(&mut words, &self.operand(operand)?);
+        }
+        words.resize(words.len() + program.constants.len(), 0);
+        let first_section = words.len() as u32;
+        self.interpreted.sections.iter().for_each(|section| append(&mut words, section));
+        let first_step = words.len() as u32;
+        self.interpreted.steps.iter().for_each(|step| append(&mut words, step));
+        let first_outer_axis = words.len();
+        for a in outer.clone() {
+            let (axis, count) = (&space.axes[a], divisor(tiling.high_digit(space, a).count));
+            append(&mut words, &HtOuterAxis { count, length: axis.len as u32 });
+            words.extend(axis.dims.iter().map(|dim| dim.stride as u64));
+            let two_shifts =
+                |dims: &[Dim]| dims.iter().rev().fold(0, |word, dim| word << 32 | dim.shift as u64);
+            words.extend(axis.dims.chunks(2).map(two_shifts));
+        }
+
+        let header = HtExpressionHeader {
+            thread_rows: tiling.thread_rows(space) as u32,
+            layout: self.layout()?,
+            frame: self.frame(),
+            restores: (!sharing.is_resident()).into(),
+            updates_rows: program.updates_rows.into(),
+            operands: space.operands.len() as u32,
+            sections: self.interpreted.sections.len() as u32,
+            outer_axes: outer.clone().count() as u32,
+            reduced_outer_axes: outer.clone().filter(|&a| space.axes[a].is_reduced).count() as u32,
+            outer_axis_words: ((words.len() - first_outer_axis) / outer.count().max(1)) as u32,
+            first_section,
+            first_step,
+            first_outer_axis: first_outer_axis as u32,
+            ..Zeroable::zeroed()
+        };
+        Some((header, words))
     }
 
-    let mut words = Vec::new();
-    for operand in 0..space.operands.len() {
-        let dims = inner_axes.map(|a| a.map(|a| space.axes[a].dims[operand]));
-        let [first, second] = dims.map(|dim| u32::try_from(dim.map_or(0, |dim| dim.shift)).ok());
-        let span = space.span(operand);
+    fn layout(&self) -> Option<HtThreadLayout> {
+        let Self { space, tiling, sharing, .. } = self;
+        let (inner, [kept, reduced]) = (tiling.inner_axes(space), tiling.numbers(space)?);
+        let inner_axis = |a: usize| {
+            let (low, high) = (tiling.low_digit(a), tiling.high_digit(space, a));
+            HtInnerAxis {
+                length: space.axes[a].len as u64,
+                low_bits: low.count.ilog2(),
+                low_scale: low.scale as u32,
+                high_count: divisor(high.count),
+                high_scale: high.scale as u32,
+            }
+        };
+        let vector_step = |a| if a == Some(tiling.unrolled_axis) { tiling.vector_step() as u32 } else { 0 };
+        Some(HtThreadLayout {
+            axis: inner.map(|a| a.map_or(BLANK_AXIS, inner_axis)),
+            vector_step: [inner[0], inner[1]].map(vector_step),
+            vector_shift: tiling.vector_step().ilog2(),
+            item_shift: tiling.item_step().ilog2(),
+            kept_count: values(&kept) as u32,
+            reduced_count: values(&reduced) as u32,
+            kept_lanes: divisor(sharing.kept_lanes),
+            row_threads: divisor(sharing.lanes * sharing.groups),
+            kept_per_block: sharing.kept_per_block as u32,
+            lane_shift: sharing.lanes.ilog2(),
+            groups: sharing.groups as u32,
+            iterations: sharing.iterations as u32,
+            partial_iterations: sharing.partial_iterations as u32,
+            chunks: sharing.chunks as u32,
+            inner_blocks: divisor(1),
+            is_clustered: sharing.is_clustered.into(),
+        })
+    }
+
+    fn operand(&self, operand: usize) -> Option<HtExpressionOperand> {
+        let (Self { space, tiling, .. }, own) = (self, &self.space.operands[operand]);
+        let dims =
+            tiling.inner_axes(space).map(|a| a.map_or(Dim::new(1, 0), |a| space.axes[a].dims[operand]));
+        let [first, second, ..] = dims.map(|dim| u32::try_from(dim.shift).ok());
+        let (span, vector_bytes) = (space.span(operand), ITEMS * own.width);
+        let access = vector_bytes.min(VECTOR);
         let unrolled = space.axes[tiling.unrolled_axis].stride(operand);
-        let record = HtExpressionOperand {
-            address: space.operands[operand].offset as u64,
-            stride: dims.map(|dim| dim.map_or(0, |dim| dim.stride as i64)),
+        Some(HtExpressionOperand {
+            address: own.offset as u64,
+            stride: dims.map(|dim| dim.stride as i64),
             vector_stride: unrolled.wrapping_mul(tiling.vector_step() as isize) as i64,
-            span: HtSpan { begin: span.start as i64, end: span.end as i64 },
+            first_shiftable: (span.start + access as isize) as i64,
+            shiftable_bytes: (span.len() + 1).saturating_sub(vector_bytes + 2 * access) as u64,
             shift: [first?, second?],
-            reach: tiling.reach(space, operand),
-            is_rolled: outer.iter().any(|digit| space.axes[digit.axis].is_rolled(operand)).into(),
-        };
-        append(&mut words, &record);
-    }
-    words.resize(words.len() + program.constants.len(), 0);
-
-    let first_section = words.len() as u32;
-    program.sections.iter().filter(|_| has_steps).for_each(|section| append(&mut words, section));
-    let first_step = words.len() as u32;
-    program.steps.iter().filter(|_| has_steps).for_each(|step| append(&mut words, step));
-    let first_outer_axis = words.len();
-    for digit in &outer {
-        let axis = &space.axes[digit.axis];
-        append(&mut words, &packed_digit(digit, axis.len));
-        words.extend(axis.dims.iter().map(|dim| dim.stride as u64));
-        let two_shifts = |dims: &[crate::layout::Dim]| {
-            dims.iter().rev().fold(0, |word, dim| word << 32 | dim.shift as u64)
-        };
-        words.extend(axis.dims.chunks(2).map(two_shifts));
+            reach: self.reach(operand) as u8,
+            is_rolled: space.axes.iter().any(|axis| axis.is_rolled(operand)).into(),
+            width: own.width as u8,
+            format: self.program.formats.get(operand).map_or(0, |&format| format as u8),
+            place: self.interpreted.places.get(operand).map_or(0, |&place| place as u32),
+        })
     }
 
-    let header = HtExpressionHeader {
-        layout,
-        restores: (!sharing.is_resident()).into(),
-        operands: space.operands.len() as u32,
-        sections: program.sections.len() as u32,
-        outer_axes: outer.len() as u32,
-        first_section,
-        first_step,
-        first_outer_axis: first_outer_axis as u32,
-        outer_axis_words: ((words.len() - first_outer_axis) / outer.len().max(1)) as u32,
-        ..Zeroable::zeroed()
-    };
-    Some((header, words))
+    fn reach(&self, operand: usize) -> HtReach {
+        match self.tiling.reach(self.space, operand) {
+            HT_REACH_TOGETHER if !self.sharing.threads().is_multiple_of(LANES) => HT_REACH_EACH,
+            reach => reach,
+        }
+    }
+
+    pub fn frame(&self) -> HtFrame {
+        let Self { program, space, tiling, sharing, word_bytes, .. } = self;
+        let row_bytes = tiling.thread_rows(space) * word_bytes;
+        let row_slots = self.interpreted.bytes;
+        let stacks = row_slots + self.interpreted.row_slots * row_bytes;
+        let stack_bytes = sharing.stack_levels() * row_bytes;
+        let exchange = stacks + program.stacks * stack_bytes;
+        let outbox = (exchange + if sharing.groups > 1 { 2 * row_bytes } else { 0 }).next_multiple_of(VECTOR);
+        let stored_together = (0..program.outputs).filter(|&output| self.reach(output) == HT_REACH_TOGETHER);
+        // An outbox has a label, and a vector.
+        let used =
+            outbox + stored_together.map(|k| VECTOR + ITEMS * space.operands[k].width).max().unwrap_or(0);
+        // With an odd number of 16-byte pieces to a frame, neighbouring threads use different banks.
+        let bytes = if used == 0 { 0 } else { (used.div_ceil(VECTOR) | 1) * VECTOR };
+        let [row_slots, stacks, stack_bytes, exchange, outbox, bytes] =
+            [row_slots, stacks, stack_bytes, exchange, outbox, bytes].map(|bytes| bytes as u32);
+        HtFrame { row_slots, stacks, stack_bytes, exchange, outbox, bytes }
+    }
+
+    /// The frames, and then a cluster's `Inbox`.
+    pub fn shared_bytes(&self) -> usize {
+        let tables = if self.sharing.is_clustered {
+            2 * (HT_CLUSTER_BLOCKS as usize * self.word_bytes + size_of::<u64>())
+        } else {
+            0
+        };
+        self.sharing.threads() * self.frame().bytes as usize + tables
+    }
 }
 
 fn append(words: &mut Vec<u64>, record: &impl Pod) {

@@ -4,22 +4,29 @@
 //! how many threads and blocks work on one row of a reduction.
 
 mod arguments;
+mod interpreted;
 mod sharing;
 mod space;
+mod stages;
 mod tiling;
 
 use std::fmt;
-use std::sync::OnceLock;
+use std::sync::LazyLock;
 
+use arguments::Way;
+use interpreted::Interpreted;
 use kernels_hip::*;
 use sharing::{Rows, Sharing};
 use space::{MOST_COUNTED, Space};
-use tiling::{ITEMS, Numbering, Tiling};
+use stages::{Stage, stages};
+use tiling::{Tiling, values};
 
-use super::{OperandInfo, Tuning, divisor};
+use super::{Expression, OperandInfo, Tuning};
 use crate::error::error;
-use crate::program::{Program, SECTIONS_PER_PASS};
 use crate::{MAX_RANK, Result};
+
+/// The most shared memory that a block can have on every GPU.
+const SHARED_BYTES: usize = 48 << 10;
 
 /// The shape that an expression's operands broadcast to, and the dims that it reduces.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -63,15 +70,16 @@ pub(crate) struct Allowed {
     /// A kernel that is folded for this very program, at run time.
     pub compiling: bool,
     pub workspace: bool,
+    pub clusters: bool,
 }
 
 /// The form of the program that runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Form {
     /// Folded at run time.
-    Compiled,
+    Compiled(Folded),
     /// Folded at build time.
-    Folded,
+    Folded(Folded),
     Interpreted,
     /// Interpreted with 64-bit values and indices, and the longest arguments. It can run any program.
     Wide,
@@ -80,242 +88,221 @@ pub(crate) enum Form {
 /// The launches that run one expression.
 pub(crate) struct ExpressionPlan {
     pub form: Form,
-    pub threads: u32,
     /// The arguments. Each operand's address is still its distance from the tensor's, and the constants are 0.
     pub header: HtExpressionHeader,
     pub words: Vec<u64>,
     pub stages: Vec<Stage>,
+    pub threads: u32,
+    pub shared_bytes: u32,
     pub workspace_bytes: usize,
 }
 
-/// One launch, and the fields of the header that it sets.
-pub(crate) struct Stage {
-    pub blocks: u32,
-    pub inner_blocks: HtDivisor,
-    pub active_sections: u64,
-    pub partial_section: u64,
+/// An expression, while it is planned.
+struct Planner<'a> {
+    expression: Expression<'a>,
+    space: Space,
+    tuning: &'a Tuning,
 }
 
 impl ExpressionPlan {
     /// `infos` are the outputs, then the inputs.
-    pub fn new(
-        program: &Program,
-        domain: &Domain,
-        infos: &[OperandInfo],
-        allowed: Allowed,
-        tuning: &Tuning,
-    ) -> Result<Self> {
-        let space = Space::new(program, domain, infos);
-        let forms = [
-            (Form::Folded, allowed.folded && embedded().iter().any(|kernel| kernel.id == program.id)),
-            (Form::Compiled, allowed.compiling),
-            (Form::Interpreted, program.word_bytes == 4),
-            (Form::Wide, true),
-        ];
-        let mut possible = forms.into_iter().filter(|&(_, is_possible)| is_possible);
-        possible.find_map(|(form, _)| Self::of_form(form, program, &space, allowed, tuning)).ok_or_else(
-            || {
-                error!(
-                    Overflow,
-                    "eval",
-                    "the expression is too large for one launch, at shape {:?}; compute it in parts",
-                    domain.shape()
-                )
-            },
-        )
-    }
-
-    /// `None` if the expression is beyond that form's limits.
-    fn of_form(
-        form: Form,
-        program: &Program,
-        space: &Space,
-        allowed: Allowed,
-        tuning: &Tuning,
-    ) -> Option<Self> {
-        let (vectors, word_bytes) =
-            if form == Form::Wide { (1, 8) } else { (HT_THREAD_VECTORS as usize, program.word_bytes) };
-        let is_interpreted = matches!(form, Form::Interpreted | Form::Wide);
-        if form != Form::Wide && space.axes.iter().any(|axis| axis.len > MOST_COUNTED / 2 + MOST_COUNTED / 4)
-        {
-            return None;
-        }
-        // About three instructions an item for each step.
-        let tiling = Tiling::cheapest(space, vectors, 3.0 * program.steps.len() as f32)?;
-        let numbering = tiling.numbering(space);
-        let row_items = match program.passes {
-            0 => 0,
-            _ if tiling.is_along_rows(space) => 1,
-            _ => ITEMS,
-        };
-
-        if form == Form::Folded
-            && !embedded().contains(&Folded { id: program.id, row_items: row_items as u32 })
-        {
-            return None;
-        }
-
-        let lanes = tiling.lanes(space);
-        let rows = Rows {
-            count: Numbering::count(&numbering.kept),
-            lanes,
-            turns: Numbering::count(&numbering.reduced).div_ceil(lanes),
-            vectors,
-            is_along_vectors: row_items == 1,
-            is_revisited: program
-                .sections
-                .iter()
-                .filter(|section| u32::from(section.kind) == HT_ON_ITEMS)
-                .count()
-                > 1,
-            may_split: allowed.workspace,
-        };
-        // The largest block whose frames fit in shared memory.
-        let sizes = (lanes.ilog2()..=HT_MAX_THREADS.ilog2()).rev().map(|shift| 1 << shift);
-        let (sharing, frame) = sizes
-            .map(|most| if row_items == 0 { Sharing::none(most) } else { Sharing::new(rows, most, tuning) })
-            .map(|sharing| {
-                (
-                    sharing,
-                    frame(
-                        program,
-                        is_interpreted,
-                        vectors * ITEMS * word_bytes,
-                        row_items * word_bytes,
-                        &sharing,
-                    ),
-                )
-            })
-            .find(|(sharing, frame)| sharing.threads() * frame.bytes as usize <= tuning.shared_bytes)?;
-
-        let (header, words) = arguments::pack(program, is_interpreted, space, &tiling, &sharing)?;
-        let header = HtExpressionHeader { frame, row_items: row_items as u32, ..header };
-        let most_words =
-            if matches!(form, Form::Wide) { HT_LONG_EXPRESSION_WORDS } else { HT_EXPRESSION_WORDS };
-        let is_empty = space.axes.iter().any(|axis| axis.len == 0 && !axis.is_reduced);
-        let kept_blocks = rows.count.div_ceil(sharing.kept_per_block);
-        // HIP counts a grid's threads in 32 bits.
-        let threads = kept_blocks.saturating_mul(sharing.chunks).saturating_mul(sharing.threads());
-        if words.len() > most_words as usize || threads > u32::MAX as usize {
-            return None;
-        }
-        let line_bytes = (sharing.chunks * row_items).next_multiple_of(ITEMS) * word_bytes;
-        Some(Self {
-            form,
-            threads: sharing.threads() as u32,
-            header,
-            words,
-            stages: if is_empty {
-                Vec::new()
-            } else {
-                stages(program, row_items, kept_blocks, sharing.chunks)
-            },
-            workspace_bytes: if sharing.chunks > 1 {
-                program.reductions * rows.count * line_bytes
-            } else {
-                0
-            },
+    pub fn new(expression: Expression, infos: &[OperandInfo], tuning: &Tuning) -> Result<Self> {
+        let planner = Planner::new(expression, infos, tuning);
+        let first_of = |is_wide| planner.ranked(is_wide).into_iter().find_map(|tiling| planner.usual(tiling));
+        first_of(false).or_else(|| first_of(true)).ok_or_else(|| {
+            let shape = expression.domain.shape();
+            error!(
+                Overflow,
+                "eval", "the expression is too large for one launch, at shape {shape:?}; compute it in parts"
+            )
         })
     }
 
-    pub fn shared_bytes(&self) -> u32 {
-        self.threads * self.header.frame.bytes
+    /// Other plans, with the same results: the cheapest few tilings, each with every way to share the rows.
+    pub fn candidates(expression: Expression, infos: &[OperandInfo], tuning: &Tuning) -> Vec<Self> {
+        const TILINGS: usize = 6;
+        let planner = Planner::new(expression, infos, tuning);
+        let mut plans = Vec::new();
+        for tiling in [false, true].into_iter().flat_map(|is_wide| planner.ranked(is_wide)).take(TILINGS) {
+            plans.extend(planner.usual(tiling));
+            let sharings = planner.rows(&tiling).iter().flat_map(Rows::sharings).collect::<Vec<_>>();
+            plans.extend(sharings.into_iter().filter_map(|sharing| planner.plan(tiling, sharing)));
+        }
+        plans
     }
 }
 
-fn embedded() -> &'static [Folded] {
-    static EMBEDDED: OnceLock<Vec<Folded>> = OnceLock::new();
-    EMBEDDED.get_or_init(|| Folded::embedded().collect())
+impl<'a> Planner<'a> {
+    fn new(expression: Expression<'a>, infos: &[OperandInfo], tuning: &'a Tuning) -> Self {
+        Self { expression, space: Space::new(expression.program, expression.domain, infos), tuning }
+    }
+
+    /// The tilings for the wide interpreter, or for the other forms, cheapest first.
+    fn ranked(&self, is_wide: bool) -> Vec<Tiling> {
+        /// The instructions that a step takes for an item.
+        const FOLDED_WORK: f32 = 1.0;
+        const INTERPRETED_WORK: f32 = 3.0;
+
+        let Self { expression: Expression { program, .. }, space, .. } = self;
+        // A thread's 32-bit indices may run past the end of an axis, and a roll adds to them.
+        if !is_wide && space.axes.iter().any(|axis| axis.len > MOST_COUNTED / 2 + MOST_COUNTED / 4) {
+            return Vec::new();
+        }
+        let priced = |tiling: Tiling| {
+            let work =
+                if self.form(&tiling, true)?.is_interpreted() { INTERPRETED_WORK } else { FOLDED_WORK };
+            Some((tiling.cost(space, work * program.listing.steps.len() as f32)?, tiling))
+        };
+        let vectors = if is_wide { 1 } else { HT_THREAD_VECTORS as usize };
+        let mut all: Vec<_> = Tiling::candidates(space, vectors).into_iter().filter_map(priced).collect();
+        all.sort_by(|a, b| a.0.total_cmp(&b.0));
+        all.into_iter().map(|(_, tiling)| tiling).collect()
+    }
+
+    /// The fastest form that can run a tiling.
+    fn form(&self, tiling: &Tiling, is_resident: bool) -> Option<Form> {
+        static EMBEDDED: LazyLock<Vec<Folded>> = LazyLock::new(|| Folded::embedded().collect());
+        let Self { expression: Expression { program, allowed, .. }, space, .. } = self;
+        if tiling.vectors == 1 {
+            return Some(Form::Wide);
+        }
+        let narrowest = || match tiling.is_plain(space) {
+            true if is_resident && program.passes > 0 && tiling.outer_axes(space).count() == 0 => {
+                HT_SCOPE_RESIDENT
+            }
+            true => HT_SCOPE_PLAIN,
+            false => HT_SCOPE_ANY,
+        };
+        let thread_rows = tiling.thread_rows(space) as u32;
+        if allowed.compiling {
+            return Some(Form::Compiled(Folded { id: program.id, thread_rows, scope: narrowest() }));
+        }
+        let own =
+            EMBEDDED.iter().filter(|kernel| (kernel.id, kernel.thread_rows) == (program.family, thread_rows));
+        let folded = own
+            .filter(|kernel| allowed.folded && kernel.scope <= narrowest())
+            .max_by_key(|kernel| kernel.scope);
+        folded.map(|&kernel| Form::Folded(kernel)).or((program.word_bytes == 4).then_some(Form::Interpreted))
+    }
+
+    /// `None` if the expression has no reduction.
+    fn rows(&self, tiling: &Tiling) -> Option<Rows> {
+        let Self { expression: Expression { program, allowed, .. }, space, .. } = self;
+        let [kept, reduced] = tiling.numbers(space).filter(|_| program.passes > 0)?;
+        let on_items = program.listing.sections.iter().filter(|section| section.kind == HT_ON_ITEMS);
+        Some(Rows {
+            count: values(&kept),
+            lanes: tiling.lanes(space),
+            turns: values(&reduced).div_ceil(tiling.lanes(space)),
+            vectors: tiling.vectors,
+            is_along_vectors: tiling.is_along_rows(space),
+            is_revisited: on_items.count() > 1,
+            may_split: allowed.workspace,
+            // The wide interpreter has no code for clusters. One block of a cluster could update a row's output while
+            // another still reads it.
+            may_cluster: allowed.clusters
+                && tiling.vectors > 1
+                && tiling.thread_rows(space) == 1
+                && !program.updates_rows,
+        })
+    }
+
+    /// With the largest blocks whose frames fit in shared memory.
+    fn usual(&self, tiling: Tiling) -> Option<ExpressionPlan> {
+        let (rows, fewest) = (self.rows(&tiling), tiling.lanes(&self.space));
+        let sharings = (fewest.ilog2()..=HT_EXPRESSION_THREADS.ilog2()).rev().map(|shift| match rows {
+            Some(rows) => rows.usual_sharing(1 << shift, self.tuning),
+            None => Sharing::none(1 << shift),
+        });
+        let allowed = self.expression.allowed;
+        sharings
+            .filter(|sharing| allowed.workspace || !sharing.needs_workspace())
+            .find_map(|sharing| self.plan(tiling, sharing))
+    }
+
+    /// `None` if it is beyond the kernel's limits.
+    fn plan(&self, tiling: Tiling, sharing: Sharing) -> Option<ExpressionPlan> {
+        let (program, space) = (self.expression.program, &self.space);
+        let form = self.form(&tiling, sharing.is_resident())?;
+        let (word_bytes, most_words) = match form {
+            Form::Wide => (size_of::<u64>(), HT_LONG_EXPRESSION_WORDS),
+            _ => (program.word_bytes, HT_EXPRESSION_WORDS),
+        };
+        let restores = !sharing.is_resident();
+        let interpreted = match form {
+            Form::Wide => Interpreted::wide(program, restores),
+            Form::Interpreted => Interpreted::narrow(program, space, restores, tiling.thread_rows(space))?,
+            _ => Interpreted::default(),
+        };
+        let way = Way { program, space, tiling, sharing, interpreted: &interpreted, word_bytes };
+        let shared_bytes = Some(way.shared_bytes()).filter(|&bytes| bytes <= SHARED_BYTES)?;
+        // An interpreter reads one step ahead.
+        let (header, words) = way.arguments().filter(|(_, words)| words.len() < most_words as usize)?;
+        let kept = header.layout.kept_count as usize;
+        let kept_blocks = kept.div_ceil(sharing.kept_per_block);
+        // HIP counts a grid's threads in 32 bits.
+        u32::try_from(kept_blocks.saturating_mul(sharing.chunks).saturating_mul(sharing.threads())).ok()?;
+
+        let mut stages = stages(program, &sharing, kept_blocks, tiling.is_along_rows(space));
+        stages.retain(|_| space.axes.iter().all(|axis| axis.len > 0 || axis.is_reduced));
+        let partials = program.reductions * kept * header.thread_rows as usize * sharing.chunks;
+        Some(ExpressionPlan {
+            form,
+            header,
+            words,
+            stages,
+            threads: sharing.threads() as u32,
+            shared_bytes: shared_bytes as u32,
+            workspace_bytes: if sharing.needs_workspace() { partials * word_bytes } else { 0 },
+        })
+    }
 }
 
-/// `slot_bytes` and `row_bytes` are those of one slot and one row slot. A folded program has its slots in registers.
-fn frame(
-    program: &Program,
-    has_slots: bool,
-    slot_bytes: usize,
-    row_bytes: usize,
-    sharing: &Sharing,
-) -> HtFrame {
-    const ACCESS: usize = HT_VECTOR_BYTES as usize;
-    let row_slots = usize::from(has_slots) * program.slots * slot_bytes;
-    let stacks = row_slots + usize::from(has_slots) * program.row_slots * row_bytes;
-    let stack_bytes = sharing.stack_levels() * row_bytes;
-    let exchange = stacks + program.stacks * stack_bytes;
-    let used = exchange + if sharing.groups > 1 { 2 * row_bytes } else { 0 };
-    // With an odd number of 16-byte pieces to a frame, neighbouring threads use different banks.
-    let bytes = if used == 0 { 0 } else { (used.div_ceil(ACCESS) | 1) * ACCESS };
-    let [row_slots, stacks, stack_bytes, exchange, bytes] =
-        [row_slots, stacks, stack_bytes, exchange, bytes].map(|bytes| bytes as u32);
-    HtFrame { row_slots, stacks, stack_bytes, exchange, bytes }
-}
-
-/// A row that has one block takes one launch. With several, each pass is a launch that leaves partial results, and
-/// each later launch begins by combining those.
-fn stages(program: &Program, row_items: usize, kept_blocks: usize, chunks: usize) -> Vec<Stage> {
-    let of_kind = |kind: HtSectionKind| {
-        let sections = program.sections.iter().enumerate();
-        sections
-            .fold(0u64, |bits, (number, section)| bits | u64::from(u32::from(section.kind) == kind) << number)
-    };
-    let [items, partials, rows, row_outputs] =
-        [HT_ON_ITEMS, HT_ON_PARTIALS, HT_ON_ROWS, HT_ON_ROW_OUTPUTS].map(of_kind);
-    let stage = |active_sections, chunks: usize, partial_section: Option<usize>| Stage {
-        blocks: (kept_blocks * chunks) as u32,
-        inner_blocks: divisor(if row_items == 1 { chunks } else { kept_blocks }),
-        active_sections,
-        partial_section: partial_section.map_or(u64::MAX, |number| number as u64),
-    };
-    if chunks == 1 {
-        return vec![stage(items | rows | row_outputs, 1, None)];
+impl Form {
+    fn is_interpreted(self) -> bool {
+        matches!(self, Self::Interpreted | Self::Wide)
     }
-    let before = |pass: usize| (1u64 << (SECTIONS_PER_PASS * pass)) - 1;
-    let mut stages = Vec::new();
-    for pass in 0..program.passes {
-        let active = (partials | rows) & before(pass) | (items | rows) & before(pass + 1) & !before(pass);
-        stages.push(stage(active, chunks, Some(SECTIONS_PER_PASS * (pass + 1) - 1)));
-    }
-    let last_items = items & !before(program.passes);
-    // A block must not update a row's output while another may still read it.
-    let joined = if last_items == 0 || program.updates_rows { 0 } else { row_outputs };
-    if last_items != 0 {
-        stages.push(stage(partials | rows | last_items | joined, chunks, None));
-    }
-    if row_outputs != joined {
-        stages.push(stage(partials | rows | row_outputs, 1, None));
-    }
-    stages
 }
 
 impl fmt::Display for ExpressionPlan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (header, layout) = (&self.header, &self.header.layout);
-        let form = format!("{:?}", self.form).to_lowercase();
-        let operands: &[HtExpressionOperand] = bytemuck::cast_slice(
-            &self.words[..header.operands as usize * size_of::<HtExpressionOperand>() / size_of::<u64>()],
-        );
-        let reaches = operands.iter().map(|operand| match operand.reach {
+        let form = match self.form {
+            Form::Compiled(_) => "compiled",
+            Form::Folded(_) => "folded",
+            Form::Interpreted => "interpreted",
+            Form::Wide => "wide",
+        };
+        let operand_words = header.operands as usize * size_of::<HtExpressionOperand>() / size_of::<u64>();
+        let operands: &[HtExpressionOperand] = bytemuck::cast_slice(&self.words[..operand_words]);
+        let reaches = operands.iter().map(|operand| match operand.reach.into() {
             HT_REACH_VECTORS => "vectors",
             HT_REACH_SPLATS => "splats",
             HT_REACH_SHIFTED => "shifted",
+            HT_REACH_TOGETHER => "together",
             HT_REACH_TRANSPOSED => "transposed",
             HT_REACH_INTERLEAVED => "interleaved",
             _ => "singly",
         });
         let reaches = reaches.collect::<Vec<_>>().join(", ");
-        for (number, stage) in self.stages.iter().enumerate() {
+        let (lengths, run) =
+            (layout.axis.map(|axis| axis.length), layout.axis.map(|axis| 1 << axis.low_bits));
+        for (number, Stage { blocks: [blocks, cluster], .. }) in self.stages.iter().enumerate() {
             f.write_str(if number > 0 { "\n" } else { "" })?;
-            write!(f, "{form} expression: {} blocks of {} threads", stage.blocks, self.threads)?;
-            write!(f, ", inner axes of {:?}, operands by {reaches}", layout.length)?;
-            if header.row_items > 0 {
-                let (threads, iterations, chunks) =
-                    (layout.row_threads.value, layout.iterations, layout.chunks);
-                let way = if header.row_items == 1 { "along" } else { "across" };
+            write!(f, "{form} expression: {} blocks of {} threads", blocks * cluster, self.threads)?;
+            write!(f, ", inner axes of {lengths:?} in patches of {} x {} threads", run[0], run[1])?;
+            write!(f, ", operands by {reaches}")?;
+            if header.thread_rows > 0 {
+                let HtThreadLayout { row_threads, kept_lanes, iterations, chunks, .. } = layout;
+                let kind = if *cluster > 1 { "clustered " } else { "" };
+                write!(f, ", rows {} x {} at a time", kept_lanes.value, header.thread_rows)?;
                 write!(
                     f,
-                    ", rows {way} the vectors in {chunks} chunks of {threads} threads x {iterations} iterations"
+                    " in {chunks} {kind}chunks of {} threads x {iterations} iterations",
+                    row_threads.value
                 )?;
             }
-            write!(f, ", {} bytes shared", self.shared_bytes())?;
+            write!(f, ", {} bytes shared", self.shared_bytes)?;
         }
         Ok(())
     }

@@ -2,12 +2,15 @@
 
 use kernels_hip::*;
 
-use super::tiling::ITEMS;
+use super::tiling::LANES;
 use crate::plan::Tuning;
 
-const LANES: usize = HT_SHUFFLE_LANES as usize;
+const MOST_THREADS: usize = HT_EXPRESSION_THREADS as usize;
 /// Blocks are filled up to this with further rows. Smaller blocks free their registers sooner.
 const USUAL_THREADS: usize = 128;
+/// Across the vectors, four threads side by side make a 64-byte burst of 16-bit elements, and eight a cache line.
+const FEWEST_SIDE_BY_SIDE: usize = 4;
+const USUAL_SIDE_BY_SIDE: usize = 8;
 /// Work is spread until it fills the device this many times, so that the last blocks end at about the same time.
 const FILLINGS: usize = 4;
 /// A thread takes up to this many iterations rather than have another launch, which costs about as long.
@@ -18,21 +21,23 @@ const AMPLE_ITERATIONS: usize = 16;
 /// What there is to share.
 #[derive(Clone, Copy)]
 pub(super) struct Rows {
-    /// The kept numbers: rows, or vectors of neighbouring rows.
+    /// The kept numbers. Each stands for the rows of one thread.
     pub count: usize,
     /// The threads that exchange values by shuffles, and how many iterations such a group would need for a row.
     pub lanes: usize,
     pub turns: usize,
+    /// A thread's vectors, which is also how many partial results it combines in one iteration.
     pub vectors: usize,
     pub is_along_vectors: bool,
     /// Whether the program goes over a row more than once, and so gains by keeping it in the threads.
     pub is_revisited: bool,
-    /// Whether there may be a workspace, which several blocks to a row need.
+    /// Several blocks to a row need one of these: a workspace, or to be a cluster.
     pub may_split: bool,
+    pub may_cluster: bool,
 }
 
 /// The fields are those of [`HtThreadLayout`].
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) struct Sharing {
     pub kept_lanes: usize,
     pub kept_per_block: usize,
@@ -41,78 +46,113 @@ pub(super) struct Sharing {
     pub iterations: usize,
     pub partial_iterations: usize,
     pub chunks: usize,
+    pub is_clustered: bool,
+}
+
+impl Rows {
+    /// The sharing that is expected to be fastest, in blocks of up to `most_threads`. That is a power of two, and
+    /// at least `lanes`.
+    pub fn usual_sharing(&self, most_threads: usize, tuning: &Tuning) -> Sharing {
+        let Self { count, lanes, turns, .. } = *self;
+        // Across the vectors, neighbouring threads take neighbouring rows.
+        let side_by_side =
+            |most: usize| if self.is_along_vectors { 1 } else { most.min(count).min(most_threads) };
+        if self.is_revisited && turns * side_by_side(FEWEST_SIDE_BY_SIDE) * lanes <= most_threads {
+            let filling = 1 << (USUAL_THREADS / turns).clamp(FEWEST_SIDE_BY_SIDE, LANES).ilog2();
+            return self.sharing(most_threads, side_by_side(filling.min(most_threads / turns)), 1);
+        }
+        let resident_threads = tuning.units.count * tuning.units.threads / 2;
+        let spread = (count * lanes).saturating_mul(turns) / (FILLINGS * resident_threads);
+        // Where there is little to do, only the time of one row matters.
+        let is_small = spread == 0;
+        let most_threads = if is_small { most_threads } else { most_threads.min(2 * USUAL_THREADS) };
+        let spread = 1 << spread.clamp(1, AMPLE_ITERATIONS).ilog2();
+        let kept_lanes = side_by_side(USUAL_SIDE_BY_SIDE);
+        let most_groups = 1 << (most_threads / lanes / kept_lanes).ilog2();
+        let in_one_block = turns.div_ceil(most_groups).next_power_of_two();
+        let in_one_cluster = in_one_block.div_ceil(HT_CLUSTER_BLOCKS as usize);
+        let fills_device = count * lanes * most_groups >= resident_threads / 2;
+
+        // The fewer rows are under way at once, the likelier the cache still has each for its next pass.
+        let least = if self.is_revisited { 1 } else { spread };
+        let iterations = if in_one_block <= spread || self.is_revisited && fills_device {
+            in_one_block.max(least)
+        } else if self.may_cluster && (is_small && in_one_cluster <= ITERATIONS_PER_LAUNCH || !self.may_split)
+        {
+            in_one_cluster.max(least)
+        } else if in_one_block <= ITERATIONS_PER_LAUNCH || !self.may_split {
+            in_one_block
+        } else {
+            // Each block of a later launch combines all the chunks of its row, which should not take longer.
+            let is_balanced =
+                |&n: &usize| turns.div_ceil(n * most_groups) <= most_groups * lanes * self.vectors * n;
+            (spread.ilog2()..).map(|shift| 1 << shift).find(is_balanced).expect("one chunk is few enough")
+        };
+        let sharing = self.sharing(most_threads, kept_lanes, iterations);
+        // A cluster starts only when there is room for all its blocks, so a full device does better without.
+        Sharing { is_clustered: sharing.is_clustered && (is_small || !self.may_split), ..sharing }
+    }
+
+    /// The others that are worth timing.
+    pub fn sharings(&self) -> Vec<Sharing> {
+        let powers = |least: usize, most: usize| (least.ilog2()..=most.ilog2()).map(|shift| 1 << shift);
+        let (mut sharings, most_iterations) =
+            (Vec::new(), self.turns.next_power_of_two().min(4 * AMPLE_ITERATIONS));
+        for threads in powers(USUAL_THREADS, MOST_THREADS) {
+            for kept_lanes in
+                if self.is_along_vectors { powers(1, 1) } else { powers(FEWEST_SIDE_BY_SIDE, LANES) }
+            {
+                let kept_lanes = self.count.min(kept_lanes);
+                sharings.extend(powers(1, most_iterations).map(|n| self.sharing(threads, kept_lanes, n)));
+            }
+        }
+        let unclustered = sharings.iter().filter(|sharing| sharing.is_clustered);
+        sharings.extend(
+            unclustered.map(|&sharing| Sharing { is_clustered: false, ..sharing }).collect::<Vec<_>>(),
+        );
+        sharings.retain(|sharing| self.may_split || !sharing.needs_workspace());
+        sharings
+    }
+
+    /// `iterations` is a power of two, as the tree of a sum needs. So are the groups of a row that has chunks.
+    fn sharing(&self, most_threads: usize, kept_lanes: usize, iterations: usize) -> Sharing {
+        let (lanes, all_groups) = (self.lanes, self.turns.div_ceil(iterations));
+        let most_groups = most_threads / lanes / kept_lanes;
+        let groups = if all_groups <= most_groups { all_groups } else { 1 << most_groups.ilog2() };
+        let (chunks, together) = (all_groups.div_ceil(groups), kept_lanes * lanes * groups);
+        // Of the ways to fill a block with rows, the one that leaves the fewest lanes of its last wave idle.
+        let most_sets = (most_threads / together).min(self.count.div_ceil(kept_lanes));
+        let idle = |threads: usize| 1.0 - threads as f32 / threads.next_multiple_of(LANES) as f32;
+        let fault =
+            |sets: usize| idle(sets * together) + (sets * together).abs_diff(USUAL_THREADS) as f32 / 2000.0;
+        let sets = (1..=most_sets).min_by(|&a, &b| fault(a).total_cmp(&fault(b))).unwrap_or(1);
+        let fits_cluster =
+            (2..=HT_CLUSTER_BLOCKS as usize).contains(&chunks) && sets == 1 && together >= LANES;
+        Sharing {
+            kept_lanes,
+            kept_per_block: kept_lanes * sets,
+            lanes,
+            groups,
+            iterations: iterations.min(self.turns),
+            partial_iterations: chunks.div_ceil(groups * lanes * self.vectors).next_power_of_two(),
+            chunks,
+            is_clustered: self.may_cluster && fits_cluster,
+        }
+    }
 }
 
 impl Sharing {
     /// For an expression with no reduction.
     pub fn none(most_threads: usize) -> Self {
-        let kept_per_block = USUAL_THREADS.min(most_threads);
         Self {
             kept_lanes: 1,
-            kept_per_block,
+            kept_per_block: USUAL_THREADS.min(most_threads),
             lanes: 1,
             groups: 1,
             iterations: 1,
             partial_iterations: 1,
             chunks: 1,
-        }
-    }
-
-    /// `most_threads` is a power of two, and at least `rows.lanes`.
-    pub fn new(rows: Rows, most_threads: usize, tuning: &Tuning) -> Self {
-        let Rows { count, lanes, turns, .. } = rows;
-        // Across the vectors, neighbouring threads take neighbouring rows. Four make a 64-byte burst of halves.
-        let side_by_side =
-            |most: usize| if rows.is_along_vectors { 1 } else { most.min(count).min(most_threads) };
-        let mut kept_lanes = side_by_side(LANES);
-        if rows.is_revisited && turns * side_by_side(4) * lanes <= most_threads {
-            kept_lanes = side_by_side(LANES.min(1 << (most_threads / turns).ilog2()));
-        }
-        let most_groups = 1 << (most_threads / lanes / kept_lanes).ilog2();
-        let resident_threads = tuning.units.count * tuning.units.threads / 2;
-        let fills_device = count * lanes * most_groups >= resident_threads / 2;
-
-        let spread = (count * lanes).saturating_mul(turns) / (FILLINGS * resident_threads);
-        let in_one_block = turns.div_ceil(most_groups).next_power_of_two();
-        let mut iterations = 1 << spread.clamp(1, AMPLE_ITERATIONS).ilog2();
-        if rows.is_revisited && turns * kept_lanes * lanes <= most_threads {
-            iterations = 1;
-        } else if rows.is_revisited && fills_device
-            || in_one_block <= ITERATIONS_PER_LAUNCH
-            || !rows.may_split
-        {
-            // The fewer rows are under way at once, the likelier the cache still has each for its next pass.
-            iterations = if rows.is_revisited { in_one_block } else { in_one_block.max(iterations) };
-        }
-        // Each block of a later launch combines all the chunks of its row, which should take about one iteration.
-        let partials_at_once =
-            most_groups * lanes * rows.vectors * if rows.is_along_vectors { ITEMS } else { 1 };
-        while iterations < in_one_block
-            && turns.div_ceil(iterations * most_groups) > partials_at_once * iterations
-        {
-            iterations *= 2;
-        }
-
-        let chunks = if iterations < in_one_block && turns * kept_lanes * lanes > most_threads {
-            turns.div_ceil(iterations * most_groups)
-        } else {
-            1
-        };
-        let groups = if chunks > 1 { most_groups } else { turns.div_ceil(iterations) };
-        let together = kept_lanes * lanes * groups;
-        // Of the ways to fill a block with rows, the one that leaves the fewest lanes of its last wave idle.
-        let most_sets = (most_threads / together).min(count.div_ceil(kept_lanes));
-        let idle = |sets: usize| 1000 - 1000 * sets * together / (sets * together).next_multiple_of(LANES);
-        let sets =
-            (1..=most_sets).min_by_key(|&sets| (idle(sets) / 50, (sets * together).abs_diff(USUAL_THREADS)));
-        Self {
-            kept_lanes,
-            kept_per_block: kept_lanes * sets.unwrap_or(1),
-            lanes,
-            groups,
-            iterations: iterations.min(turns),
-            partial_iterations: chunks.div_ceil(partials_at_once).next_power_of_two(),
-            chunks,
+            is_clustered: false,
         }
     }
 
@@ -120,9 +160,13 @@ impl Sharing {
         self.kept_per_block * self.lanes * self.groups
     }
 
+    pub fn needs_workspace(&self) -> bool {
+        self.chunks > 1 && !self.is_clustered
+    }
+
     /// Whether each thread has the same items from first to last.
     pub fn is_resident(&self) -> bool {
-        self.iterations == 1 && self.chunks == 1
+        self.iterations == 1 && !self.needs_workspace()
     }
 
     /// How deep a stack of partial sums gets.

@@ -45,6 +45,7 @@ pub(super) struct Space {
     /// the program reduces.
     pub axes: Vec<Axis>,
     pub operands: Vec<Operand>,
+    updates_rows: bool,
 }
 
 impl Space {
@@ -69,7 +70,7 @@ impl Space {
             dims.push(shape.iter().enumerate().map(|(d, &len)| Dim::new(len, (d == along).into())).collect());
         }
 
-        let mut space = Self { axes: Vec::new(), operands };
+        let mut space = Self { axes: Vec::new(), operands, updates_rows: program.updates_rows };
         let (reduced, kept): (Vec<usize>, Vec<usize>) = (0..shape.len()).partition(|&d| domain.is_reduced(d));
         space.add_kept(kept, &mut dims, program.passes > 0);
         if program.passes > 0 {
@@ -153,6 +154,11 @@ impl Space {
     /// The operands that have memory.
     pub fn stored(&self) -> impl Iterator<Item = usize> {
         (0..self.operands.len()).filter(|&operand| self.operands[operand].width > 0)
+    }
+
+    /// Those that steps on items may load or store.
+    pub fn of_items(&self) -> impl Iterator<Item = usize> {
+        self.stored().filter(|&k| self.updates_rows || !(self.operands[k].is_output && self.is_of_rows(k)))
     }
 
     /// The axis along which an operand's elements are nearest together.

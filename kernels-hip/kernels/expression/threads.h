@@ -1,0 +1,129 @@
+// How the threads of an expression kernel pass values to each other, on each platform.
+#ifndef HIP_TENSOR_EXPRESSION_THREADS_H
+#define HIP_TENSOR_EXPRESSION_THREADS_H
+
+#include "items.h"
+#include "expression/arguments.h"
+
+namespace ht {
+
+// A variable that outlasts a barrier. On the CPU, where a block's threads are a loop, that takes an array.
+template <class T>
+struct PerThread {
+#if HT_CPU
+    T all[HT_EXPRESSION_THREADS];
+    HT_INLINE T& operator[](u32 thread) { return all[thread]; }
+#else
+    T own;
+    HT_INLINE T& operator[](u32) { return own; }
+#endif
+};
+
+template <int WIDTH, int COUNT>
+HT_INLINE void write_shared(const Block& block, u32 offset, const Items<WIDTH, COUNT>& items) {
+    constexpr int ACCESS = Items<WIDTH, COUNT>::ACCESS;
+    HT_EACH_OF(k, WIDTH * COUNT / ACCESS) {
+        block.shared<Stored<ACCESS>>(offset + k * ACCESS) = items.template get<ACCESS>(k);
+    }
+}
+
+template <int WIDTH, int COUNT>
+HT_INLINE Items<WIDTH, COUNT> read_shared(const Block& block, u32 offset) {
+    using Packed = Items<WIDTH, COUNT>;
+    return Packed::load(offset, [&](u32 at) HT_INLINED { return block.shared<Stored<Packed::ACCESS>>(at); });
+}
+
+// These two copy words between registers and shared memory, 16 bytes at a time where there are enough.
+template <int COUNT, class Word>
+HT_INLINE void write_words(const Block& block, u32 offset, const Word* words) {
+    write_shared(block, offset, Items<sizeof(Word), COUNT>::from([&](int k) HT_INLINED { return words[k]; }));
+}
+
+template <int COUNT, class Word>
+HT_INLINE void read_words(const Block& block, u32 offset, Word* words) {
+    const auto packed = read_shared<sizeof(Word), COUNT>(block, offset);
+    HT_EACH_OF(k, COUNT) words[k] = packed.get(k);
+}
+
+#if !HT_CPU
+// The word of the thread whose number differs by `distance`, which is a power of two within HT_SHUFFLE_LANES.
+HT_INLINE u32 shuffle([[maybe_unused]] u32 thread, u32 word, u32 distance) {
+#if HT_AMD
+    return __builtin_amdgcn_ds_bpermute((thread ^ distance) * sizeof word, word);
+#else
+    return __shfl_xor_sync(~0u, word, distance);
+#endif
+}
+
+HT_INLINE u64 shuffle(u32 thread, u64 word, u32 distance) {
+    return shuffle(thread, u32(word), distance) | u64(shuffle(thread, u32(word >> 32), distance)) << 32;
+}
+
+// Orders the accesses to shared memory of HT_SHUFFLE_LANES neighbouring threads.
+HT_INLINE void wave_barrier() {
+#if HT_AMD
+    __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
+    __builtin_amdgcn_wave_barrier();
+    __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
+#else
+    __syncwarp();
+#endif
+}
+#endif
+
+#if HT_NVIDIA && __CUDA_ARCH__ >= 900
+#define HT_HAS_CLUSTERS 1
+
+// The blocks of a cluster differ in their second index.
+HT_INLINE u32 place_in_cluster() { return blockIdx.y; }
+
+// Two tables in each block's shared memory, to which every block of its cluster sends one word. A table's barrier
+// counts the bytes that have arrived. The cluster's own barrier would be simpler, but it empties the L1 cache.
+template <class Word>
+struct Inbox {
+    Word table[2][HT_CLUSTER_BLOCKS];
+    u64 barrier[2];
+
+    // Every thread of the cluster calls this, before any exchange.
+    HT_INLINE void open(u32 thread) {
+        if (thread < 2) {
+            asm volatile("mbarrier.init.shared.b64 [%0], 1; fence.mbarrier_init.release.cluster;" ::"r"(window(barrier + thread)));
+        }
+        asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+    }
+
+    // Gives the table that has each block's `word`. Exchanges are numbered from 0, and use the tables in turn.
+    HT_INLINE const Word* exchange(u32 number, u32 thread, u32 blocks, Word word) {
+        const u32 own = window(barrier + number % 2), bytes = blocks * sizeof word;
+        if (thread == 0) asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(own), "r"(bytes));
+        if (thread < blocks) {
+            const u32 place = in_block(thread, window(table[number % 2] + place_in_cluster()));
+            HT_EACH_OF(k, int(sizeof word / 4)) {
+                asm volatile("st.async.shared::cluster.mbarrier::complete_tx::bytes.u32 [%0], %1, [%2];" ::"r"(place + 4 * k),
+                             "r"(u32(u64(word) >> 32 * k)), "r"(in_block(thread, own)));
+            }
+        }
+        for (u32 is_full = 0; !is_full;) {
+            asm volatile("{ .reg .pred full; mbarrier.try_wait.parity.shared.b64 full, [%1], %2; selp.u32 %0, 1, 0, full; }"
+                         : "=r"(is_full)
+                         : "r"(own), "r"(number / 2 % 2)
+                         : "memory");
+        }
+        return table[number % 2];
+    }
+
+private:
+    HT_INLINE static u32 window(const void* shared) { return u32(__cvta_generic_to_shared(shared)); }
+
+    HT_INLINE static u32 in_block(u32 place, u32 address) {
+        asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(place));
+        return address;
+    }
+};
+#else
+HT_INLINE u32 place_in_cluster() { return 0; }
+#endif
+
+}  // namespace ht
+
+#endif
