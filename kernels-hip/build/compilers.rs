@@ -71,7 +71,8 @@ impl Compiler {
                 command.args(wants_tables.then_some("--jump-table-density=10"));
             }
         }
-        command.args(compile_options(target)).arg("-Ikernels").arg(source).arg("-o").arg(object);
+        command.args(compile_options(target)).arg("-I").args(source.parent());
+        command.arg(source).arg("-o").arg(object);
 
         // Some hipcc versions exit with 0 after a failure, so only a new file counts as success.
         let _ = fs::remove_file(object);

@@ -64,9 +64,21 @@ HT_INLINE void keep_apart() {
 #endif
 }
 
-#define HT_CASE(n)                                       \
-    case n:                                              \
-        if constexpr (n < COUNT) return visit(Constant<n>()); \
+// AMD's compiler inlines by force before it unrolls, and its time for each loop grows with the size of the function.
+// Inlining is not forced here, so it unrolls each case's loops apart, and then inlines the case, which has one caller.
+template <u32 CASE, class Visit>
+#if HT_AMD
+__attribute__((device)) static inline
+#else
+HT_INLINE
+#endif
+void run_case(Visit& visit) {
+    visit(Constant<CASE>());
+}
+
+#define HT_CASE(n)                                          \
+    case n:                                                 \
+        if constexpr (n < COUNT) return run_case<n>(visit); \
         break;
 #define HT_CASES_4(n) HT_CASE(n) HT_CASE(n + 1) HT_CASE(n + 2) HT_CASE(n + 3)
 #define HT_CASES_16(n) HT_CASES_4(n) HT_CASES_4(n + 4) HT_CASES_4(n + 8) HT_CASES_4(n + 12)

@@ -158,7 +158,9 @@ private:
         Word items[ITEMS];
         HT_EACH_OF(k, ITEMS) {
             const bool exists = ARE_WHOLE ? u32(k / HT_VECTOR_ITEMS) < thread.at.vectors : bits >> k & 1;
-            items[k] = exists ? thread.accumulator[k] : filler(k);
+            // Both are read first. AMD's compiler would choose between addresses, and so keep the thread in memory.
+            const Word own = thread.accumulator[k], other = filler(k);
+            items[k] = exists ? own : other;
         }
         visit(items);
     }
