@@ -41,9 +41,23 @@ private:
     HT_INLINE void interpret() const {
         Word b[N] = {};
         fetch([&](const Word* fetched) HT_INLINED { HT_EACH_OF(k, N) b[k] = fetched[k]; });
+#if HT_AMD
+        // Every item that is carried across a jump costs AMD's compiler time and registers, so they jump one by one.
+        if (step.function == HT_FN_TAKE) compute_as<HT_FN_TAKE, HT_I32, false>(b);
+        if (step.function == HT_FN_WHERE) compute_as<HT_FN_WHERE, HT_I32, false>(b);
+        if (step.function <= HT_FN_WHERE) return;
+        apply_in_turn<N, true>(thread.accumulator, b, count, [&](Word x, Word y) HT_INLINED {
+            jump<HT_FUNCTIONS * TYPES>(step.function * TYPES + step.type, [&](auto number) HT_INLINED {
+                constexpr u32 F = decltype(number)::VALUE / TYPES, TYPE = decltype(number)::VALUE % TYPES;
+                if constexpr (F > HT_FN_WHERE) compute<F, TypeOf<Constant<TYPE>>, 1, false, true>(&x, &y, y, Constant<1>(), nullptr);
+            });
+            return x;
+        });
+#else
         jump<HT_FUNCTIONS * TYPES>(step.function * TYPES + step.type, [&](auto number) HT_INLINED {
             compute_as<decltype(number)::VALUE / TYPES, decltype(number)::VALUE % TYPES, false>(b);
         });
+#endif
     }
 
     HT_INLINE void fold() const {
