@@ -64,33 +64,57 @@ HT_INLINE void keep_apart() {
 #endif
 }
 
-// AMD's compiler inlines by force before it unrolls, and its time for each loop grows with the size of the function.
-// Inlining is not forced here, so it unrolls each case's loops apart, and then inlines the case, which has one caller.
-template <u32 CASE, class Visit>
 #if HT_AMD
-__attribute__((device)) static inline
-#else
-HT_INLINE
+// Inlining by force comes before unrolling, whose time for each loop grows with the size of the function. So a case
+// is not forced: its loops are unrolled apart, and it is then inlined because it has one caller. Clang 15 takes minutes
+// over the result, so there the cases stay calls, and the items stay in scratch memory.
+template <u32 CASE, class Visit>
+#if __clang_major__ < 16
+__attribute__((noinline))
 #endif
-void run_case(Visit& visit) {
+__attribute__((device)) static inline void run_case(const Visit& visit) {
     visit(Constant<CASE>());
 }
 
-#define HT_CASE(n)                                          \
-    case n:                                                 \
-        if constexpr (n < COUNT) return run_case<n>(visit); \
+// As the `jump` below, among the SPAN numbers from FIRST. AMD's compiler makes no jump tables. It turns a `switch`
+// into a chain of branches that each carry all the items, and for 32-lane waves takes minutes over that. It leaves
+// an `if` with no `else` alone, so this is a tree of those, four at each level.
+template <u32 COUNT, u32 FIRST = 0, u32 SPAN = 256, class Visit>
+HT_INLINE void jump(u32 number, const Visit& visit) {
+    static_assert(COUNT <= 256, "add a level");
+    if constexpr (SPAN == 1) {
+        run_case<FIRST>(visit);
+    } else {
+        constexpr u32 PART = SPAN / 4;
+        const auto try_part = [&](auto part) HT_INLINED {
+            constexpr u32 INDEX = decltype(part)::VALUE;
+            if constexpr (FIRST + INDEX * PART < COUNT) {
+                // Hidden anew for each test, or the compiler would see that they exclude each other.
+                u32 hidden = __builtin_amdgcn_readfirstlane(number / PART % 4);
+                asm volatile("" : "+s"(hidden));
+                if (hidden == INDEX) jump<COUNT, FIRST + INDEX * PART, PART>(number, visit);
+            }
+        };
+        try_part(Constant<0>()), try_part(Constant<1>()), try_part(Constant<2>()), try_part(Constant<3>());
+    }
+}
+#else
+#define HT_CASE(n)                                       \
+    case n:                                              \
+        if constexpr (n < COUNT) return visit(Constant<n>()); \
         break;
 #define HT_CASES_4(n) HT_CASE(n) HT_CASE(n + 1) HT_CASE(n + 2) HT_CASE(n + 3)
 #define HT_CASES_16(n) HT_CASES_4(n) HT_CASES_4(n + 4) HT_CASES_4(n + 8) HT_CASES_4(n + 12)
 #define HT_CASES_64(n) HT_CASES_16(n) HT_CASES_16(n + 16) HT_CASES_16(n + 32) HT_CASES_16(n + 48)
 
-// The same for one of many numbers below COUNT. It is a `switch`, so that a compiler can make a jump table of it.
+// As `choose`, for one of many numbers below COUNT. It is a `switch`, so that a compiler can make a jump table of it.
 template <u32 COUNT, class Visit>
 HT_INLINE void jump(u32 number, Visit visit) {
     static_assert(COUNT <= 256, "add cases");
     switch (number) { HT_CASES_64(0) HT_CASES_64(64) HT_CASES_64(128) HT_CASES_64(192) }
     __builtin_unreachable();
 }
+#endif
 
 }  // namespace ht
 

@@ -12,6 +12,13 @@
 
 namespace ht {
 
+// Clang 15 cannot unroll a loop that has both a `break` and a shuffle, and warns if it is asked to.
+#if HT_AMD && __clang_major__ < 16
+constexpr bool CAN_UNROLL_PAST_BREAK = false;
+#else
+constexpr bool CAN_UNROLL_PAST_BREAK = true;
+#endif
+
 // Only float sums and products round. Other reductions give the same in any order, and take the cheapest.
 HT_INLINE constexpr bool is_ordered(u32 function, u32 type) {
     return (function == HT_FN_ADD || function == HT_FN_MUL) && (type == HT_F32 || type == HT_F64);
@@ -216,7 +223,7 @@ private:
                 });
             };
             const u32 lanes = 1u << machine.layout().lane_shift;
-            if constexpr (Machine::IS_RESIDENT) {
+            if constexpr (Machine::IS_RESIDENT && CAN_UNROLL_PAST_BREAK) {
                 // Unrolled, it is a little faster and much longer. Other kernels have it more often, and need it less.
                 HT_UNROLL for (u32 distance = 1; distance < HT_SHUFFLE_LANES; distance *= 2) {
                     if (distance >= lanes) break;
