@@ -5,4 +5,5 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 source ci/toolchains.sh
 
+export HIP_TENSOR_TARGETS=none
 "$PYTHON_ROOT/bin/python" tests/cases/programs.py "$@"

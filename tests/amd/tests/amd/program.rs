@@ -1,12 +1,15 @@
 //! Running part of a test as a program of its own, since a process loads its HIP library only once.
 
-use std::ffi::OsStr;
+use std::ffi::{CString, OsStr, c_void};
 use std::path::PathBuf;
 use std::process::{self, Command};
-use std::{env, thread};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{env, slice, thread};
 
 use hip_stand_in::shared;
 use hip_tensor::Result;
+use hip_tensor::sys::cpu;
+use kernels_hip::{Folded, Kernel};
 
 const IS_PROGRAM: &str = "HIP_TENSOR_TEST_IS_PROGRAM";
 const ANSWER: &str = "The program answers: ";
@@ -32,7 +35,7 @@ impl Program {
     pub fn on_stand_in(main: impl FnOnce() -> Result<String>) -> Self {
         let watched = || {
             // SAFETY: the image is static.
-            unsafe { shared::set_kernels(kernels_hip::cpu_image()) };
+            unsafe { shared::set_kernels(gpu_kernels_on_the_cpu()) };
             let answer = main();
             assert_eq!(shared::violations(), [""; 0]);
             answer
@@ -65,6 +68,26 @@ impl Program {
             _ => panic!("{} with {:?}\n{complaints}", output.status, self.variables),
         }
     }
+}
+
+/// How many launches of folded kernels the stand-in has run.
+pub static FOLDED_LAUNCHES: AtomicUsize = AtomicUsize::new(0);
+
+/// Every kernel of a GPU's code object. The folded ones have no CPU code, so they only count their launches.
+fn gpu_kernels_on_the_cpu() -> &'static cpu::Image {
+    extern "C" fn count(_: *const c_void, first_block: u32, _: u32, _: u32, _: u32) {
+        FOLDED_LAUNCHES.fetch_add(usize::from(first_block == 0), Ordering::Relaxed);
+    }
+    let folded = Folded::embedded().map(Kernel::Folded).map(|kernel| cpu::Kernel {
+        name: CString::new(kernel.name()).unwrap().into_raw(),
+        argument_bytes: kernel.argument_bytes(),
+        run: count,
+    });
+    let image = kernels_hip::cpu_image();
+    // SAFETY: the image lists `count` kernels.
+    let others = unsafe { slice::from_raw_parts(image.kernels, image.count) };
+    let all = others.iter().copied().chain(folded).collect::<Vec<_>>().leak();
+    Box::leak(Box::new(cpu::Image { magic: image.magic, count: all.len(), kernels: all.as_ptr() }))
 }
 
 /// The root of a toolchain that `ci/install.sh` installs and `ci/toolchains.sh` names.

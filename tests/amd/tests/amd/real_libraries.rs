@@ -3,11 +3,11 @@
 use hip_tensor::sys::amd;
 use hip_tensor::sys::rtc::{self, Compiler};
 use hip_tensor::{DESCRIPTOR_HEADER, Device, Platform, Result};
-use kernels_hip::{INCLUDES, Kernel, SOURCE, run_time_options};
+use kernels_hip::{INCLUDES, Kernel, SOURCES, run_time_options};
 use object::{Object, ObjectSymbol};
 
-use crate::NOT_BUILT_IN;
 use crate::program::{Program, toolchain};
+use crate::{NOT_BUILT_IN, folded_definitions, folded_kernels};
 
 const USERS_KERNEL: &str = r#"
     #include "hip_tensor/descriptor.h"
@@ -25,11 +25,11 @@ fn describe_runtime() -> Result<String> {
     Ok(format!("{version}, {layout:?}, {devices:?}, best is {:?}", Device::best()?))
 }
 
-/// Compiles the library's kernels and a user's for `target`, as the library would, and names the compiler.
+/// Compiles the library's kernels, an expression's and a user's for `target`, as the library would, and names the compiler.
 fn compile_all(compiler: &Compiler, target: &str) -> Result<String> {
     let options = run_time_options(target);
     let options: Vec<&str> = options.iter().map(String::as_str).collect();
-    let assert_defines = |source, headers, kernels: Vec<String>| {
+    let assert_defines = |source: &str, headers, kernels: Vec<String>| {
         let image = compiler.compile("source.hip", source, headers, &options);
         let image = image.unwrap_or_else(|error| panic!("{error}"));
         let file = object::File::parse(&*image).unwrap();
@@ -37,7 +37,12 @@ fn compile_all(compiler: &Compiler, target: &str) -> Result<String> {
             assert!(file.symbol_by_name(&kernel).is_some_and(|symbol| !symbol.is_undefined()), "{kernel}");
         }
     };
-    assert_defines(SOURCE, INCLUDES, Kernel::all().map(Kernel::name).collect());
+    for (part, source) in SOURCES.into_iter().enumerate() {
+        let kernels = Kernel::all().filter(|kernel| kernel.part() == part);
+        assert_defines(source, INCLUDES, kernels.map(Kernel::name).collect());
+    }
+    let softmax = format!("#include \"expression/expression.hip\"\n{}\n", folded_definitions("softmax")[0]);
+    assert_defines(&softmax, INCLUDES, vec![folded_kernels("softmax")[0].name()]);
     assert_defines(USERS_KERNEL, &[("hip_tensor/descriptor.h", DESCRIPTOR_HEADER)], vec!["negate".into()]);
 
     let mistake = compiler.compile("source.hip", "int x = misspelt;", &[], &options).unwrap_err();

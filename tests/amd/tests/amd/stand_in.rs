@@ -2,6 +2,7 @@
 
 use std::ffi::c_int;
 use std::ptr;
+use std::sync::atomic::Ordering;
 
 use hip_stand_in::shared;
 use hip_tensor::{
@@ -9,7 +10,7 @@ use hip_tensor::{
     Stream, f16,
 };
 
-use crate::program::Program;
+use crate::program::{FOLDED_LAUNCHES, Program};
 use crate::{NOT_BUILT_IN, embedded};
 
 /// Each release in which something that we use changed, and the newest.
@@ -23,7 +24,7 @@ fn assert_on_every_version(program: &Program, cards: &str, expected: &str) {
     }
 }
 
-/// Uses every family of kernels and every kind of handle but graphs, and says what it ran on.
+/// Uses every family of kernels but the folded, and every kind of handle but graphs, and says what it ran on.
 pub fn exercise(device: Device) -> Result<String> {
     const ROWS: u32 = 300;
     const COLUMNS: u32 = 400;
@@ -40,6 +41,10 @@ pub fn exercise(device: Device) -> Result<String> {
     assert_eq!(stream.download(&stream.scaled_to::<f16>(&small, 0.5)?)?[1], f16::ONE);
     let rows = stream.upload(&[1, 1], [2])?;
     assert_eq!(stream.download(&stream.index_select(&small, 0, &rows)?)?, [4, 5, 6, 4, 5, 6]);
+
+    assert_eq!(stream.download(&stream.eval(&small * &small + 1)?)?, [2, 5, 10, 17, 26, 37]);
+    // A sum of integers has 64 bits, so it takes the wide interpreter.
+    assert_eq!(stream.download(&stream.eval(small.sum([1]))?)?, [6, 15]);
 
     let (mut left, mut right) = (stream.zeros::<u8>([2, 3])?, stream.zeros::<u8>([2, 3])?);
     stream.run_batch(&[Op::copy(&small.flip([1])?, &mut left)?, Op::copy(&small.flip([0])?, &mut right)?])?;
@@ -77,7 +82,7 @@ fn a_card_with_no_kernels_and_no_compiler_is_an_error_that_gives_the_fix() {
 
 /// This covers both layouts of the device's properties, which changed in 6.0.
 #[test]
-#[ignore = "needs HIP_TENSOR_TARGETS=all"]
+#[ignore = "needs the targets of ci/amd.sh"]
 fn every_version_runs_a_card_whose_name_has_features() {
     let program = Program::on_stand_in(|| exercise(Device::best()?));
     assert_on_every_version(&program, "device=gfx942:sramecc+:xnack-", "amd:0 gfx942 Embedded");
@@ -85,8 +90,8 @@ fn every_version_runs_a_card_whose_name_has_features() {
 }
 
 #[test]
-#[ignore = "needs HIP_TENSOR_TARGETS=all"]
-fn every_target_runs_with_its_own_code_object() {
+#[ignore = "needs the targets of ci/amd.sh"]
+fn every_embedded_target_runs_with_its_own_code_object() {
     let program = Program::on_stand_in(|| exercise(Device::best()?));
     for target in crate::code_objects::amd_objects().map(|object| object.target) {
         let answer = program.machine(&format!("device={target}")).answer();
@@ -95,7 +100,19 @@ fn every_target_runs_with_its_own_code_object() {
 }
 
 #[test]
-#[ignore = "needs HIP_TENSOR_TARGETS=all"]
+#[ignore = "needs the targets of ci/amd.sh"]
+fn a_common_expression_takes_its_folded_kernel() {
+    let program = Program::on_stand_in(|| {
+        let stream = best_stream()?;
+        stream.eval(stream.zeros::<f32>([64, 1024])?.softmax([1]))?;
+        stream.synchronize()?;
+        Ok(format!("{} folded", FOLDED_LAUNCHES.load(Ordering::Relaxed)))
+    });
+    assert_on_every_version(&program, "device=gfx942", "1 folded");
+}
+
+#[test]
+#[ignore = "needs the targets of ci/amd.sh"]
 fn an_unusable_integrated_card_does_not_hinder_a_discrete_one() {
     let program = Program::on_stand_in(|| {
         assert_eq!(Device::open(Platform::Amd, 0).unwrap_err().kind(), ErrorKind::DeviceUnavailable);
@@ -105,7 +122,7 @@ fn an_unusable_integrated_card_does_not_hinder_a_discrete_one() {
 }
 
 #[test]
-#[ignore = "needs HIP_TENSOR_TARGETS=all"]
+#[ignore = "needs the targets of ci/amd.sh"]
 fn another_device_may_be_current_and_stays_so() {
     let program = Program::on_stand_in(|| {
         let api = &hip_tensor::sys::amd::library().unwrap().api;
@@ -126,10 +143,10 @@ fn another_device_may_be_current_and_stays_so() {
 }
 
 #[test]
-#[ignore = "needs HIP_TENSOR_TARGETS=all"]
+#[ignore = "needs the targets of ci/amd.sh"]
 fn an_unaligned_image_loads() {
     let program = Program::on_stand_in(|| {
-        let padded = [&[0], embedded("gfx942").image].concat();
+        let padded = [&[0], embedded("gfx942").images[0]].concat();
         assert!(!padded[1..].as_ptr().cast::<u64>().is_aligned());
         // SAFETY: the image is whole.
         let module = unsafe { Device::best()?.load_module(&padded[1..]) }?;
@@ -139,7 +156,7 @@ fn an_unaligned_image_loads() {
 }
 
 #[test]
-#[ignore = "needs HIP_TENSOR_TARGETS=all"]
+#[ignore = "needs the targets of ci/amd.sh"]
 fn an_operation_of_more_than_2_to_the_32_threads_is_split() {
     let program = Program::on_stand_in(|| {
         // SAFETY: null is allowed. With no kernels, a launch is judged but touches no memory.
@@ -161,7 +178,7 @@ fn an_operation_of_more_than_2_to_the_32_threads_is_split() {
 }
 
 #[test]
-#[ignore = "needs HIP_TENSOR_TARGETS=all"]
+#[ignore = "needs the targets of ci/amd.sh"]
 fn empty_and_oversized_launches_never_reach_the_runtime() {
     let program = Program::on_stand_in(|| {
         let stream = best_stream()?;
@@ -172,7 +189,7 @@ fn empty_and_oversized_launches_never_reach_the_runtime() {
 
         // SAFETY: the image is whole, and neither launch runs.
         unsafe {
-            let kernel = stream.device().load_module(embedded("gfx942").image)?.function("general")?;
+            let kernel = stream.device().load_module(embedded("gfx942").images[0])?.function("general")?;
             stream.launch(&kernel, LaunchConfig::for_elements(0), &[])?;
             let one = LaunchConfig::for_elements(1);
             for oversized in [
@@ -189,7 +206,7 @@ fn empty_and_oversized_launches_never_reach_the_runtime() {
 }
 
 #[test]
-#[ignore = "needs HIP_TENSOR_TARGETS=all"]
+#[ignore = "needs the targets of ci/amd.sh"]
 fn a_free_waits_for_the_end_of_a_capture() {
     let program = Program::on_stand_in(|| {
         let stream = best_stream()?;
@@ -198,7 +215,10 @@ fn a_free_waits_for_the_end_of_a_capture() {
         let double = stream.capture(|recorder| {
             drop(unrelated);
             stream.device().trim()?;
-            assert_eq!(shared::calls("hipFree") + shared::calls("hipHostFree"), 0);
+            // Before HIP 5.7 the library records the launches itself, so there is no capture for a free to break.
+            if shared::calls("hipStreamBeginCapture") > 0 {
+                assert_eq!(shared::calls("hipFree") + shared::calls("hipHostFree"), 0);
+            }
             recorder.scale(2, &mut x)
         })?;
         assert_eq!((shared::calls("hipFree"), shared::calls("hipHostFree")), (1, 1));

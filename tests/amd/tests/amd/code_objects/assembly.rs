@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::fs;
 use std::process::Command;
 
-use kernels_hip::CodeObject;
 use tempfile::NamedTempFile;
 
 /// The mnemonics of one kernel, in order.
@@ -13,9 +12,9 @@ pub struct Assembly(pub Vec<String>);
 
 impl Assembly {
     /// Each kernel's, by name.
-    pub fn of(object: &CodeObject) -> HashMap<String, Self> {
+    pub fn of(image: &[u8]) -> HashMap<String, Self> {
         let file = NamedTempFile::new().unwrap();
-        fs::write(&file, object.image).unwrap();
+        fs::write(&file, image).unwrap();
         let mut objdump = Command::new("llvm-objdump-22");
         let output = objdump.arg("--disassemble").arg(file.path()).output().expect("llvm-objdump-22");
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
@@ -31,6 +30,11 @@ impl Assembly {
             }
         }
         kernels.into_iter().collect()
+    }
+
+    /// The first of its instructions that starts with one of `prefixes`.
+    pub fn find(&self, prefixes: &[&str]) -> Option<&String> {
+        self.0.iter().find(|mnemonic| prefixes.iter().any(|prefix| mnemonic.starts_with(prefix)))
     }
 
     /// The bytes in the widest `load` or `store` of device memory.

@@ -1,6 +1,5 @@
 //! What an AMD code object says of itself, in its MessagePack note.
 
-use kernels_hip::CodeObject;
 use object::Endianness;
 use object::read::elf::{ElfFile64, SectionHeader};
 use serde::Deserialize;
@@ -50,12 +49,10 @@ pub struct Argument {
 }
 
 impl Metadata {
-    pub fn of(object: &CodeObject) -> Self {
-        let file = ElfFile64::<Endianness>::parse(object.image).unwrap();
-        let section = file
-            .elf_section_table()
-            .iter()
-            .find_map(|section| section.notes(file.endian(), object.image).unwrap());
+    pub fn of(image: &[u8]) -> Self {
+        let file = ElfFile64::<Endianness>::parse(image).unwrap();
+        let section =
+            file.elf_section_table().iter().find_map(|section| section.notes(file.endian(), image).unwrap());
         let note =
             section.expect("a section of notes").map(Result::unwrap).find(|note| note.name() == b"AMDGPU");
         rmp_serde::from_slice(note.expect("AMD's note").desc()).unwrap()

@@ -1,7 +1,7 @@
 //! The embedded code objects, read back.
 //!
-//! To try a change to the kernels quickly, build a few targets and skip the test that counts them:
-//! `HIP_TENSOR_TARGETS=gfx90a,gfx1100 cargo test -p hip-tensor-amd-tests objects -- --ignored --skip hipcc`.
+//! To try a change to the kernels quickly, build a few targets and skip the tests that name others:
+//! `HIP_TENSOR_TARGETS=gfx90a,gfx1100 cargo test -p hip-tensor-amd-tests objects -- --ignored --skip hipcc --skip nvidia`.
 
 mod assembly;
 mod compute_unit;
@@ -15,12 +15,22 @@ use std::collections::BTreeSet;
 
 use assembly::Assembly;
 use compute_unit::ComputeUnit;
-use kernels_hip::{CODE_OBJECTS, CodeObject, Formula, HT_VECTOR_BYTES, Kernel, is_nvidia, items_per_thread};
+use kernels_hip::{
+    CODE_OBJECTS, CodeObject, Formula, HT_EXPRESSION_THREADS, HT_VECTOR_BYTES, Kernel, is_nvidia,
+    items_per_thread,
+};
 use metadata::{Argument, KernelMetadata, Metadata};
 use object::{Object, ObjectSymbol};
 use tuning::Tuning;
 
-use crate::embedded;
+use crate::{embedded, folded_kernels};
+
+/// The most that the first image may take, and all of a target's images together.
+const FIRST_IMAGE_BYTES: usize = 1_500_000;
+const TARGET_BYTES: usize = 4_000_000;
+
+/// The most shared memory that an expression's plan asks for.
+const EXPRESSION_SHARED_BYTES: usize = 48 << 10;
 
 pub fn amd_objects() -> impl Iterator<Item = &'static CodeObject> {
     let objects = CODE_OBJECTS.iter().filter(|object| !is_nvidia(object.target));
@@ -28,104 +38,125 @@ pub fn amd_objects() -> impl Iterator<Item = &'static CodeObject> {
     objects
 }
 
-/// Calls `check` with each target and each kernel that the planner can name.
-fn for_each_kernel(check: impl Fn(&str, Kernel, &KernelMetadata)) {
-    for object in amd_objects() {
-        let Metadata { kernels, .. } = Metadata::of(object);
-        for kernel in Kernel::all() {
+fn amd_images() -> impl Iterator<Item = Image<'static>> {
+    amd_objects().flat_map(|&CodeObject { target, images, .. }| {
+        images.into_iter().enumerate().map(move |(part, bytes)| Image { target, part, bytes })
+    })
+}
+
+/// One of a target's images.
+#[derive(Clone, Copy)]
+pub struct Image<'a> {
+    pub target: &'a str,
+    /// As in [`Kernel::part`].
+    pub part: usize,
+    pub bytes: &'a [u8],
+}
+
+impl Image<'_> {
+    pub fn check_all(self) {
+        self.check_contents();
+        self.check_independence();
+        self.check_arguments();
+        self.check_scratch();
+        self.check_occupancy();
+        self.check_instructions();
+    }
+
+    /// Those that the library looks for in it.
+    fn kernels(self) -> impl Iterator<Item = Kernel> {
+        Kernel::all().filter(move |kernel| kernel.part() == self.part)
+    }
+
+    fn for_each_kernel(self, check: impl Fn(&str, Kernel, &KernelMetadata)) {
+        let Metadata { kernels, .. } = Metadata::of(self.bytes);
+        for kernel in self.kernels() {
             let found = kernels.iter().find(|found| found.name == kernel.name());
-            check(
-                object.target,
-                kernel,
-                found.unwrap_or_else(|| panic!("{} lacks {kernel:?}", object.target)),
-            );
+            check(self.target, kernel, found.unwrap_or_else(|| panic!("{} lacks {kernel:?}", self.target)));
         }
     }
-}
 
-#[test]
-#[ignore = "needs HIP_TENSOR_TARGETS=all,sm_90 and HIP_PLATFORM=nvidia"]
-fn hipcc_builds_what_it_knows_and_clang_the_rest() {
-    assert_eq!(amd_objects().count(), 28);
-    let compilers =
-        ["gfx90a", "gfx1030", "sm_90", "gfx942", "gfx1100"].map(|target| embedded(target).compiler);
-    assert_eq!(compilers, ["hipcc", "hipcc", "hipcc", "clang-22", "clang-22"]);
-}
-
-#[test]
-#[ignore = "needs AMD targets"]
-fn each_object_is_for_its_card_in_every_mode_and_holds_just_our_kernels() {
-    let ours: BTreeSet<String> = Kernel::all().map(Kernel::name).collect();
-    for object @ CodeObject { target, .. } in amd_objects() {
-        let metadata = Metadata::of(object);
+    fn check_contents(self) {
+        let (target, metadata) = (self.target, Metadata::of(self.bytes));
         // With a feature such as `:xnack-` in its name, it would load in only one mode.
         assert_eq!(metadata.target, format!("amdgcn-amd-amdhsa--{target}"));
         let held: BTreeSet<String> = metadata.kernels.into_iter().map(|kernel| kernel.name).collect();
-        assert_eq!(held, ours, "{target}");
+        assert_eq!(held, self.kernels().map(Kernel::name).collect(), "{target}");
     }
-}
 
-#[test]
-#[ignore = "needs AMD targets"]
-fn each_object_is_small_and_stands_alone() {
-    for CodeObject { target, image, .. } in amd_objects() {
-        assert!(image.len() < 1_500_000, "{target} has {} bytes", image.len());
-        let file = object::File::parse(*image).unwrap();
+    fn check_independence(self) {
+        let Self { target, part, bytes } = self;
+        assert!(part > 0 || bytes.len() < FIRST_IMAGE_BYTES, "{target} has {} bytes", bytes.len());
+        let file = object::File::parse(bytes).unwrap();
         let undefined = file.symbols().chain(file.dynamic_symbols()).filter(ObjectSymbol::is_undefined);
         assert_eq!(undefined.map(|symbol| symbol.name().unwrap()).collect::<Vec<_>>(), [""; 0], "{target}");
     }
-}
 
-#[test]
-#[ignore = "needs AMD targets"]
-fn each_kernel_takes_its_rust_struct_and_nothing_else() {
-    for_each_kernel(|target, kernel, found| {
-        let bytes = kernel.argument_bytes();
-        assert_eq!(found.arguments, [Argument { offset: 0, bytes }], "{target} {kernel:?}");
-        assert!(found.argument_bytes <= 4096, "{target} {found:?}");
-    });
-}
+    fn check_arguments(self) {
+        self.for_each_kernel(|target, kernel, found| {
+            let bytes = kernel.argument_bytes();
+            assert_eq!(found.arguments, [Argument { offset: 0, bytes }], "{target} {kernel:?}");
+            assert!(found.argument_bytes <= 4096, "{target} {found:?}");
+        });
+    }
 
-#[test]
-#[ignore = "needs AMD targets"]
-fn no_kernel_spills_or_uses_scratch_memory() {
-    for_each_kernel(|target, _, found| {
-        let KernelMetadata { scratch_bytes, uses_dynamic_stack, scalar_spills, vector_spills, .. } = *found;
-        let usage = (scratch_bytes, uses_dynamic_stack, scalar_spills, vector_spills);
-        assert_eq!(usage, (0, false, 0, 0), "{target} {found:?}");
-    });
-}
+    /// The scratch memory that a thread may have.
+    fn allowed_scratch_bytes(self, kernel: Kernel) -> usize {
+        // The ELF header's ABI version is 2 for code object 4, which the build asks only of clang 15.
+        let is_from_clang_15 = self.bytes[8] == 2;
+        match kernel {
+            Kernel::WideExpression => 768,
+            Kernel::Expression if is_from_clang_15 => 768,
+            Kernel::Folded(_) if is_from_clang_15 => 256,
+            _ => 0,
+        }
+    }
 
-#[test]
-#[ignore = "needs AMD targets"]
-fn enough_blocks_of_the_largest_launch_fit_on_a_compute_unit() {
-    for_each_kernel(|target, kernel, found| {
-        let (unit, tuning) = (ComputeUnit::of(target), Tuning::for_device(target, 1));
-        let tile_threads = *tuning.tile_threads.iter().max().unwrap();
-        let (threads, shared_bytes) = match kernel {
-            Kernel::Direct(_) | Kernel::General => (tuning.direct_threads, 0),
-            Kernel::Tile(_) | Kernel::Concat => (tile_threads, tuning.shared_bytes),
-            Kernel::RowGather => (tuning.direct_threads, tuning.shared_bytes),
-            Kernel::Batched(_) => (tuning.direct_threads.max(tile_threads), tuning.shared_bytes),
-        };
-        assert_eq!(found.wave_size, unit.wave_size, "{target}");
-        assert!(threads <= found.max_threads, "{target} {found:?}");
-        let blocks = unit.blocks(found, threads, shared_bytes);
-        assert!(blocks >= unit.wanted_blocks, "{target} runs {blocks} blocks of {found:?}");
-    });
-}
+    fn check_scratch(self) {
+        self.for_each_kernel(|target, kernel, found| {
+            assert!(!found.uses_dynamic_stack, "{target} {found:?}");
+            assert!(found.scratch_bytes <= self.allowed_scratch_bytes(kernel), "{target} {found:?}");
+            // An expression kernel may keep scalars in the lanes of a vector register, which touches no memory.
+            if self.part == 0 {
+                assert_eq!((found.scalar_spills, found.vector_spills), (0, 0), "{target} {found:?}");
+            }
+        });
+    }
 
-#[test]
-#[ignore = "needs AMD targets and llvm-objdump-22"]
-fn vectors_move_whole_and_no_product_is_fused_into_a_conversion() {
-    for object @ CodeObject { target, .. } in amd_objects() {
-        let kernels = Assembly::of(object);
-        for kernel in Kernel::all() {
+    fn check_occupancy(self) {
+        self.for_each_kernel(|target, kernel, found| {
+            let (unit, tuning) = (ComputeUnit::of(target), Tuning::for_device(target, 1));
+            let tile_threads = *tuning.tile_threads.iter().max().unwrap();
+            let (threads, shared_bytes) = match kernel {
+                Kernel::Direct(_) | Kernel::General => (tuning.direct_threads, 0),
+                Kernel::Tile(_) | Kernel::Concat => (tile_threads, tuning.shared_bytes),
+                Kernel::RowGather => (tuning.direct_threads, tuning.shared_bytes),
+                Kernel::Batched(_) => (tuning.direct_threads.max(tile_threads), tuning.shared_bytes),
+                Kernel::Expression | Kernel::WideExpression | Kernel::Folded(_) => {
+                    (HT_EXPRESSION_THREADS, EXPRESSION_SHARED_BYTES)
+                }
+            };
+            assert_eq!(found.wave_size, unit.wave_size, "{target}");
+            assert!(threads <= found.max_threads, "{target} {found:?}");
+            // An expression's largest block takes most of a unit's shared memory.
+            let wanted = if self.part == 0 { unit.wanted_blocks } else { 1 };
+            let blocks = unit.blocks(found, threads, shared_bytes);
+            assert!(blocks >= wanted, "{target} runs {blocks} blocks of {found:?}");
+        });
+    }
+
+    fn check_instructions(self) {
+        let (target, kernels) = (self.target, Assembly::of(self.bytes));
+        let dot_products = folded_kernels("dot product");
+        for kernel in self.kernels() {
             let assembly = &kernels[&kernel.name()];
             // A mixed-precision multiply-add with an addend of +0 turns -0 into +0.
-            let fused =
-                assembly.0.iter().find(|name| name.starts_with("v_fma_mix") || name.starts_with("v_mad_mix"));
-            assert_eq!(fused, None, "{target} {kernel:?}");
+            assert_eq!(assembly.find(&["v_fma_mix", "v_mad_mix"]), None, "{target} {kernel:?}");
+            // The maths functions ask for multiply-adds. Here one could only be the compiler's own idea.
+            if dot_products.contains(&kernel) {
+                let fused = ["v_fma", "v_pk_fma", "v_dual_fma", "v_mac_f", "v_mad_f"];
+                assert_eq!(assembly.find(&fused), None, "{target} {kernel:?}");
+            }
 
             let Some((load, store)) = vector_bytes(kernel) else { continue };
             let widest = (assembly.widest("load"), assembly.widest("store"));
@@ -142,13 +173,70 @@ fn vector_bytes(kernel: Kernel) -> Option<(u32, u32)> {
             Some(((items * u32::from(from)).min(HT_VECTOR_BYTES), items * u32::from(to)))
         }
         Kernel::General => None,
+        // A thread with one row may have only that row's result to store.
+        Kernel::Folded(folded) if folded.thread_rows == 1 && !folded_kernels("softmax").contains(&kernel) => {
+            Some((HT_VECTOR_BYTES, 0))
+        }
         _ => Some((HT_VECTOR_BYTES, HT_VECTOR_BYTES)),
     }
 }
 
 #[test]
-#[ignore = "needs HIP_TENSOR_TARGETS=all,sm_90"]
-fn the_nvidia_object_is_small_too() {
-    let bytes = embedded("sm_90").image.len();
-    assert!(bytes < 1_500_000, "sm_90 has {bytes} bytes");
+#[ignore = "needs the targets of ci/amd.sh, and HIP_PLATFORM=nvidia"]
+fn hipcc_builds_what_it_knows_and_clang_the_rest() {
+    let compilers =
+        ["gfx90a", "sm_90", "gfx942", "gfx1100", "gfx1201"].map(|target| embedded(target).compiler);
+    assert_eq!(compilers, ["hipcc", "hipcc", "clang-22", "clang-22", "clang-22"]);
+}
+
+#[test]
+#[ignore = "needs AMD targets"]
+fn each_image_is_for_its_card_in_every_mode_and_holds_just_our_kernels() {
+    amd_images().for_each(Image::check_contents);
+}
+
+#[test]
+#[ignore = "needs AMD targets"]
+fn each_image_is_small_and_stands_alone() {
+    amd_images().for_each(Image::check_independence);
+}
+
+#[test]
+#[ignore = "needs AMD targets"]
+fn each_kernel_takes_its_rust_struct_and_nothing_else() {
+    amd_images().for_each(Image::check_arguments);
+}
+
+#[test]
+#[ignore = "needs AMD targets"]
+fn only_expression_kernels_spill_and_those_little() {
+    amd_images().for_each(Image::check_scratch);
+}
+
+#[test]
+#[ignore = "needs AMD targets"]
+fn enough_blocks_of_the_largest_launch_fit_on_a_compute_unit() {
+    amd_images().for_each(Image::check_occupancy);
+}
+
+#[test]
+#[ignore = "needs AMD targets and llvm-objdump-22"]
+fn vectors_move_whole_and_no_product_is_fused() {
+    amd_images().for_each(Image::check_instructions);
+}
+
+#[test]
+#[ignore = "needs AMD targets"]
+fn a_targets_images_are_small_together() {
+    for CodeObject { target, images, .. } in amd_objects() {
+        let bytes = images.map(<[u8]>::len);
+        assert!(bytes.iter().sum::<usize>() <= TARGET_BYTES, "{target} has {bytes:?} bytes");
+    }
+}
+
+#[test]
+#[ignore = "needs sm_90"]
+fn the_nvidia_images_are_small_too() {
+    let bytes = embedded("sm_90").images.map(<[u8]>::len);
+    assert!(bytes[0] < FIRST_IMAGE_BYTES && bytes.iter().sum::<usize>() <= TARGET_BYTES, "{bytes:?}");
 }
