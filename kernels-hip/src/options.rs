@@ -10,7 +10,8 @@ pub fn compile_options(target: &str) -> Vec<String> {
     let (architecture, rest): (_, &[&str]) = if is_nvidia(target) {
         ("--gpu-architecture", &["--fmad=false"])
     } else {
-        ("--offload-arch", &["-O3", "-ffp-contract=off", "-fno-strict-aliasing"])
+        // A table of significant addresses would have clang 15 list the shared memory as an undefined symbol.
+        ("--offload-arch", &["-O3", "-ffp-contract=off", "-fno-strict-aliasing", "-fno-addrsig"])
     };
     let rest = rest.iter().map(ToString::to_string);
     [format!("{architecture}={target}"), "-std=c++17".into()].into_iter().chain(rest).collect()
