@@ -123,7 +123,8 @@ struct Block {
     }
 
     // Starts this thread's copies `find(0)` to `find(COUNT - 1)`, each of one `T`. `finish_staging` completes them.
-    template <class T, int COUNT, class Find>
+    // IS_STREAMED says that no other copy wants their sectors, which then need no room in the L1 cache.
+    template <class T, int COUNT, bool IS_STREAMED = false, class Find>
     HT_INLINE void stage(Find find) const {
         Copy copy[COUNT];
         HT_EACH_OF(k, COUNT) copy[k] = find(k);
@@ -131,8 +132,12 @@ struct Block {
         if constexpr (IS_ASYNCHRONOUS<sizeof(T)>) {
             HT_EACH_OF(k, COUNT) {
                 if (!copy[k].wanted) continue;
-                asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(window(copy[k].offset)),
-                             "l"(copy[k].address), "n"(sizeof(T)));
+                const u32 place = window(copy[k].offset);
+                if constexpr (IS_STREAMED) {
+                    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(place), "l"(copy[k].address));
+                } else {
+                    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(place), "l"(copy[k].address), "n"(sizeof(T)));
+                }
             }
         } else
 #endif

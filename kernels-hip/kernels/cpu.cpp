@@ -42,7 +42,11 @@ void run_best(const void* arguments, u32 first_block, u32 end_block, u32 threads
 
 #define HT_KERNEL(name, BLOCKS, Arguments, ...) {#name, sizeof(Arguments), run_inlined<Arguments, __VA_ARGS__>},
 const CpuKernel KERNELS[] = {
-    HT_ALL_KERNELS HT_INTERPRETER(expression, HtExpression) HT_INTERPRETER(wide_expression, HtLongExpression)};
+    HT_ALL_KERNELS
+    HT_INTERPRETER(lean_expression, HtExpression)
+    HT_INTERPRETER(expression, HtExpression)
+    HT_INTERPRETER(wide_expression, HtLongExpression)
+};
 
 // A vector of one value, for the host's own conversions.
 struct OneValue {

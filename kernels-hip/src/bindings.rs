@@ -752,7 +752,9 @@ pub struct HtExpressionOperand {
     pub width: ::core::ffi::c_uchar,
     pub format: ::core::ffi::c_uchar,
     /// Its offset in a frame of the narrow interpreter.
-    pub place: ::core::ffi::c_uint,
+    pub place: ::core::ffi::c_ushort,
+    /// Whether it is broadcast, so that other threads read the same elements.
+    pub is_repeated: ::core::ffi::c_ushort,
 }
 /// Each thread has a frame of shared memory. These are the offsets of its parts, after the slots and any
 /// staged operands.

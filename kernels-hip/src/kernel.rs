@@ -84,6 +84,8 @@ pub enum Kernel {
     /// Takes [`HtGeneral`].
     General,
     /// Takes [`HtExpression`].
+    LeanExpression,
+    /// Takes [`HtExpression`].
     Expression,
     /// Takes [`HtLongExpression`].
     WideExpression,
@@ -98,7 +100,8 @@ impl Kernel {
         families
             .into_iter()
             .flat_map(|family| Formula::all().map(family))
-            .chain([Self::Concat, Self::RowGather, Self::General, Self::Expression, Self::WideExpression])
+            .chain([Self::Concat, Self::RowGather, Self::General])
+            .chain([Self::LeanExpression, Self::Expression, Self::WideExpression])
             .chain(Folded::embedded().map(Self::Folded))
     }
 
@@ -106,7 +109,7 @@ impl Kernel {
     pub fn part(self) -> usize {
         match self {
             Self::Folded(_) => 2,
-            Self::Expression | Self::WideExpression => 1,
+            Self::LeanExpression | Self::Expression | Self::WideExpression => 1,
             _ => 0,
         }
     }
@@ -120,6 +123,7 @@ impl Kernel {
             Self::Concat => "concat".into(),
             Self::RowGather => "row_gather".into(),
             Self::General => "general".into(),
+            Self::LeanExpression => "lean_expression".into(),
             Self::Expression => "expression".into(),
             Self::WideExpression => "wide_expression".into(),
             Self::Folded(Folded { id, thread_rows, scope }) => {
@@ -137,7 +141,7 @@ impl Kernel {
             Self::Concat => size_of::<HtConcat>(),
             Self::RowGather => size_of::<HtRowGather>(),
             Self::General => size_of::<HtGeneral>(),
-            Self::Expression | Self::Folded(_) => size_of::<HtExpression>(),
+            Self::LeanExpression | Self::Expression | Self::Folded(_) => size_of::<HtExpression>(),
             Self::WideExpression => size_of::<HtLongExpression>(),
         }
     }

@@ -58,6 +58,7 @@ pub(super) fn entry(device: Device, evaluation: &Evaluation, plan: &ExpressionPl
     Ok(match plan.form {
         Form::Compiled(folded) => kernels.compiled(device, folded, || program.as_type())?,
         Form::Folded(folded) => kernels.entry(Kernel::Folded(folded)),
+        Form::Lean => kernels.entry(Kernel::LeanExpression),
         Form::Interpreted => kernels.entry(Kernel::Expression),
         Form::Wide => kernels.entry(Kernel::WideExpression),
     })

@@ -12,7 +12,7 @@ const PREAMBLE: &str =
 
 /// The kernels that an expression can have, each as a `Folded`'s `thread_rows` and `scope`.
 type Variant = (u32, HtScope);
-const MAP: Variant = (0, HT_SCOPE_ANY);
+const MAP: Variant = (0, HT_SCOPE_PLAIN);
 const ROWS: Variant = (1, HT_SCOPE_ANY);
 const PLAIN_ROWS: Variant = (1, HT_SCOPE_PLAIN);
 const RESIDENT_ROWS: Variant = (1, HT_SCOPE_RESIDENT);
@@ -28,31 +28,33 @@ fn common<'a>([x, a, b]: &'a [Tensor<Dyn>; 3]) -> Vec<Common<'a>> {
     const LAST: [isize; 1] = [-1];
     let mut common: Vec<Common> = vec![
         ("sum", &[ROWS, COLUMNS], vec![x.sum(LAST)]),
-        ("mean", &[ROWS, COLUMNS], vec![x.mean(LAST)]),
-        ("max", &[ROWS, COLUMNS], vec![x.max(LAST)]),
-        ("min", &[PLAIN_ROWS, PLAIN_COLUMNS], vec![x.min(LAST)]),
+        ("mean", &[ROWS, PLAIN_COLUMNS], vec![x.mean(LAST)]),
+        ("max", &[PLAIN_ROWS, COLUMNS], vec![x.max(LAST)]),
+        ("min", &[PLAIN_ROWS], vec![x.min(LAST)]),
         ("greatest magnitude", &[PLAIN_ROWS], vec![x.abs().max(LAST)]),
         ("argmax", &[ROWS, PLAIN_COLUMNS], vec![x.argmax(-1).into_dyn()]),
         ("argmin", &[PLAIN_ROWS], vec![x.argmin(-1).into_dyn()]),
         ("var", &[PLAIN_ROWS], vec![x.var(LAST)]),
         ("logsumexp", &[PLAIN_ROWS], vec![x.logsumexp(LAST)]),
-        ("dot product", &[RESIDENT_ROWS, PLAIN_ROWS, PLAIN_COLUMNS], vec![(x * a).sum(LAST)]),
         ("softmax", &[RESIDENT_ROWS, ROWS, RESIDENT_COLUMNS], vec![x.softmax(LAST)]),
-        ("log_softmax", &[RESIDENT_ROWS, PLAIN_ROWS], vec![x.log_softmax(LAST)]),
-        ("rms_norm", &[RESIDENT_ROWS, PLAIN_ROWS], vec![x.rms_norm(LAST, a, 1e-6)]),
-        ("a residual and its rms_norm", &[RESIDENT_ROWS], vec![x + a, (x + a).rms_norm(LAST, b, 1e-6)]),
-        ("layer_norm", &[RESIDENT_ROWS, PLAIN_ROWS, RESIDENT_COLUMNS], vec![x.layer_norm(LAST, a, b, 1e-6)]),
+        ("log_softmax", &[PLAIN_ROWS], vec![x.log_softmax(LAST)]),
+        ("rms_norm", &[RESIDENT_ROWS], vec![x.rms_norm(LAST, a, 1e-6)]),
+        ("layer_norm", &[RESIDENT_ROWS], vec![x.layer_norm(LAST, a, b, 1e-6)]),
     ];
-    // Wider elements leave the interpreter time enough for these.
+    // Wider elements leave the interpreters more time for these.
     if x.dtype().size() == 2 {
-        let activations = [
-            ("silu times up", x.silu() * a),
-            ("silu", x.silu()),
-            ("gelu", x.gelu()),
-            ("gelu_tanh", x.gelu_tanh()),
-            ("tanh", x.tanh()),
-        ];
-        common.extend(activations.map(|(name, expr)| (name, &[MAP][..], vec![expr])));
+        common.extend::<Vec<Common>>(vec![
+            ("layer_norm of channels", &[RESIDENT_COLUMNS], vec![x.layer_norm(LAST, a, b, 1e-6)]),
+            ("a residual and its rms_norm", &[RESIDENT_ROWS], vec![x + a, (x + a).rms_norm(LAST, b, 1e-6)]),
+            ("dot product", &[RESIDENT_ROWS, PLAIN_ROWS, PLAIN_COLUMNS], vec![(x * a).sum(LAST)]),
+            ("silu times up", &[MAP], vec![x.silu() * a]),
+            ("silu", &[MAP], vec![x.silu()]),
+            ("gelu", &[MAP], vec![x.gelu()]),
+            ("gelu_tanh", &[MAP], vec![x.gelu_tanh()]),
+            ("a bias and gelu_tanh", &[MAP], vec![(x + a).gelu_tanh()]),
+            ("tanh", &[MAP], vec![x.tanh()]),
+            ("a soft cap", &[MAP], vec![30.0 * (x / 30.0).tanh()]),
+        ]);
     }
     common
 }

@@ -158,6 +158,15 @@ impl Program {
         Ok(program)
     }
 
+    /// Whether it has no reduction, and no function that the kernels' `IS_LONG` names.
+    pub fn is_lean(&self) -> bool {
+        let is_long = |step: &HtStep| match step.function.into() {
+            HT_FN_REM | HT_FN_POW | HT_FN_SIN | HT_FN_COS => true,
+            function => function == HT_FN_DIV && u32::from(step.type_) != HT_F32,
+        };
+        self.passes == 0 && !self.listing.steps.iter().any(is_long)
+    }
+
     /// The program as a C++ type, for the compiler to fold. See `expression/programs.h`.
     pub fn as_type(&self) -> String {
         self.written(|_, step| step)

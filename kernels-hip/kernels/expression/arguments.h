@@ -275,7 +275,9 @@ typedef struct HtExpressionOperand {
     unsigned char width;
     unsigned char format;
     /// Its offset in a frame of the narrow interpreter.
-    unsigned place;
+    unsigned short place;
+    /// Whether it is broadcast, so that other threads read the same elements.
+    unsigned short is_repeated;
 } HtExpressionOperand;
 
 /// Each thread has a frame of shared memory. These are the offsets of its parts, after the slots and any

@@ -55,12 +55,12 @@ HT_INLINE void choose(Constant<NUMBER> number, [[maybe_unused]] Visit visit) {
     if constexpr (FIRST <= NUMBER && NUMBER <= LAST) visit(number);
 }
 
-// Ends one branch of a `choose`. Without it the compiler would share the branches' last instructions, and so hold
-// all their operands in registers at once.
-template <u32 BRANCH>
-HT_INLINE void keep_apart() {
+// Has `words` computed within one branch of a `choose`. Otherwise nvcc would do the last step after the branches meet,
+// and so hold all its operands in registers at once.
+template <u32 BRANCH, int N, class Word>
+HT_INLINE void keep_apart([[maybe_unused]] Word* words) {
 #if HT_NVIDIA
-    asm volatile("// %0" ::"n"(BRANCH));
+    if constexpr (sizeof(Word) == 4) HT_EACH_OF(k, N) asm volatile("// %0 %1" : "+r"(words[k]) : "n"(BRANCH));
 #endif
 }
 

@@ -66,7 +66,8 @@ HT_INLINE void expression_kernel(const Block& block, const typename Program::Arg
     const HtExpressionHeader& header = arguments.header;
     const Program program{header, arguments.words};
     PerThread<Thread> threads;
-    Machine<Program> machine{block, program, threads, 0, 0, 0};
+    const Block own_block = Program::IS_STAGED ? block.anchored() : block;
+    Machine<Program> machine{own_block, program, threads, 0, 0, 0};
     machine.for_each_thread([&](Thread& thread, u32 number) HT_INLINED {
         thread = {Role::of(header.layout, program.thread_rows(), block.index, number), {}, number * header.frame.bytes, {}, {}};
     });

@@ -130,7 +130,8 @@ constexpr bool IS_DEFINED = true;
 template <>
 inline constexpr bool IS_DEFINED<Undefined> = false;
 
-// Whether a function's code is too long to be repeated for each item of a thread.
+// Whether a function's code is too long to be repeated for each item of a thread. `Program::is_lean`, in the Rust
+// crate, has the same list.
 template <u32 F, class T>
 constexpr bool IS_LONG = F == HT_FN_REM || F == HT_FN_POW || F == HT_FN_SIN || F == HT_FN_COS ||
                          (F == HT_FN_DIV && !(IS_REAL<T> && sizeof(T) == 4)) || (F >= HT_FN_SQRT && sizeof(T) == 8);

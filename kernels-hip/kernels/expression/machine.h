@@ -12,7 +12,7 @@ struct Machine {
     using Word = typename Program::Word;
     using Index = typename Program::Index;
     static constexpr int VECTORS = Program::VECTORS, ITEMS = VECTORS * HT_VECTOR_ITEMS;
-    static constexpr bool IS_RESIDENT = Program::IS_RESIDENT;
+    static constexpr bool IS_RESIDENT = Program::IS_RESIDENT, IS_MAP = Program::IS_MAP;
     static constexpr Ways WAYS = Program::IS_PLAIN ? Ways::PLAIN : Ways::ALL;
 
     struct Thread {
@@ -52,7 +52,7 @@ struct Machine {
     HT_INLINE OuterAxes outer_axes() const { return {program.header, program.words, !Program::IS_RESIDENT}; }
 
     // Whether there is sure to be only one launch, with one iteration of each section.
-    HT_INLINE bool is_straight() const { return Program::IS_RESIDENT || Program::IS_MAP; }
+    HT_INLINE bool is_straight() const { return IS_RESIDENT || IS_MAP; }
 
     HT_INLINE bool is_active(u32 number) const { return is_straight() || header().active_sections >> number & 1; }
 

@@ -74,9 +74,13 @@ struct Operand {
         constexpr int ACCESS = Vector<WIDTH>::ACCESS, PIECES = Vector<WIDTH>::BYTES / ACCESS;
         if (at.vectors > 0 && has_vectors()) {
             const u64 first = start();
-            return block.stage<Stored<ACCESS>, VECTORS * PIECES>([&](int k) HT_INLINED {
+            const auto find = [&](int k) HT_INLINED {
                 return Copy{true, first + or_last(k / PIECES) * own.vector_stride + k % PIECES * ACCESS, offset + k * ACCESS};
-            });
+            };
+            if constexpr (HT_COPIES_ASYNCHRONOUSLY && Vector<WIDTH>::BYTES == HT_VECTOR_BYTES) {
+                if (!own.is_repeated) return block.stage<Stored<ACCESS>, VECTORS, true>(find);
+            }
+            return block.stage<Stored<ACCESS>, VECTORS * PIECES>(find);
         }
         Vectors<WIDTH, VECTORS> items;
         load(items);

@@ -24,19 +24,26 @@ struct UnpackedStep {
     }
 };
 
-// A machine whose word has 32 bits takes only programs whose values and elements do. The wide one takes any.
-template <class MachineWord, class KernelArguments>
+// A machine whose word has 32 bits takes only programs whose values and elements do. The wide one takes any. A LEAN one
+// takes no reduction, nor any function that `IS_LONG`, and so needs fewer registers and branches.
+template <class MachineWord, class KernelArguments, bool LEAN = false>
 struct Interpreted {
     using Arguments = KernelArguments;
     using Word = MachineWord;
     using Index = Word;
     static constexpr int VECTORS = sizeof(Word) == 4 ? HT_THREAD_VECTORS : 1;
-    static constexpr bool IS_PLAIN = false, IS_RESIDENT = false, IS_MAP = false, IS_STAGED = VECTORS > 1;
+    static constexpr bool IS_PLAIN = false, IS_RESIDENT = false, IS_MAP = LEAN, IS_STAGED = VECTORS > 1;
 
     const HtExpressionHeader& header;
     const u64* words;
 
-    HT_INLINE u32 thread_rows() const { return header.thread_rows; }
+    HT_INLINE auto thread_rows() const {
+        if constexpr (LEAN) {
+            return Constant<0>();
+        } else {
+            return header.thread_rows;
+        }
+    }
 
     HT_INLINE u32 operands() const { return header.operands; }
 
@@ -44,7 +51,13 @@ struct Interpreted {
         const HtSection& own;
         const u64* steps;
 
-        HT_INLINE u32 kind() const { return own.kind; }
+        HT_INLINE auto kind() const {
+            if constexpr (LEAN) {
+                return Constant<HT_ON_ITEMS>();
+            } else {
+                return own.kind;
+            }
+        }
 
         template <class Visit>
         HT_INLINE void for_each_step(bool, Visit visit) const {
@@ -55,7 +68,7 @@ struct Interpreted {
     template <class Visit>
     HT_INLINE void for_each_section(Visit visit) const {
         const HtSection* sections = reinterpret_cast<const HtSection*>(words + header.first_section);
-        HT_NO_UNROLL for (u32 number = 0; number < header.sections; ++number) {
+        HT_NO_UNROLL for (u32 number = 0; number < (LEAN ? 1 : header.sections); ++number) {
             visit(number, Section{sections[number], words + header.first_step});
         }
     }

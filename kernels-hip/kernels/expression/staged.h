@@ -27,15 +27,15 @@ struct Staged {
             machine.block.await_own_copies();
             HT_EACH_OF(k, N) thread.accumulator[k] = 0;
         });
-        u64 next = steps[section.begin];
-        HT_NO_UNROLL for (u32 number = section.begin; number < section.end;) {
-            const UnpackedStep step(next);
-            next = steps[++number];
-            jump<HT_OPCODES>(step.action, [&](auto opcode) HT_INLINED {
-                if constexpr (decltype(opcode)::VALUE == HT_OP_REDUCE) {
-                    reduce(machine, step.with_action(HT_DO_REDUCE), Constant<HT_ON_ITEMS>());
+        const HtStep* const all = reinterpret_cast<const HtStep*>(steps);
+        HT_NO_UNROLL for (u32 number = section.begin; number < section.end; ++number) {
+            // Each opcode reads only the fields that it needs.
+            const HtStep& step = all[number];
+            jump<HT_OPCODES>(step.action, [&](auto chosen) HT_INLINED {
+                if constexpr (decltype(chosen)::VALUE == HT_OP_REDUCE) {
+                    if constexpr (!Machine::IS_MAP) reduce(machine, UnpackedStep(steps[number]).with_action(HT_DO_REDUCE), Constant<HT_ON_ITEMS>());
                 } else {
-                    machine.for_each_thread([&](Thread& thread, u32) HT_INLINED { execute<decltype(opcode)::VALUE>(thread, step); });
+                    machine.for_each_thread([&](Thread& thread, u32) HT_INLINED { execute<decltype(chosen)::VALUE>(thread, step); });
                 }
             });
         }
@@ -63,13 +63,13 @@ private:
     }
 
     template <u32 OPCODE>
-    HT_INLINE void execute(Thread& thread, const UnpackedStep& step) const {
+    HT_INLINE void execute(Thread& thread, const HtStep& step) const {
         u32* const a = thread.accumulator;
         const auto offset = [&](u32 place) HT_INLINED { return thread.frame + place * HT_VECTOR_BYTES; };
         if constexpr (OPCODE < HT_OP_WORDS) {
             u32 same = 0;
             if constexpr (IS_BINARY<OPCODE / TYPES>) {
-                same = step.width ? machine.template read_rows<1>(thread, step.index).at[0] : machine.constant(step.index);
+                same = !Machine::IS_MAP && step.width ? machine.template read_rows<1>(thread, step.index).at[0] : machine.constant(step.index);
             }
             compute<OPCODE / TYPES, OPCODE % TYPES, true>(a, nullptr, same, offset(step.extra));
         } else if constexpr (OPCODE < HT_OP_F16) {
@@ -90,7 +90,7 @@ private:
             HT_EACH_OF(k, N) a[k] = indices.template index<u32>(k);
         } else if constexpr (OPCODE == HT_OP_LOAD) {
             choose<1, 2, true>(step.width, [&](auto width) HT_INLINED {
-                unpack(read_vectors<decltype(width)::VALUE>(offset(step.index)), step.format, a);
+                unpack(read_vectors<decltype(width)::VALUE>(offset(step.index)), u32(step.format), a);
             });
         } else {
             // The commonest stores have their type and format folded, and the last takes any.
@@ -100,7 +100,7 @@ private:
                 write_shared(machine.block, offset(step.index), packed.flat());
             };
             if constexpr (OPCODE == HT_OP_STORE) {
-                choose<1, 4, true>(step.width, [&](auto width) HT_INLINED { store(width, step.extra, step.format); });
+                choose<1, 4, true>(step.width, [&](auto width) HT_INLINED { store(width, u32(step.extra), u32(step.format)); });
             } else {
                 store(Constant<2>(), Constant<HT_F32>(), Constant<(OPCODE == HT_OP_STORE_F16 ? HT_IEEE : HT_BF16)>());
             }
@@ -110,7 +110,12 @@ private:
     template <u32 F, u32 TYPE, bool IS_UNIFORM>
     HT_INLINE void compute(u32* a, u32* b, u32 same, u32 condition) const {
         const auto read_condition = [&](u32* words) HT_INLINED { read_words<N>(machine.block, condition, words); };
-        ht::compute<F, TypeOf<Constant<TYPE>>, N, IS_UNIFORM, false>(a, b, same, Constant<N>(), read_condition);
+        using T = TypeOf<Constant<TYPE>>;
+        // Beside the lean interpreter, the other needs speed only in what softmax and quantising use.
+        constexpr bool IS_COMPACT = !Machine::IS_MAP && F != HT_FN_DIV && F != HT_FN_EXP_OF_NONPOSITIVE && F != HT_FN_SILU;
+        if constexpr (!Machine::IS_MAP || !IS_LONG<F, T>) {
+            ht::compute<F, T, N, IS_UNIFORM, IS_COMPACT>(a, b, same, Constant<N>(), read_condition);
+        }
     }
 };
 

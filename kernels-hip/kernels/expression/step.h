@@ -23,18 +23,12 @@ struct Execution {
     Count count;
 
     HT_INLINE void run() const {
-        HT_IF(step.action, == HT_DO_STORE) return for_width([&](auto width) HT_INLINED {
-            const HtFrame& frame = machine.header().frame;
-            operand().store(packed(width), machine.block, thread.frame + frame.outbox, frame.bytes);
-        });
-        HT_ELSE(step.action, != HT_DO_STORE) {
-            if constexpr (IS_COMPACT) {
-                interpret();
-            } else {
-                fold();
-            }
-            HT_IF(step.save, != HT_NO_SLOT) save();
+        if constexpr (IS_COMPACT) {
+            interpret();
+        } else {
+            fold();
         }
+        HT_IF(step.save, != HT_NO_SLOT) save();
     }
 
 private:
@@ -100,7 +94,7 @@ private:
         HT_EACH_OF(k, N) words[k] = own.at[k % ROWS];
     }
 
-    // Calls `use` with the step's `b`.
+    // Calls `use` with the step's `b`, unless it is a store. Loads, casts and stores share their conversions.
     template <class Use>
     HT_INLINE void fetch(Use use) const {
         HT_IF(step.action, >= HT_DO_LOAD) return for_width([&](auto width) HT_INLINED {
@@ -108,7 +102,11 @@ private:
             Vectors<WIDTH, VECTORS> elements;
             HT_IF(step.action, == HT_DO_LOAD) operand().load(elements);
             HT_IF(step.action, != HT_DO_LOAD) elements = packed(width);
-            for_format<WIDTH>([&](auto format) HT_INLINED {
+            HT_IF(step.action, == HT_DO_STORE) {
+                const HtFrame& frame = machine.header().frame;
+                return operand().store(elements, machine.block, thread.frame + frame.outbox, frame.bytes);
+            }
+            HT_ELSE(step.action, != HT_DO_STORE) for_format<WIDTH>([&](auto format) HT_INLINED {
                 Word b[N];
                 unpack(elements, format, b);
                 use(b);
@@ -145,7 +143,7 @@ private:
         } else {
             choose<HT_IEEE, WIDTH == 2 ? HT_BF16 : HT_IEEE>(machine.record(step.index).format, [&](auto format) HT_INLINED {
                 visit(format);
-                keep_apart<decltype(format)::VALUE>();
+                HT_IF(step.function, > HT_FN_TAKE) keep_apart<decltype(format)::VALUE, N>(thread.accumulator);
             });
         }
     }

@@ -132,7 +132,8 @@ impl Way<'_> {
             is_rolled: space.axes.iter().any(|axis| axis.is_rolled(operand)).into(),
             width: own.width as u8,
             format: self.program.formats.get(operand).map_or(0, |&format| format as u8),
-            place: self.interpreted.places.get(operand).map_or(0, |&place| place as u32),
+            place: self.interpreted.places.get(operand).map_or(0, |&place| place as u16),
+            is_repeated: space.axes.iter().any(|axis| axis.len > 1 && axis.stride(operand) == 0).into(),
         })
     }
 

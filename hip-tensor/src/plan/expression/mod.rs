@@ -80,6 +80,8 @@ pub(crate) enum Form {
     Compiled(Folded),
     /// Folded at build time.
     Folded(Folded),
+    /// Interpreted by a faster kernel, which takes no reduction and not the longest functions.
+    Lean,
     Interpreted,
     /// Interpreted with 64-bit values and indices, and the longest arguments. It can run any program.
     Wide,
@@ -177,12 +179,13 @@ impl<'a> Planner<'a> {
         if allowed.compiling {
             return Some(Form::Compiled(Folded { id: program.id, thread_rows, scope: narrowest() }));
         }
+        let interpreted = if program.is_lean() { Form::Lean } else { Form::Interpreted };
         let own =
             EMBEDDED.iter().filter(|kernel| (kernel.id, kernel.thread_rows) == (program.family, thread_rows));
         let folded = own
             .filter(|kernel| allowed.folded && kernel.scope <= narrowest())
             .max_by_key(|kernel| kernel.scope);
-        folded.map(|&kernel| Form::Folded(kernel)).or((program.word_bytes == 4).then_some(Form::Interpreted))
+        folded.map(|&kernel| Form::Folded(kernel)).or((program.word_bytes == 4).then_some(interpreted))
     }
 
     /// `None` if the expression has no reduction.
@@ -231,13 +234,14 @@ impl<'a> Planner<'a> {
         let restores = !sharing.is_resident();
         let interpreted = match form {
             Form::Wide => Interpreted::wide(program, restores),
-            Form::Interpreted => Interpreted::narrow(program, space, restores, tiling.thread_rows(space))?,
+            Form::Lean | Form::Interpreted => {
+                Interpreted::narrow(program, space, restores, tiling.thread_rows(space))?
+            }
             _ => Interpreted::default(),
         };
         let way = Way { program, space, tiling, sharing, interpreted: &interpreted, word_bytes };
         let shared_bytes = Some(way.shared_bytes()).filter(|&bytes| bytes <= SHARED_BYTES)?;
-        // An interpreter reads one step ahead.
-        let (header, words) = way.arguments().filter(|(_, words)| words.len() < most_words as usize)?;
+        let (header, words) = way.arguments().filter(|(_, words)| words.len() <= most_words as usize)?;
         let kept = header.layout.kept_count as usize;
         let kept_blocks = kept.div_ceil(sharing.kept_per_block);
         // HIP counts a grid's threads in 32 bits.
@@ -260,7 +264,7 @@ impl<'a> Planner<'a> {
 
 impl Form {
     fn is_interpreted(self) -> bool {
-        matches!(self, Self::Interpreted | Self::Wide)
+        matches!(self, Self::Lean | Self::Interpreted | Self::Wide)
     }
 }
 
@@ -270,6 +274,7 @@ impl fmt::Display for ExpressionPlan {
         let form = match self.form {
             Form::Compiled(_) => "compiled",
             Form::Folded(_) => "folded",
+            Form::Lean => "lean",
             Form::Interpreted => "interpreted",
             Form::Wide => "wide",
         };
