@@ -23,7 +23,7 @@ pub const HT_EXPRESSION_THREADS: u32 = 512;
 pub const HT_CLUSTER_BLOCKS: u32 = 8;
 pub const HT_INNER_AXES: u32 = 4;
 pub const HT_EXPRESSION_WORDS: u32 = 120;
-pub const HT_LONG_EXPRESSION_WORDS: u32 = 472;
+pub const HT_LONG_EXPRESSION_WORDS: u32 = 470;
 pub const HT_NO_SLOT: u32 = 255;
 pub const HT_AS_OPERAND: u32 = 255;
 /// Any view of a buffer. Lengths, strides and shifts count elements.
@@ -611,7 +611,7 @@ pub struct HtStep {
 }
 /// Plus twice the function, plus the type. `b` is constant `index`, or if `width` is 1 that row slot.
 pub const HT_OP_UNIFORM: HtOpcode = 0;
-/// The same, where `b` is the words at place `index`, whose vectors are `width` bytes apart.
+/// The same, where `b` is the words at place `index`.
 pub const HT_OP_WORDS: HtOpcode = 102;
 /// Plus 0 to take, 1 to add, 2 to subtract or 3 to multiply. `b` is the elements at place `index`.
 pub const HT_OP_F16: HtOpcode = 146;
@@ -621,20 +621,22 @@ pub const HT_OP_BF16: HtOpcode = 150;
 pub const HT_OP_LOAD: HtOpcode = 154;
 /// `a` becomes the elements at place `index`, which are narrower than a word; or the indices of operand `index`.
 pub const HT_OP_INDEX: HtOpcode = 155;
-/// `a` is kept at place `save`.
+/// `a` is kept at place `save`; or row slot `index` is, repeated for each vector.
 pub const HT_OP_SAVE: HtOpcode = 156;
+/// `a` is kept at place `save`; or row slot `index` is, repeated for each vector.
+pub const HT_OP_SPREAD: HtOpcode = 157;
 /// `a` is cast, and left at place `index`.
-pub const HT_OP_STORE_F16: HtOpcode = 157;
+pub const HT_OP_STORE_F16: HtOpcode = 158;
 /// `a` is cast, and left at place `index`.
-pub const HT_OP_STORE_BF16: HtOpcode = 158;
+pub const HT_OP_STORE_BF16: HtOpcode = 159;
 /// `a` is cast, and left at place `index`.
-pub const HT_OP_STORE: HtOpcode = 159;
+pub const HT_OP_STORE: HtOpcode = 160;
 /// `a` is cast, and left at place `index`.
-pub const HT_OP_REDUCE: HtOpcode = 160;
+pub const HT_OP_REDUCE: HtOpcode = 161;
 /// `a` is cast, and left at place `index`.
-pub const HT_OPCODES: HtOpcode = 161;
+pub const HT_OPCODES: HtOpcode = 162;
 /// What takes the place of `HtStep::action` in the narrow interpreter's steps on items, which staged.h runs. There, a
-/// slot or an operand is named by its place: its offset in a thread's frame, in units of `HT_VECTOR_BYTES`.
+/// slot or an operand is named by its place: the number of its first 16-byte piece in a thread's stage.
 pub type HtOpcode = ::core::ffi::c_uint;
 /// Steps on items, repeated until a thread has seen its share of the row.
 pub const HT_ON_ITEMS: HtSectionKind = 0;
@@ -651,7 +653,7 @@ pub struct HtSection {
     pub kind: ::core::ffi::c_uint,
     pub begin: ::core::ffi::c_ushort,
     pub end: ::core::ffi::c_ushort,
-    /// A bit for each operand that the narrow interpreter copies to its frame before the steps, and stores after.
+    /// A bit for each operand that the narrow interpreter copies to its stage before the steps, and stores after.
     pub loads: ::core::ffi::c_uint,
     pub stores: ::core::ffi::c_uint,
 }
@@ -751,13 +753,13 @@ pub struct HtExpressionOperand {
     /// Its element type, as in `HtStep`.
     pub width: ::core::ffi::c_uchar,
     pub format: ::core::ffi::c_uchar,
-    /// Its offset in a frame of the narrow interpreter.
+    /// Its place, if it is staged: see `HtOpcode`.
     pub place: ::core::ffi::c_ushort,
     /// Whether it is broadcast, so that other threads read the same elements.
     pub is_repeated: ::core::ffi::c_ushort,
 }
-/// Each thread has a frame of shared memory. These are the offsets of its parts, after the slots and any
-/// staged operands.
+/// Each thread has a frame of shared memory. These are the offsets of its parts, after the wide
+/// interpreter's slots.
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtFrame {
@@ -768,6 +770,9 @@ pub struct HtFrame {
     pub exchange: ::core::ffi::c_uint,
     pub outbox: ::core::ffi::c_uint,
     pub bytes: ::core::ffi::c_uint,
+    /// The narrow interpreters keep their slots and operands in stages, which follow all the frames at this offset.
+    pub first_stage: ::core::ffi::c_uint,
+    pub stage_bytes: ::core::ffi::c_uint,
 }
 /// The words that follow this hold the `HtExpressionOperand`s, then the constants, and then what it points to.
 #[repr(C)]
@@ -810,5 +815,5 @@ pub struct HtExpression {
 pub struct HtLongExpression {
     pub threads: ::core::ffi::c_ulonglong,
     pub header: HtExpressionHeader,
-    pub words: [::core::ffi::c_ulonglong; 472usize],
+    pub words: [::core::ffi::c_ulonglong; 470usize],
 }

@@ -22,7 +22,7 @@
 /// The words after the header of `HtExpression`. Longer arguments would make every launch slower.
 #define HT_EXPRESSION_WORDS 120
 /// The same for `HtLongExpression`, which has all the 4 KB that a launch allows.
-#define HT_LONG_EXPRESSION_WORDS 472
+#define HT_LONG_EXPRESSION_WORDS 470
 /// In `HtStep::save`: the result is not kept.
 #define HT_NO_SLOT 255
 /// In `HtStep::width` and `HtStep::format`: the elements are floats of 16 or 32 bits, and their operand says which.
@@ -137,11 +137,11 @@ typedef struct HtStep {
 } HtStep;
 
 /// What takes the place of `HtStep::action` in the narrow interpreter's steps on items, which staged.h runs. There, a
-/// slot or an operand is named by its place: its offset in a thread's frame, in units of `HT_VECTOR_BYTES`.
+/// slot or an operand is named by its place: the number of its first 16-byte piece in a thread's stage.
 typedef enum HtOpcode {
     /// Plus twice the function, plus the type. `b` is constant `index`, or if `width` is 1 that row slot.
     HT_OP_UNIFORM = 0,
-    /// The same, where `b` is the words at place `index`, whose vectors are `width` bytes apart.
+    /// The same, where `b` is the words at place `index`.
     HT_OP_WORDS = 2 * HT_FUNCTIONS,
     /// Plus 0 to take, 1 to add, 2 to subtract or 3 to multiply. `b` is the elements at place `index`.
     HT_OP_F16 = HT_OP_WORDS + 2 * HT_FN_NEG,
@@ -149,8 +149,9 @@ typedef enum HtOpcode {
     /// `a` becomes the elements at place `index`, which are narrower than a word; or the indices of operand `index`.
     HT_OP_LOAD = HT_OP_BF16 + 4,
     HT_OP_INDEX,
-    /// `a` is kept at place `save`.
+    /// `a` is kept at place `save`; or row slot `index` is, repeated for each vector.
     HT_OP_SAVE,
+    HT_OP_SPREAD,
     /// `a` is cast, and left at place `index`.
     HT_OP_STORE_F16,
     HT_OP_STORE_BF16,
@@ -174,7 +175,7 @@ typedef struct HtSection {
     unsigned kind;
     unsigned short begin;
     unsigned short end;
-    /// A bit for each operand that the narrow interpreter copies to its frame before the steps, and stores after.
+    /// A bit for each operand that the narrow interpreter copies to its stage before the steps, and stores after.
     unsigned loads;
     unsigned stores;
 } HtSection;
@@ -274,14 +275,14 @@ typedef struct HtExpressionOperand {
     /// Its element type, as in `HtStep`.
     unsigned char width;
     unsigned char format;
-    /// Its offset in a frame of the narrow interpreter.
+    /// Its place, if it is staged: see `HtOpcode`.
     unsigned short place;
     /// Whether it is broadcast, so that other threads read the same elements.
     unsigned short is_repeated;
 } HtExpressionOperand;
 
-/// Each thread has a frame of shared memory. These are the offsets of its parts, after the slots and any
-/// staged operands.
+/// Each thread has a frame of shared memory. These are the offsets of its parts, after the wide
+/// interpreter's slots.
 typedef struct HtFrame {
     unsigned row_slots;
     unsigned stacks;
@@ -290,6 +291,9 @@ typedef struct HtFrame {
     unsigned exchange;
     unsigned outbox;
     unsigned bytes;
+    /// The narrow interpreters keep their slots and operands in stages, which follow all the frames at this offset.
+    unsigned first_stage;
+    unsigned stage_bytes;
 } HtFrame;
 
 /// The words that follow this hold the `HtExpressionOperand`s, then the constants, and then what it points to.

@@ -69,7 +69,10 @@ HT_INLINE void expression_kernel(const Block& block, const typename Program::Arg
     const Block own_block = Program::IS_STAGED ? block.anchored() : block;
     Machine<Program> machine{own_block, program, threads, 0, 0, 0};
     machine.for_each_thread([&](Thread& thread, u32 number) HT_INLINED {
-        thread = {Role::of(header.layout, program.thread_rows(), block.index, number), {}, number * header.frame.bytes, {}, {}};
+        const u32 lane = number % HT_SHUFFLE_LANES;
+        const u32 stage = header.frame.first_stage + (number - lane) * header.frame.stage_bytes + lane * HT_VECTOR_BYTES;
+        const Role role = Role::of(header.layout, program.thread_rows(), block.index, number);
+        thread = {role, {}, number * header.frame.bytes, stage, {}, {}};
     });
 #if HT_HAS_CLUSTERS
     if (program.thread_rows() == 1 && header.layout.is_clustered) machine.inbox().open(block.thread);

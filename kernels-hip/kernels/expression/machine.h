@@ -18,8 +18,9 @@ struct Machine {
     struct Thread {
         Role role;
         Position<Index> at;
-        // The offset of its frame in shared memory.
+        // The offsets of its frame and of its stage, in shared memory.
         u32 frame;
+        u32 stage;
         Word accumulator[ITEMS];
         typename Program::Slots slots;
     };

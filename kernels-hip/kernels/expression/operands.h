@@ -68,14 +68,14 @@ struct Operand {
         }
     }
 
-    // Starts to copy the items to an offset in shared memory.
-    template <int WIDTH>
+    // Starts to copy the items to an offset in shared memory. PITCH is as for `pitched`.
+    template <int WIDTH, u32 PITCH>
     HT_INLINE void stage(const Block& block, u32 offset) const {
         constexpr int ACCESS = Vector<WIDTH>::ACCESS, PIECES = Vector<WIDTH>::BYTES / ACCESS;
         if (at.vectors > 0 && has_vectors()) {
             const u64 first = start();
             const auto find = [&](int k) HT_INLINED {
-                return Copy{true, first + or_last(k / PIECES) * own.vector_stride + k % PIECES * ACCESS, offset + k * ACCESS};
+                return Copy{true, first + or_last(k / PIECES) * own.vector_stride + k % PIECES * ACCESS, offset + pitched<PITCH>(k * ACCESS)};
             };
             if constexpr (HT_COPIES_ASYNCHRONOUSLY && Vector<WIDTH>::BYTES == HT_VECTOR_BYTES) {
                 if (!own.is_repeated) return block.stage<Stored<ACCESS>, VECTORS, true>(find);
@@ -84,7 +84,7 @@ struct Operand {
         }
         Vectors<WIDTH, VECTORS> items;
         load(items);
-        write_shared(block, offset, items.flat());
+        write_shared<PITCH>(block, offset, items.flat());
     }
 
     // An output is never rolled. `outbox` is the thread's own place in shared memory, and the next thread's is

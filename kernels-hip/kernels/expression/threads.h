@@ -19,29 +19,35 @@ struct PerThread {
 #endif
 };
 
-template <int WIDTH, int COUNT>
+// A thread's 16-byte pieces of shared memory are PITCH bytes apart. This gives the offset of one of their bytes.
+template <u32 PITCH>
+HT_INLINE constexpr u32 pitched(u32 byte) {
+    return byte / HT_VECTOR_BYTES * PITCH + byte % HT_VECTOR_BYTES;
+}
+
+template <u32 PITCH = HT_VECTOR_BYTES, int WIDTH, int COUNT>
 HT_INLINE void write_shared(const Block& block, u32 offset, const Items<WIDTH, COUNT>& items) {
     constexpr int ACCESS = Items<WIDTH, COUNT>::ACCESS;
     HT_EACH_OF(k, WIDTH * COUNT / ACCESS) {
-        block.shared<Stored<ACCESS>>(offset + k * ACCESS) = items.template get<ACCESS>(k);
+        block.shared<Stored<ACCESS>>(offset + pitched<PITCH>(k * ACCESS)) = items.template get<ACCESS>(k);
     }
 }
 
-template <int WIDTH, int COUNT>
+template <int WIDTH, int COUNT, u32 PITCH = HT_VECTOR_BYTES>
 HT_INLINE Items<WIDTH, COUNT> read_shared(const Block& block, u32 offset) {
     using Packed = Items<WIDTH, COUNT>;
-    return Packed::load(offset, [&](u32 at) HT_INLINED { return block.shared<Stored<Packed::ACCESS>>(at); });
+    return Packed::load(0u, [&](u32 at) HT_INLINED { return block.shared<Stored<Packed::ACCESS>>(offset + pitched<PITCH>(at)); });
 }
 
 // These two copy words between registers and shared memory, 16 bytes at a time where there are enough.
-template <int COUNT, class Word>
+template <int COUNT, u32 PITCH = HT_VECTOR_BYTES, class Word>
 HT_INLINE void write_words(const Block& block, u32 offset, const Word* words) {
-    write_shared(block, offset, Items<sizeof(Word), COUNT>::from([&](int k) HT_INLINED { return words[k]; }));
+    write_shared<PITCH>(block, offset, Items<sizeof(Word), COUNT>::from([&](int k) HT_INLINED { return words[k]; }));
 }
 
-template <int COUNT, class Word>
+template <int COUNT, u32 PITCH = HT_VECTOR_BYTES, class Word>
 HT_INLINE void read_words(const Block& block, u32 offset, Word* words) {
-    const auto packed = read_shared<sizeof(Word), COUNT>(block, offset);
+    const auto packed = read_shared<sizeof(Word), COUNT, PITCH>(block, offset);
     HT_EACH_OF(k, COUNT) words[k] = packed.get(k);
 }
 

@@ -9,7 +9,7 @@ use super::space::{MOST_COUNTED, Space};
 use super::tiling::{ITEMS, LANES, Tiling, values};
 use crate::layout::Dim;
 use crate::plan::divisor;
-use crate::plan::runs::VECTOR;
+use crate::plan::runs::{LINE, VECTOR};
 use crate::program::Program;
 
 const BLANK_AXIS: HtInnerAxis = HtInnerAxis {
@@ -132,7 +132,7 @@ impl Way<'_> {
             is_rolled: space.axes.iter().any(|axis| axis.is_rolled(operand)).into(),
             width: own.width as u8,
             format: self.program.formats.get(operand).map_or(0, |&format| format as u8),
-            place: self.interpreted.places.get(operand).map_or(0, |&place| place as u16),
+            place: self.interpreted.places.get(operand).map_or(0, |&place| (place / VECTOR) as u16),
             is_repeated: space.axes.iter().any(|axis| axis.len > 1 && axis.stride(operand) == 0).into(),
         })
     }
@@ -147,7 +147,7 @@ impl Way<'_> {
     pub fn frame(&self) -> HtFrame {
         let Self { program, space, tiling, sharing, word_bytes, .. } = self;
         let row_bytes = tiling.thread_rows(space) * word_bytes;
-        let row_slots = self.interpreted.bytes;
+        let row_slots = self.interpreted.slot_bytes;
         let stacks = row_slots + self.interpreted.row_slots * row_bytes;
         let stack_bytes = sharing.stack_levels() * row_bytes;
         let exchange = stacks + program.stacks * stack_bytes;
@@ -160,17 +160,18 @@ impl Way<'_> {
         let bytes = if used == 0 { 0 } else { (used.div_ceil(VECTOR) | 1) * VECTOR };
         let [row_slots, stacks, stack_bytes, exchange, outbox, bytes] =
             [row_slots, stacks, stack_bytes, exchange, outbox, bytes].map(|bytes| bytes as u32);
-        HtFrame { row_slots, stacks, stack_bytes, exchange, outbox, bytes }
+        // A cluster's `Inbox` comes between the frames and the stages.
+        let inbox = 2 * (HT_CLUSTER_BLOCKS as usize * word_bytes + size_of::<u64>());
+        let frames = sharing.threads() * bytes as usize + if sharing.is_clustered { inbox } else { 0 };
+        let (first_stage, stage_bytes) =
+            (frames.next_multiple_of(LINE) as u32, self.interpreted.stage_bytes as u32);
+        HtFrame { row_slots, stacks, stack_bytes, exchange, outbox, bytes, first_stage, stage_bytes }
     }
 
-    /// The frames, and then a cluster's `Inbox`.
     pub fn shared_bytes(&self) -> usize {
-        let tables = if self.sharing.is_clustered {
-            2 * (HT_CLUSTER_BLOCKS as usize * self.word_bytes + size_of::<u64>())
-        } else {
-            0
-        };
-        self.sharing.threads() * self.frame().bytes as usize + tables
+        let frame = self.frame();
+        frame.first_stage as usize
+            + self.sharing.threads().next_multiple_of(LANES) * frame.stage_bytes as usize
     }
 }
 

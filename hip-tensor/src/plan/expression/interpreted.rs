@@ -16,10 +16,11 @@ const SLOT_BYTES: usize = THREAD_ITEMS * size_of::<u32>();
 pub(super) struct Interpreted {
     pub sections: Vec<HtSection>,
     pub steps: Vec<HtStep>,
-    /// Each operand's offset in a frame, if it is staged.
+    /// Each operand's offset in a stage, if it is staged.
     pub places: Vec<usize>,
-    /// The bytes of a frame that come before the row slots, and how many of those there are.
-    pub bytes: usize,
+    /// The bytes of a thread's stage, and of the slots in its frame.
+    pub stage_bytes: usize,
+    pub slot_bytes: usize,
     pub row_slots: usize,
 }
 
@@ -27,20 +28,20 @@ impl Interpreted {
     /// `restores` is as in [`HtExpressionHeader`].
     pub fn wide(program: &Program, restores: bool) -> Self {
         let listing = &program.listing;
-        let bytes = listing.slots * ITEMS * size_of::<u64>();
-        let mut own = Self { bytes, row_slots: listing.row_slots, ..Self::default() };
+        let slot_bytes = listing.slots * ITEMS * size_of::<u64>();
+        let mut own = Self { slot_bytes, row_slots: listing.row_slots, ..Self::default() };
         for (kind, steps) in listing.parts(restores) {
             own.add_section(kind, steps.iter().copied(), [0, 0]);
         }
         own
     }
 
-    /// `None` if a frame is too large for steps to name its places.
+    /// `None` if a stage is too large for steps to name its places.
     pub fn narrow(program: &Program, space: &Space, restores: bool, thread_rows: usize) -> Option<Self> {
         let listing = &program.staged;
         let mut own = Self { row_slots: listing.row_slots, ..Self::default() };
-        let scratch = own.lay_out(listing, space, restores);
-        u8::try_from((own.bytes + own.row_slots * thread_rows * size_of::<u32>()) / VECTOR).ok()?;
+        let scratch = own.lay_out(listing, space, restores, thread_rows);
+        u8::try_from(own.stage_bytes / VECTOR).ok()?;
 
         let operands = |steps: &[HtStep], action| {
             steps
@@ -79,18 +80,18 @@ impl Interpreted {
         self.sections.push(HtSection { kind, begin, end: self.steps.len() as u16, loads, stores });
     }
 
-    /// Gives each operand a place after the slots. Returns the place through which casts go.
-    fn lay_out(&mut self, listing: &Listing, space: &Space, restores: bool) -> usize {
+    /// Gives each operand a place after the slots. Returns the place through which casts and several rows' values go.
+    fn lay_out(&mut self, listing: &Listing, space: &Space, restores: bool, thread_rows: usize) -> usize {
         let steps: Vec<HtStep> = on_items(listing, restores).collect();
         let is = |step: &HtStep, action| u32::from(step.action) == action;
         let is_loaded = |steps: &[HtStep], k: usize| {
             steps.iter().any(|step| is(step, HT_DO_LOAD) && usize::from(step.index) == k)
         };
         let width = |k: usize| space.operands[k].width;
-        self.bytes = listing.slots * SLOT_BYTES;
+        self.stage_bytes = listing.slots * SLOT_BYTES;
         let mut allot = |width: usize| {
-            self.bytes += width * THREAD_ITEMS;
-            self.bytes - width * THREAD_ITEMS
+            self.stage_bytes += width * THREAD_ITEMS;
+            self.stage_bytes - width * THREAD_ITEMS
         };
 
         let mut inputs: Vec<usize> = (0..space.operands.len()).filter(|&k| is_loaded(&steps, k)).collect();
@@ -107,8 +108,12 @@ impl Interpreted {
                     spent.map_or_else(|| allot(width(output)), |at| self.places[inputs.remove(at)]);
             }
         }
-        let casts = steps.iter().filter(|step| is(step, HT_DO_CAST));
-        allot(casts.map(|step| step.width.into()).max().unwrap_or(0))
+        let passing = steps.iter().map(|step| match step.action.into() {
+            HT_DO_CAST => step.width.into(),
+            HT_DO_ROW_SLOT if thread_rows > 1 => size_of::<u32>(),
+            _ => 0,
+        });
+        allot(passing.max().unwrap_or(0))
     }
 
     /// The steps with an [`HtOpcode`] that do what `step` does.
@@ -122,7 +127,7 @@ impl Interpreted {
             extra: slot(step.extra),
             ..with(first + 2 * function + u32::from(step.type_), index)
         };
-        let words = |index| applied(HT_OP_WORDS, index, ITEMS * size_of::<u32>());
+        let words = |index| applied(HT_OP_WORDS, index, 0);
         let load = |bytes| match (
             step.width,
             step.format.into(),
@@ -144,7 +149,7 @@ impl Interpreted {
             HT_DO_SLOT => vec![words(slot(step.index))],
             HT_DO_ROW_SLOT if thread_rows == 1 => vec![applied(HT_OP_UNIFORM, step.index, 1)],
             HT_DO_ROW_SLOT => {
-                vec![applied(HT_OP_WORDS, place(self.bytes + index * ITEMS * size_of::<u32>()), 0)]
+                vec![HtStep { save: place(scratch), ..with(HT_OP_SPREAD, step.index) }, words(place(scratch))]
             }
             HT_DO_INDEX => vec![with(HT_OP_INDEX, step.index)],
             HT_DO_LOAD => vec![load(self.places[index])],
