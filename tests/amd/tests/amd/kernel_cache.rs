@@ -8,7 +8,7 @@ use std::{ptr, thread};
 
 use hip_stand_in::shared;
 use hip_tensor::{Compiling, Device};
-use kernels_hip::SOURCES;
+use kernels_hip::{Kernel, SOURCES};
 use object::{Object, ObjectSymbol};
 use tempfile::{TempDir, tempdir};
 
@@ -74,6 +74,9 @@ fn after_two_processes_at_once_a_start_compiles_only_if_an_entry_is_damaged() {
 
     let entries = entries(&cache);
     assert_eq!(entries.len(), SOURCES.len());
+    for kernel in Kernel::all().filter(|kernel| kernel.part() < SOURCES.len()) {
+        assert!(entries.iter().any(|entry| defines(entry, &kernel.name())), "{kernel:?}");
+    }
     // Of the entries, this is the quickest to compile.
     let entry = entries.iter().find(|entry| defines(entry, "row_gather")).unwrap();
     let whole = fs::read(entry).unwrap();

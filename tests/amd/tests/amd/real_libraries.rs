@@ -25,8 +25,9 @@ fn describe_runtime() -> Result<String> {
     Ok(format!("{version}, {layout:?}, {devices:?}, best is {:?}", Device::best()?))
 }
 
-/// Compiles the library's kernels, an expression's and a user's for `target`, as the library would, and names the compiler.
-fn compile_all(compiler: &Compiler, target: &str) -> Result<String> {
+/// Compiles the library's `sources`, an expression and a user's kernel for `target`, as the library would, and names
+/// the compiler.
+fn compile_all(compiler: &Compiler, target: &str, sources: &[&str]) -> Result<String> {
     let options = run_time_options(target);
     let options: Vec<&str> = options.iter().map(String::as_str).collect();
     let assert_defines = |source: &str, headers, kernels: Vec<String>| {
@@ -37,7 +38,7 @@ fn compile_all(compiler: &Compiler, target: &str) -> Result<String> {
             assert!(file.symbol_by_name(&kernel).is_some_and(|symbol| !symbol.is_undefined()), "{kernel}");
         }
     };
-    for (part, source) in SOURCES.into_iter().enumerate() {
+    for (part, source) in sources.iter().enumerate() {
         let kernels = Kernel::all().filter(|kernel| kernel.part() == part);
         assert_defines(source, INCLUDES, kernels.map(Kernel::name).collect());
     }
@@ -81,14 +82,15 @@ fn a_runtime_that_the_process_has_loaded_is_shared() {
 #[test]
 #[ignore = "needs HIP 5.2"]
 fn hiprtc_5_2_compiles_the_kernels() {
-    let program = Program::new(|| compile_all(rtc::hiprtc().unwrap(), NOT_BUILT_IN));
+    let program = Program::new(|| compile_all(rtc::hiprtc().unwrap(), NOT_BUILT_IN, &SOURCES));
     assert_eq!(program.answer(), "libamdhip64.so.5");
 }
 
 #[test]
 #[ignore = "needs HIP 6.3"]
-fn hiprtc_6_3_compiles_the_kernels() {
-    let program = Program::new(|| compile_all(rtc::hiprtc().unwrap(), NOT_BUILT_IN));
+fn hiprtc_6_3_compiles_an_expression_and_a_users_kernel() {
+    // The library's own sources take minutes, and `kernel_cache` compiles and checks them with this hiprtc.
+    let program = Program::new(|| compile_all(rtc::hiprtc().unwrap(), NOT_BUILT_IN, &[]));
     assert_eq!(program.with("ROCM_PATH", toolchain("HIP_6_ROOT")).answer(), "libhiprtc.so.6");
 }
 
@@ -96,6 +98,6 @@ fn hiprtc_6_3_compiles_the_kernels() {
 #[ignore = "needs CUDA 13"]
 fn nvrtc_compiles_the_kernels() {
     // An older card than the one built in, so that the prelude's other branches compile too.
-    let program = Program::new(|| compile_all(rtc::nvrtc().unwrap(), "sm_75"));
+    let program = Program::new(|| compile_all(rtc::nvrtc().unwrap(), "sm_75", &SOURCES));
     assert_eq!(program.with("CUDA_PATH", toolchain("CUDA_ROOT")).answer(), "libnvrtc.so.13");
 }
