@@ -65,7 +65,8 @@ impl Rows {
         let spread = (count * lanes).saturating_mul(turns) / (FILLINGS * resident_threads);
         // Where there is little to do, only the time of one row matters.
         let is_small = spread == 0;
-        let usual_threads = if self.is_revisited { 2 * USUAL_THREADS } else { USUAL_THREADS };
+        // Larger blocks have fewer rows under way, and leave fewer chunks for the last block of a lone row to combine.
+        let usual_threads = if self.is_revisited || count == 1 { 2 * USUAL_THREADS } else { USUAL_THREADS };
         let most_threads = if is_small { most_threads } else { most_threads.min(usual_threads) };
         let spread = 1 << spread.clamp(1, AMPLE_ITERATIONS).ilog2();
         let kept_lanes = side_by_side(USUAL_SIDE_BY_SIDE);
