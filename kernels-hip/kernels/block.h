@@ -136,7 +136,8 @@ struct Block {
                 if constexpr (IS_STREAMED) {
                     asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(place), "l"(copy[k].address));
                 } else {
-                    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(place), "l"(copy[k].address), "n"(sizeof(T)));
+                    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(place), "l"(copy[k].address),
+                                 "n"(sizeof(T)));
                 }
             }
         } else

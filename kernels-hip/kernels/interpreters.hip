@@ -3,6 +3,9 @@
 
 static_assert(sizeof(HtLongExpression) <= 4096, "a launch takes up to 4 KB of arguments");
 
-HT_LARGE_KERNEL(lean_expression, HT_EXPRESSION_THREADS, 80, HtExpression, ht::expression_kernel<ht::Interpreted<ht::u32, HtExpression, true>>)
-HT_LARGE_KERNEL(expression, HT_EXPRESSION_THREADS, 96, HtExpression, ht::expression_kernel<ht::Interpreted<ht::u32, HtExpression>>)
-HT_LARGE_KERNEL(wide_expression, HT_EXPRESSION_THREADS, 96, HtLongExpression, ht::expression_kernel<ht::Interpreted<ht::u64, HtLongExpression>>)
+HT_LARGE_KERNEL(lean_expression, HT_EXPRESSION_THREADS, 80, HtExpression,
+                ht::expression_kernel<ht::Interpreted<ht::u32, HtExpression, true>>)
+HT_LARGE_KERNEL(expression, HT_EXPRESSION_THREADS, 96, HtExpression,
+                ht::expression_kernel<ht::Interpreted<ht::u32, HtExpression>>)
+HT_LARGE_KERNEL(wide_expression, HT_EXPRESSION_THREADS, 96, HtLongExpression,
+                ht::expression_kernel<ht::Interpreted<ht::u64, HtLongExpression>>)

@@ -165,7 +165,8 @@ template <class T>
 HT_INLINE void store_whole(u64 address, const T& value) {
 #if HT_NVIDIA
     if constexpr (sizeof value == 16) {
-        asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(address), "r"(value.x), "r"(value.y), "r"(value.z), "r"(value.w) : "memory");
+        asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(address), "r"(value.x), "r"(value.y),
+                     "r"(value.z), "r"(value.w) : "memory");
         return;
     }
 #endif

@@ -33,7 +33,9 @@ constexpr u32 VALUE_OF<Number&> = VALUE_OF<Number>;
 
 // `if (number test)`, as in `HT_IF(step.action, == HT_DO_LOAD)`. For a `Constant` that fails the test, the statement
 // is not even instantiated. The optimiser would drop it too, but compiling would take several times as long.
-#define HT_IF(number, test) HT_ELSE(number, test) if (u32(number) test)
+#define HT_IF(number, test) \
+    HT_ELSE(number, test)   \
+        if (u32(number) test)
 // The last of several cases, each of which returns. Only a `Constant` needs the test.
 #define HT_ELSE(number, test) if constexpr (!IS_CONSTANT<decltype(number)> || bool(VALUE_OF<decltype(number)> test))
 
@@ -60,7 +62,8 @@ HT_INLINE void choose(Constant<NUMBER> number, [[maybe_unused]] Visit visit) {
 template <u32 BRANCH, int N, class Word>
 HT_INLINE void keep_apart([[maybe_unused]] Word* words) {
 #if HT_NVIDIA
-    if constexpr (sizeof(Word) == 4) HT_EACH_OF(k, N) asm volatile("// %0 %1" : "+r"(words[k]) : "n"(BRANCH));
+    if constexpr (sizeof(Word) == 4)
+        HT_EACH_OF(k, N) asm volatile("// %0 %1" : "+r"(words[k]) : "n"(BRANCH));
 #endif
 }
 
@@ -99,8 +102,8 @@ HT_INLINE void jump(u32 number, const Visit& visit) {
     }
 }
 #else
-#define HT_CASE(n)                                       \
-    case n:                                              \
+#define HT_CASE(n)                                            \
+    case n:                                                   \
         if constexpr (n < COUNT) return visit(Constant<n>()); \
         break;
 #define HT_CASES_4(n) HT_CASE(n) HT_CASE(n + 1) HT_CASE(n + 2) HT_CASE(n + 3)

@@ -52,7 +52,7 @@ HT_INLINE void unpack(const Vectors<WIDTH, VECTORS>& packed, [[maybe_unused]] Fo
         HT_IF(format, == HT_SIGNED) return each([](auto bits) HT_INLINED { return i32(Signed<WIDTH>(bits)); });
         if constexpr (WIDTH == 1) {
             HT_IF(format, == HT_BOOL) return each([](auto bits) HT_INLINED { return bits != 0; });
-            HT_ELSE(format, & HT_FLOAT) each_float(format);
+            HT_ELSE(format, &HT_FLOAT) each_float(format);
         } else {
             // Choosing the format here keeps its branch out of the loop over the vectors.
             choose<HT_IEEE, HT_BF16>(format, each_float);
@@ -97,15 +97,16 @@ HT_INLINE void pack(const Word* values, Type type, Format format, Vectors<WIDTH,
             visit(Values<T, N>::from([&](int k) HT_INLINED { return from_word<T>(values[k]); }), T());
         });
     };
-    HT_IF(format, < HT_FLOAT) for_typed([&](const auto& x, auto zero) HT_INLINED {
-        if constexpr (IS_REAL<decltype(zero)>) {
-            all = to_integer<WIDTH>(x, format, false);
-        } else if (WIDTH == 1 && format == HT_BOOL) {
-            all = all.from([&](int k) HT_INLINED { return u32(x.at[k] != 0); });
-        } else {
-            all = all.from([&](int k) HT_INLINED { return Held<WIDTH>(x.at[k]); });
-        }
-    });
+    HT_IF(format, < HT_FLOAT)
+        for_typed([&](const auto& x, auto zero) HT_INLINED {
+            if constexpr (IS_REAL<decltype(zero)>) {
+                all = to_integer<WIDTH>(x, format, false);
+            } else if (WIDTH == 1 && format == HT_BOOL) {
+                all = all.from([&](int k) HT_INLINED { return u32(x.at[k] != 0); });
+            } else {
+                all = all.from([&](int k) HT_INLINED { return Held<WIDTH>(x.at[k]); });
+            }
+        });
     HT_IF(format, >= HT_FLOAT) {
         if constexpr (WIDTH == 8) {
             for_typed([&](const auto& x, auto) HT_INLINED {
@@ -113,7 +114,9 @@ HT_INLINE void pack(const Word* values, Type type, Format format, Vectors<WIDTH,
             });
         } else {
             Values<float, N> singles;
-            for_typed([&](const auto& x, auto) HT_INLINED { HT_EACH_OF(k, N) singles.at[k] = to_single<WIDTH>(x.at[k]); });
+            for_typed([&](const auto& x, auto) HT_INLINED {
+                HT_EACH_OF(k, N) singles.at[k] = to_single<WIDTH>(x.at[k]);
+            });
             if (WIDTH == 4 || (KEEPS_NAN_IN_F16 && WIDTH == 2 && format == HT_IEEE)) {
                 HT_EACH_OF(k, N) singles.at[k] = as_float(with_one_nan(singles.at[k]));
             }

@@ -9,19 +9,23 @@ template <class Program, class Step, class Kind>
 HT_INLINE void run_step(Machine<Program>& machine, const Step& step, Kind kind) {
     using Own = Machine<Program>;
     HT_IF(step.action, >= HT_DO_REDUCE) return reduce(machine, step, kind);
-    HT_ELSE(step.action, < HT_DO_REDUCE) machine.for_each_thread([&](typename Own::Thread& thread, u32) HT_INLINED {
-        const auto run = [&](auto vectors, auto ways, auto count) HT_INLINED {
-            Execution<vectors.VALUE, Ways(ways.VALUE), Own, Step, Kind, decltype(count)>{machine, thread, step, kind, count}.run();
-        };
-        const auto rows = machine.program.thread_rows();
-        if constexpr (!IS_CONSTANT<Kind>) {
-            run(Constant<Own::VECTORS>(), Constant<u32(Own::WAYS)>(), kind == HT_ON_ITEMS ? u32(Own::ITEMS) : u32(rows));
-        } else if constexpr (Kind::VALUE == HT_ON_ITEMS) {
-            run(Constant<Own::VECTORS>(), Constant<u32(Own::WAYS)>(), Constant<Own::ITEMS>());
-        } else {
-            run(Constant<1>(), Constant<u32(Ways::OF_ROWS)>(), rows);
-        }
-    });
+    HT_ELSE(step.action, < HT_DO_REDUCE)
+        machine.for_each_thread([&](typename Own::Thread& thread, u32) HT_INLINED {
+            const auto run = [&](auto vectors, auto ways, auto count) HT_INLINED {
+                Execution<vectors.VALUE, Ways(ways.VALUE), Own, Step, Kind, decltype(count)>{machine, thread, step,
+                                                                                             kind, count}
+                    .run();
+            };
+            const auto rows = machine.program.thread_rows();
+            if constexpr (!IS_CONSTANT<Kind>) {
+                run(Constant<Own::VECTORS>(), Constant<u32(Own::WAYS)>(),
+                    kind == HT_ON_ITEMS ? u32(Own::ITEMS) : u32(rows));
+            } else if constexpr (Kind::VALUE == HT_ON_ITEMS) {
+                run(Constant<Own::VECTORS>(), Constant<u32(Own::WAYS)>(), Constant<Own::ITEMS>());
+            } else {
+                run(Constant<1>(), Constant<u32(Ways::OF_ROWS)>(), rows);
+            }
+        });
 }
 
 // `kind` is the section's, or `HT_ON_ROWS` for either of those on rows.
@@ -33,26 +37,32 @@ HT_INLINE void run_section(Machine<Program>& machine, const Section& section, Ki
     const auto rows = machine.program.thread_rows();
     const bool restores = !Program::IS_RESIDENT && machine.header().restores;
 
-    HT_IF(kind, != HT_ON_ITEMS) if (section.kind() == HT_ON_ROW_OUTPUTS) {
-        // Other threads may still have to read what an output that is updated in place holds now.
-        if (machine.header().updates_rows) machine.block.barrier();
-        machine.for_each_thread([&](Thread& thread, u32) HT_INLINED { thread.at = At::of_rows(layout, rows, thread.role); });
-    }
-    HT_NO_UNROLL for (machine.iteration = 0;;) {
-        HT_IF(kind, == HT_ON_ITEMS) if (machine.section == 0 || restores) {
-            machine.for_each_thread([&](Thread& thread, u32) HT_INLINED {
-                const auto place = [&](auto known_rows) HT_INLINED {
-                    thread.at = At::template of_items<Program::VECTORS>(machine.outer_axes(), known_rows, thread.role, machine.iteration);
-                };
-                HT_IF(rows, == 0) return place(Constant<0>());
-                machine.for_thread_rows(place);
-            });
+    HT_IF(kind, != HT_ON_ITEMS)
+        if (section.kind() == HT_ON_ROW_OUTPUTS) {
+            // Other threads may still have to read what an output that is updated in place holds now.
+            if (machine.header().updates_rows) machine.block.barrier();
+            machine.for_each_thread([&](Thread& thread, u32)
+                                        HT_INLINED { thread.at = At::of_rows(layout, rows, thread.role); });
         }
+    HT_NO_UNROLL for (machine.iteration = 0;;) {
+        HT_IF(kind, == HT_ON_ITEMS)
+            if (machine.section == 0 || restores) {
+                machine.for_each_thread([&](Thread& thread, u32) HT_INLINED {
+                    const auto place = [&](auto known_rows) HT_INLINED {
+                        thread.at = At::template of_items<Program::VECTORS>(machine.outer_axes(), known_rows,
+                                                                            thread.role, machine.iteration);
+                    };
+                    HT_IF(rows, == 0) return place(Constant<0>());
+                    machine.for_thread_rows(place);
+                });
+            }
         if constexpr (Program::IS_STAGED && VALUE_OF<Kind> == HT_ON_ITEMS) {
             Staged<Machine<Program>>{machine}.run(section.own, section.steps);
         } else {
             // Nothing reads what it held. Saying so frees its registers between one section and the next.
-            machine.for_each_thread([&](Thread& thread, u32) HT_INLINED { HT_EACH_OF(k, Machine<Program>::ITEMS) thread.accumulator[k] = 0; });
+            machine.for_each_thread([&](Thread& thread, u32) HT_INLINED {
+                HT_EACH_OF(k, Machine<Program>::ITEMS) thread.accumulator[k] = 0;
+            });
             section.for_each_step(restores, [&](const auto& step) HT_INLINED { run_step(machine, step, kind); });
         }
         if (kind != HT_ON_ITEMS || ++machine.iteration >= machine.iterations()) return;
@@ -69,8 +79,10 @@ HT_INLINE void expression_kernel(const Block& block, const typename Program::Arg
     const Block own_block = Program::IS_STAGED ? block.anchored() : block;
     Machine<Program> machine{own_block, program, threads, 0, 0, 0};
     machine.for_each_thread([&](Thread& thread, u32 number) HT_INLINED {
+        // See `Staged::PITCH`.
         const u32 lane = number % HT_SHUFFLE_LANES;
-        const u32 stage = header.frame.first_stage + (number - lane) * header.frame.stage_bytes + lane * HT_VECTOR_BYTES;
+        const u32 stage =
+            header.frame.first_stage + (number - lane) * header.frame.stage_bytes + lane * HT_VECTOR_BYTES;
         const Role role = Role::of(header.layout, program.thread_rows(), block.index, number);
         thread = {role, {}, number * header.frame.bytes, stage, {}, {}};
     });
@@ -97,8 +109,9 @@ HT_INLINE void expression_kernel(const Block& block, const typename Program::Arg
 // Defines a kernel of one `Program`. `Folded::definition`, in the Rust crate, writes the calls.
 #define HT_FOLDED(id, THREAD_ROWS, SCOPE, ...) \
     HT_FOLDED_AS(folded_##id##_##THREAD_ROWS##_##SCOPE, __VA_ARGS__::Folded<THREAD_ROWS, HtScope(SCOPE)>)
-#define HT_FOLDED_AS(name, ...)                                                             \
-    namespace ht {                                                                          \
-    using name##_t = __VA_ARGS__;                                                           \
-    }                                                                                       \
-    HT_LARGE_KERNEL(name, HT_EXPRESSION_THREADS, ht::name##_t::REGISTERS, HtExpression, ht::expression_kernel<ht::name##_t>)
+#define HT_FOLDED_AS(name, ...)                                                         \
+    namespace ht {                                                                      \
+    using name##_t = __VA_ARGS__;                                                       \
+    }                                                                                   \
+    HT_LARGE_KERNEL(name, HT_EXPRESSION_THREADS, ht::name##_t::REGISTERS, HtExpression, \
+                    ht::expression_kernel<ht::name##_t>)

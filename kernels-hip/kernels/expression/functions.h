@@ -215,7 +215,8 @@ template <u32 F, class T, int N, bool IS_UNIFORM, bool IS_COMPACT, class Word, c
 HT_INLINE void compute([[maybe_unused]] Word* a, [[maybe_unused]] Word* b, [[maybe_unused]] Word same,
                        [[maybe_unused]] Count count, [[maybe_unused]] Read read_condition) {
     if constexpr (F > HT_FN_WHERE) {
-        if constexpr (IS_DEFINED<decltype(evaluate<F>(T(), T()))>) apply<F, T, N, IS_UNIFORM, IS_COMPACT>(a, b, same, count);
+        if constexpr (IS_DEFINED<decltype(evaluate<F>(T(), T()))>)
+            apply<F, T, N, IS_UNIFORM, IS_COMPACT>(a, b, same, count);
     } else if constexpr (F == HT_FN_TAKE) {
         HT_EACH_OF(k, N) a[k] = IS_UNIFORM ? same : b[k];
     } else if constexpr (F == HT_FN_WHERE && !IS_REAL<T> && sizeof(T) == 4) {

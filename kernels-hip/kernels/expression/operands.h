@@ -41,14 +41,17 @@ struct Operand {
     }
 
     // The address of the first item, unless one of the first two axes is rolled.
-    HT_INLINE u64 start() const { return own.address + base + at.first[0] * own.stride[0] + at.first[1] * own.stride[1]; }
+    HT_INLINE u64 start() const {
+        return own.address + base + at.first[0] * own.stride[0] + at.first[1] * own.stride[1];
+    }
 
     HT_INLINE i64 item_stride() const { return i64(u64(own.stride[0]) << layout.item_shift); }
 
     // The address of item `k`, which is its value if the operand is an index.
     template <class Word>
     HT_INLINE Word index(u32 k) const {
-        return Word(start()) + k / HT_VECTOR_ITEMS * Word(own.vector_stride) + k % HT_VECTOR_ITEMS * Word(item_stride());
+        return Word(start()) + k / HT_VECTOR_ITEMS * Word(own.vector_stride) +
+               k % HT_VECTOR_ITEMS * Word(item_stride());
     }
 
     template <int WIDTH>
@@ -75,7 +78,8 @@ struct Operand {
         if (at.vectors > 0 && has_vectors()) {
             const u64 first = start();
             const auto find = [&](int k) HT_INLINED {
-                return Copy{true, first + or_last(k / PIECES) * own.vector_stride + k % PIECES * ACCESS, offset + pitched<PITCH>(k * ACCESS)};
+                return Copy{true, first + or_last(k / PIECES) * own.vector_stride + k % PIECES * ACCESS,
+                            offset + pitched<PITCH>(k * ACCESS)};
             };
             if constexpr (HT_COPIES_ASYNCHRONOUSLY && Vector<WIDTH>::BYTES == HT_VECTOR_BYTES) {
                 if (!own.is_repeated) return block.stage<Stored<ACCESS>, VECTORS, true>(find);
@@ -114,7 +118,8 @@ struct Operand {
                 if (store_rearranged(items, first)) return;
             }
             for_each_in_turn(items, at.vectors, [&](u32 v, const Vector<WIDTH>& vector) HT_INLINED {
-                OutputVector{first + v * own.vector_stride, item_stride(), int(at.count(layout, v)), false}.store_each(vector);
+                OutputVector{first + v * own.vector_stride, item_stride(), int(at.count(layout, v)), false}.store_each(
+                    vector);
             });
         }
     }
@@ -191,7 +196,8 @@ private:
         if (is_backwards) {
             HT_EACH_OF(v, VECTORS) {
                 const One backwards = items.at[v];
-                items.at[v] = One::from([&](int k) HT_INLINED { return backwards.get_unmasked(HT_VECTOR_ITEMS - 1 - k); });
+                items.at[v] =
+                    One::from([&](int k) HT_INLINED { return backwards.get_unmasked(HT_VECTOR_ITEMS - 1 - k); });
             }
         }
         return true;
@@ -272,8 +278,9 @@ private:
             Items<WIDTH, PIECE> pieces[COUNT * HT_VECTOR_ITEMS / PIECE];
             HT_EACH_OF(p, COUNT * HT_VECTOR_ITEMS / PIECE) pieces[p] = pieces[p].load(first + p * stride);
             HT_EACH_OF(v, COUNT) {
-                items.at[v] = Vector<WIDTH>::from(
-                    [&](int k) HT_INLINED { return pieces[(k * COUNT + v) / PIECE].get_unmasked((k * COUNT + v) % PIECE); });
+                items.at[v] = Vector<WIDTH>::from([&](int k) HT_INLINED {
+                    return pieces[(k * COUNT + v) / PIECE].get_unmasked((k * COUNT + v) % PIECE);
+                });
             }
         });
     }
@@ -284,8 +291,8 @@ private:
             constexpr int COUNT = decltype(count)::VALUE, PIECE = decltype(piece)::VALUE;
             HT_EACH_OF(p, COUNT * HT_VECTOR_ITEMS / PIECE) {
                 store_packed(first + p * stride, Items<WIDTH, PIECE>::from([&](int k) HT_INLINED {
-                    return items.at[(p * PIECE + k) % COUNT].get_unmasked((p * PIECE + k) / COUNT);
-                }));
+                                 return items.at[(p * PIECE + k) % COUNT].get_unmasked((p * PIECE + k) / COUNT);
+                             }));
             }
         });
     }

@@ -55,7 +55,8 @@ struct OuterAxes {
             const HtOuterAxis& axis = *reinterpret_cast<const HtOuterAxis*>(words + word);
             const u64* strides = words + word + sizeof axis / sizeof(u64);
             if (count == header.reduced_outer_axes) number = reduced;
-            visit(axis, take_digit(number, axis.count), strides, reinterpret_cast<const u32*>(strides + header.operands));
+            visit(axis, take_digit(number, axis.count), strides,
+                  reinterpret_cast<const u32*>(strides + header.operands));
         }
     }
 };
@@ -97,7 +98,8 @@ struct Position {
             // Reduced axes are counted as if their lengths were powers of two.
             exists &= reduced < layout.reduced_count;
             outer.for_last(outer.header.reduced_outer_axes, 0, at.reduced,
-                           [&](const HtOuterAxis& axis, u32 index, auto, auto) HT_INLINED { exists &= index < axis.length; });
+                           [&](const HtOuterAxis& axis, u32 index, auto, auto)
+                               HT_INLINED { exists &= index < axis.length; });
         }
         at.further = at.after(layout, 0);
         const u32 last_vector = (layout.vector_step[0] ? at.further : at.after(layout, 1)) >> layout.vector_shift;
@@ -116,7 +118,9 @@ struct Position {
     }
 
 private:
-    HT_INLINE bool is_within(const HtThreadLayout& layout, int a) const { return first[a] < Index(layout.axis[a].length); }
+    HT_INLINE bool is_within(const HtThreadLayout& layout, int a) const {
+        return first[a] < Index(layout.axis[a].length);
+    }
 
     HT_INLINE u32 after(const HtThreadLayout& layout, int a) const {
         const Index all = Index(layout.axis[a].length) - 1 - first[a];

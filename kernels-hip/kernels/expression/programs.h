@@ -14,8 +14,14 @@ struct UnpackedStep {
     u32 action, index, extra, width, format, function, type, save;
 
     HT_INLINE explicit UnpackedStep(u64 step)
-        : action(u8(step)), index(u8(step >> 8)), extra(u8(step >> 16)), width(u8(step >> 24)),
-          format(u8(step >> 32)), function(u8(step >> 40)), type(u8(step >> 48)), save(u8(step >> 56)) {}
+        : action(u8(step)),
+          index(u8(step >> 8)),
+          extra(u8(step >> 16)),
+          width(u8(step >> 24)),
+          format(u8(step >> 32)),
+          function(u8(step >> 40)),
+          type(u8(step >> 48)),
+          save(u8(step >> 56)) {}
 
     HT_INLINE UnpackedStep with_action(u32 own) const {
         UnpackedStep step = *this;
@@ -107,7 +113,8 @@ struct Step {
     Field<5> function;
     Field<6> type;
     Field<7> save;
-    static constexpr bool LOADS_WORDS = Field<0>::VALUE == HT_DO_LOAD && Field<3>::VALUE == 4 && Field<5>::VALUE != HT_FN_TAKE;
+    static constexpr bool LOADS_WORDS =
+        Field<0>::VALUE == HT_DO_LOAD && Field<3>::VALUE == 4 && Field<5>::VALUE != HT_FN_TAKE;
 };
 
 // The first RESTORING of its steps restore slots.
@@ -150,10 +157,10 @@ struct Program {
         static constexpr bool IS_MAP = THREAD_ROWS == 0, IS_STAGED = false;
         // Left to itself nvcc takes 128, and half as many waves then hide each other's waits. Measured on an H200,
         // these are the fewest that spill little.
-        static constexpr int REGISTERS = SLOTS > 2 || (WORD_BYTES == 8 && OPERANDS > 3) ? 128
-                                         : SLOTS == 2 || (!IS_PLAIN && OPERANDS > 3)                        ? 96
+        static constexpr int REGISTERS = SLOTS > 2 || (WORD_BYTES == 8 && OPERANDS > 3)                   ? 128
+                                         : SLOTS == 2 || (!IS_PLAIN && OPERANDS > 3)                      ? 96
                                          : (SLOTS == 1 && !IS_RESIDENT) || (Sections::LOADS_WORDS || ...) ? 80
-                                                                                                            : 64;
+                                                                                                          : 64;
 
         const HtExpressionHeader& header;
         const u64* words;
@@ -185,7 +192,8 @@ struct Program {
 
             // An iteration needs nothing of the one before. The compiler cannot know, and would keep the registers.
             HT_INLINE void forget_items() {
-                HT_EACH_OF(slot, int(SLOTS)) HT_EACH_OF(k, VECTORS * HT_VECTOR_ITEMS) items[slot][k] = 0;
+                HT_EACH_OF(slot, int(SLOTS))
+                    HT_EACH_OF(k, VECTORS * HT_VECTOR_ITEMS) items[slot][k] = 0;
             }
         };
     };

@@ -46,7 +46,8 @@ struct Reduction {
     using Rows = Values<Word, ROWS>;
     static constexpr int ITEMS = Machine::ITEMS;
     // What a thread has of its rows before the lanes are combined. Across the vectors, there are no lanes.
-    static constexpr int VECTORS = Machine::VECTORS, PARTS = ROWS == 1 && is_ordered(VALUE_OF<Function>, VALUE_OF<Type>) ? VECTORS : 1;
+    static constexpr int VECTORS = Machine::VECTORS,
+                         PARTS = ROWS == 1 && is_ordered(VALUE_OF<Function>, VALUE_OF<Type>) ? VECTORS : 1;
     using Parts = Values<Word, PARTS * ROWS>;
 
     Machine& machine;
@@ -58,8 +59,9 @@ struct Reduction {
     HT_INLINE void accumulate(Word identity, u32 stack) const {
         PerThread<Parts> parts;
         machine.for_each_thread([&](Thread& thread, u32 number) HT_INLINED {
-            with_padded(thread, [&](int) HT_INLINED { return identity; },
-                        [&](const Word* items) HT_INLINED { parts[number] = parts_of<ITEMS>(items); });
+            with_padded(
+                thread, [&](int) HT_INLINED { return identity; },
+                [&](const Word* items) HT_INLINED { parts[number] = parts_of<ITEMS>(items); });
         });
         absorb(parts, stack, machine.iteration, machine.iterations());
     }
@@ -71,8 +73,11 @@ struct Reduction {
             // A repeat of a row's first item cannot win.
             Word* const items = thread.accumulator;
             Word padded[ITEMS];
-            with_padded(thread, [&](int k) HT_INLINED { return items[k % ROWS]; },
-                        [&](const Word* all) HT_INLINED { HT_EACH_OF(k, ITEMS) padded[k] = all[k]; });
+            with_padded(
+                thread, [&](int k) HT_INLINED { return items[k % ROWS]; },
+                [&](const Word* all) HT_INLINED {
+                    HT_EACH_OF(k, ITEMS) padded[k] = all[k];
+                });
             const auto indices = machine.operand(thread, index_operand);
             const Rows keys = Rows::from([&](int row) HT_INLINED {
                 const auto item = [&](int k) HT_INLINED { return from_word<Item>(padded[k * ROWS + row]); };
@@ -80,7 +85,8 @@ struct Reduction {
                 HT_EACH_OF(k, ITEMS / ROWS - 1) best = extreme<IS_MAX>(best, item(k + 1));
                 const auto first_that = [&](auto is_best) HT_INLINED {
                     u32 first = 0;
-                    HT_EACH_OF(k, ITEMS / ROWS) first = is_best(item(ITEMS / ROWS - 1 - k)) ? ITEMS - (k + 1) * ROWS + row : first;
+                    HT_EACH_OF(k, ITEMS / ROWS)
+                        first = is_best(item(ITEMS / ROWS - 1 - k)) ? ITEMS - (k + 1) * ROWS + row : first;
                     return first;
                 };
                 u32 winner = first_that([&](Item x) HT_INLINED { return x == best; });
@@ -97,9 +103,8 @@ struct Reduction {
         // The section before this has the steps on items. If it did not run, an earlier launch did.
         if (!machine.is_active(machine.section - 1)) gather(identity, reduction);
         PerThread<Rows> totals;
-        machine.for_each_thread([&](Thread& thread, u32 number) HT_INLINED {
-            totals[number] = machine.template read_rows<ROWS>(thread, slot);
-        });
+        machine.for_each_thread([&](Thread& thread, u32 number)
+                                    HT_INLINED { totals[number] = machine.template read_rows<ROWS>(thread, slot); });
         if (!is_ordered(function, type)) combine_lanes(totals);
         combine_groups(totals, identity);
 #if HT_HAS_CLUSTERS
@@ -109,7 +114,9 @@ struct Reduction {
 #endif
         machine.for_each_thread([&](Thread& thread, u32 number) HT_INLINED {
             machine.write_rows(thread, slot, totals[number]);
-            if (machine.is_straight() || machine.section != machine.header().partial_section || !thread.role.leads_block(layout)) return;
+            if (machine.is_straight() || machine.section != machine.header().partial_section ||
+                !thread.role.leads_block(layout))
+                return;
             const u64 address = partial(thread, reduction, thread.role.chunk);
             HT_EACH_OF(k, ROWS) global<Word>(address + k * sizeof(Word)) = totals[number].at[k];
         });
@@ -120,7 +127,8 @@ private:
     HT_INLINE Values<Word, COUNT> combine(Values<Word, COUNT> a, const Values<Word, COUNT>& b) const {
         for_reduction<Word>(function, type, [&](auto chosen, auto tag) HT_INLINED {
             using T = TypeOf<decltype(tag)>;
-            HT_EACH_OF(k, COUNT) a.at[k] = to_word(evaluate<decltype(chosen)::VALUE>(from_word<T>(a.at[k]), from_word<T>(b.at[k])));
+            HT_EACH_OF(k, COUNT)
+                a.at[k] = to_word(evaluate<decltype(chosen)::VALUE>(from_word<T>(a.at[k]), from_word<T>(b.at[k])));
         });
         return a;
     }
@@ -218,7 +226,8 @@ private:
                     // The later lane of each pair does the work of both.
                     if (number & distance) own = totals[number ^ distance] = combine(totals[number ^ distance], own);
 #else
-                    own = combine(own, own.from([&](int k) HT_INLINED { return shuffle(number, own.at[k], distance); }));
+                    own =
+                        combine(own, own.from([&](int k) HT_INLINED { return shuffle(number, own.at[k], distance); }));
 #endif
                 });
             };
@@ -242,7 +251,8 @@ private:
             const HtFrame& frame = machine.header().frame;
             const bool is_last = iteration + 1 == iterations;
             u32 offset = thread.frame + frame.stacks + stack * frame.stack_bytes;
-            HT_NO_UNROLL for (u32 digits = iteration; is_last ? digits : digits % 2; digits /= 2, offset += sizeof total) {
+            HT_NO_UNROLL for (u32 digits = iteration; is_last ? digits : digits % 2;
+                             digits /= 2, offset += sizeof total) {
                 if (digits % 2) total = combine(read(offset), total);
             }
             if (!is_last) write_words<ROWS>(machine.block, offset, total.at);
@@ -299,7 +309,8 @@ HT_INLINE void reduce(Machine& machine, const Step& step, Kind kind) {
     using Word = typename Machine::Word;
     machine.for_thread_rows([&](auto rows) HT_INLINED {
         const auto reduction = [&](auto function, auto type) HT_INLINED {
-            return Reduction<Machine, decltype(function), decltype(type), decltype(rows)::VALUE>{machine, function, type, step.save};
+            return Reduction<Machine, decltype(function), decltype(type), decltype(rows)::VALUE>{machine, function,
+                                                                                                 type, step.save};
         };
         // `HT_DO_FINISH` is a step on rows, and the others are on items.
         HT_IF(kind, != HT_ON_ITEMS) {
@@ -312,16 +323,19 @@ HT_INLINE void reduce(Machine& machine, const Step& step, Kind kind) {
                 return for_reduction<Word>(step.function, step.type, finish);
             }
         }
-        HT_ELSE(kind, == HT_ON_ITEMS) for_reduction<Word>(step.function, step.type, [&](auto function, auto type) HT_INLINED {
-            using T = TypeOf<decltype(type)>;
-            constexpr u32 F = decltype(function)::VALUE;
-            if constexpr (F >= HT_FN_MINIMUM && sizeof(T) == 4 && sizeof(Word) == 8) {
-                HT_IF(step.action, == HT_DO_RANK) {
-                    return reduction(Constant<HT_FN_MAXIMUM>(), Constant<HT_U64>()).template rank<F == HT_FN_MAXIMUM, T>(step.index);
+        HT_ELSE(kind, == HT_ON_ITEMS)
+            for_reduction<Word>(step.function, step.type, [&](auto function, auto type) HT_INLINED {
+                using T = TypeOf<decltype(type)>;
+                constexpr u32 F = decltype(function)::VALUE;
+                if constexpr (F >= HT_FN_MINIMUM && sizeof(T) == 4 && sizeof(Word) == 8) {
+                    HT_IF(step.action, == HT_DO_RANK) {
+                        return reduction(Constant<HT_FN_MAXIMUM>(), Constant<HT_U64>())
+                            .template rank<F == HT_FN_MAXIMUM, T>(step.index);
+                    }
                 }
-            }
-            HT_ELSE(step.action, == HT_DO_REDUCE) reduction(function, type).accumulate(machine.constant(step.index), step.extra);
-        });
+                HT_ELSE(step.action, == HT_DO_REDUCE)
+                    reduction(function, type).accumulate(machine.constant(step.index), step.extra);
+            });
     });
 }
 

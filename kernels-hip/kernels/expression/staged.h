@@ -1,8 +1,9 @@
-// The steps on items of the narrow interpreter.
+// The steps on items of the two narrow interpreters, whose words have 32 bits.
 //
 // A wave waits at every branch, so an interpreter is fast only with few branches, and with many waves, which means few
-// registers. So a thread first copies all its inputs, raw, to its stage in shared memory, and leaves its outputs there to be stored at
-// the end. The steps between touch only the stage, and one jump takes each to code that is folded for its `HtOpcode`.
+// registers. So a thread first copies all its inputs, raw, to its stage in shared memory, and leaves its outputs there
+// to be stored at the end. The steps between touch only the stage, and one jump takes each to code that is folded for
+// its `HtOpcode`.
 #ifndef HIP_TENSOR_EXPRESSION_STAGED_H
 #define HIP_TENSOR_EXPRESSION_STAGED_H
 
@@ -37,16 +38,19 @@ struct Staged {
             const HtStep& step = all[number];
             jump<HT_OPCODES>(step.action, [&](auto chosen) HT_INLINED {
                 if constexpr (decltype(chosen)::VALUE == HT_OP_REDUCE) {
-                    if constexpr (!Machine::IS_MAP) reduce(machine, UnpackedStep(steps[number]).with_action(HT_DO_REDUCE), Constant<HT_ON_ITEMS>());
+                    if constexpr (!Machine::IS_MAP)
+                        reduce(machine, UnpackedStep(steps[number]).with_action(HT_DO_REDUCE), Constant<HT_ON_ITEMS>());
                 } else {
-                    machine.for_each_thread([&](Thread& thread, u32) HT_INLINED { execute<decltype(chosen)::VALUE>(thread, step); });
+                    machine.for_each_thread([&](Thread& thread, u32)
+                                                HT_INLINED { execute<decltype(chosen)::VALUE>(thread, step); });
                 }
             });
         }
         machine.for_each_thread([&](Thread& thread, u32) HT_INLINED {
             for_operands(thread, section.stores, [&](auto width, const auto& operand, u32 place) HT_INLINED {
                 const HtFrame& frame = machine.header().frame;
-                operand.store(read_vectors<decltype(width)::VALUE>(place), machine.block, thread.frame + frame.outbox, frame.bytes);
+                operand.store(read_vectors<decltype(width)::VALUE>(place), machine.block, thread.frame + frame.outbox,
+                              frame.bytes);
             });
         });
     }
@@ -57,7 +61,9 @@ private:
     HT_INLINE void for_operands(const Thread& thread, u32 bits, Visit visit) const {
         HT_NO_UNROLL for (; bits; bits &= bits - 1) {
             const auto operand = machine.operand(thread, lowest_bit(bits));
-            choose<1, 4, true>(operand.own.width, [&](auto width) HT_INLINED { visit(width, operand, thread.stage + operand.own.place * PITCH); });
+            choose<1, 4, true>(operand.own.width, [&](auto width) HT_INLINED {
+                visit(width, operand, thread.stage + operand.own.place * PITCH);
+            });
         }
     }
 
@@ -73,7 +79,8 @@ private:
         if constexpr (OPCODE < HT_OP_WORDS) {
             u32 same = 0;
             if constexpr (IS_BINARY<OPCODE / TYPES>) {
-                same = !Machine::IS_MAP && step.width ? machine.template read_rows<1>(thread, step.index).at[0] : machine.constant(step.index);
+                same = !Machine::IS_MAP && step.width ? machine.template read_rows<1>(thread, step.index).at[0]
+                                                      : machine.constant(step.index);
             }
             compute<OPCODE / TYPES, OPCODE % TYPES, true>(a, nullptr, same, offset(step.extra));
         } else if constexpr (OPCODE < HT_OP_F16) {
@@ -107,11 +114,13 @@ private:
                 HT_EACH_OF(v, VECTORS) {
                     Vectors<decltype(width)::VALUE, 1> packed;
                     pack(a + v * HT_VECTOR_ITEMS, type, format, packed);
-                    write_shared<PITCH>(machine.block, offset(step.index) + pitched<PITCH>(v * sizeof packed), packed.at[0]);
+                    write_shared<PITCH>(machine.block, offset(step.index) + pitched<PITCH>(v * sizeof packed),
+                                        packed.at[0]);
                 }
             };
             if constexpr (OPCODE == HT_OP_STORE) {
-                choose<1, 4, true>(step.width, [&](auto width) HT_INLINED { store(width, u32(step.extra), u32(step.format)); });
+                choose<1, 4, true>(step.width,
+                                   [&](auto width) HT_INLINED { store(width, u32(step.extra), u32(step.format)); });
             } else {
                 store(Constant<2>(), Constant<HT_F32>(), Constant<(OPCODE == HT_OP_STORE_F16 ? HT_IEEE : HT_BF16)>());
             }
@@ -120,10 +129,12 @@ private:
 
     template <u32 F, u32 TYPE, bool IS_UNIFORM>
     HT_INLINE void compute(u32* a, u32* b, u32 same, u32 condition) const {
-        const auto read_condition = [&](u32* words) HT_INLINED { read_words<N, PITCH>(machine.block, condition, words); };
+        const auto read_condition = [&](u32* words)
+                                        HT_INLINED { read_words<N, PITCH>(machine.block, condition, words); };
         using T = TypeOf<Constant<TYPE>>;
-        // Beside the lean interpreter, the other needs speed only in what softmax and quantising use.
-        constexpr bool IS_COMPACT = !Machine::IS_MAP && F != HT_FN_DIV && F != HT_FN_EXP_OF_NONPOSITIVE && F != HT_FN_SILU;
+        // To keep it short, the interpreter that reduces unrolls only the functions that softmax and the norms meet.
+        constexpr bool IS_COMPACT =
+            !Machine::IS_MAP && F != HT_FN_DIV && F != HT_FN_EXP_OF_NONPOSITIVE && F != HT_FN_SILU;
         if constexpr (!Machine::IS_MAP || !IS_LONG<F, T>) {
             ht::compute<F, T, N, IS_UNIFORM, IS_COMPACT>(a, b, same, Constant<N>(), read_condition);
         }

@@ -34,7 +34,9 @@ struct Execution {
 private:
     HT_INLINE void interpret() const {
         Word b[N] = {};
-        fetch([&](const Word* fetched) HT_INLINED { HT_EACH_OF(k, N) b[k] = fetched[k]; });
+        fetch([&](const Word* fetched) HT_INLINED {
+            HT_EACH_OF(k, N) b[k] = fetched[k];
+        });
 #if HT_AMD
         // Every item that is carried across a jump costs AMD's compiler time and registers, so they jump one by one.
         if (step.function == HT_FN_TAKE) compute_as<HT_FN_TAKE, HT_I32, false>(b);
@@ -43,7 +45,8 @@ private:
         apply_in_turn<N, true>(thread.accumulator, b, count, [&](Word x, Word y) HT_INLINED {
             jump<HT_FUNCTIONS * TYPES>(step.function * TYPES + step.type, [&](auto number) HT_INLINED {
                 constexpr u32 F = decltype(number)::VALUE / TYPES, TYPE = decltype(number)::VALUE % TYPES;
-                if constexpr (F > HT_FN_WHERE) compute<F, TypeOf<Constant<TYPE>>, 1, false, true>(&x, &y, y, Constant<1>(), nullptr);
+                if constexpr (F > HT_FN_WHERE)
+                    compute<F, TypeOf<Constant<TYPE>>, 1, false, true>(&x, &y, y, Constant<1>(), nullptr);
             });
             return x;
         });
@@ -55,7 +58,8 @@ private:
     }
 
     HT_INLINE void fold() const {
-        constexpr u32 ACTION = VALUE_OF<decltype(step.action)>, ROWS = VALUE_OF<decltype(machine.program.thread_rows())>;
+        constexpr u32 ACTION = VALUE_OF<decltype(step.action)>,
+                      ROWS = VALUE_OF<decltype(machine.program.thread_rows())>;
         constexpr bool IS_UNIFORM = ACTION <= HT_DO_CONSTANT || (ACTION == HT_DO_ROW_SLOT && ROWS == 1);
         fetch([&](Word* b) HT_INLINED {
             compute_as<VALUE_OF<decltype(step.function)>, VALUE_OF<decltype(step.type)>, IS_UNIFORM>(b);
@@ -70,16 +74,19 @@ private:
 
     HT_INLINE void read_condition(Word* words) const {
         HT_IF(kind, == HT_ON_ITEMS) return read_slot(step.extra, words);
-        HT_ELSE(kind, != HT_ON_ITEMS) machine.for_thread_rows([&](auto rows) HT_INLINED { read_rows(rows, step.extra, words); });
+        HT_ELSE(kind, != HT_ON_ITEMS)
+            machine.for_thread_rows([&](auto rows) HT_INLINED { read_rows(rows, step.extra, words); });
     }
 
     HT_INLINE void save() const {
         Word* const a = thread.accumulator;
-        HT_IF(kind, == HT_ON_ITEMS) return thread.slots.template write<N, false>(machine.block, thread.frame, step.save, a);
-        HT_ELSE(kind, != HT_ON_ITEMS) machine.for_thread_rows([&](auto rows) HT_INLINED {
-            const auto of_row = [&](int row) HT_INLINED { return a[row]; };
-            machine.write_rows(thread, step.save, Values<Word, decltype(rows)::VALUE>::from(of_row));
-        });
+        HT_IF(kind, == HT_ON_ITEMS)
+            return thread.slots.template write<N, false>(machine.block, thread.frame, step.save, a);
+        HT_ELSE(kind, != HT_ON_ITEMS)
+            machine.for_thread_rows([&](auto rows) HT_INLINED {
+                const auto of_row = [&](int row) HT_INLINED { return a[row]; };
+                machine.write_rows(thread, step.save, Values<Word, decltype(rows)::VALUE>::from(of_row));
+            });
     }
 
     HT_INLINE auto operand() const { return machine.template operand<VECTORS, WAYS>(thread, step.index); }
@@ -97,26 +104,30 @@ private:
     // Calls `use` with the step's `b`, unless it is a store. Loads, casts and stores share their conversions.
     template <class Use>
     HT_INLINE void fetch(Use use) const {
-        HT_IF(step.action, >= HT_DO_LOAD) return for_width([&](auto width) HT_INLINED {
-            constexpr u32 WIDTH = decltype(width)::VALUE;
-            Vectors<WIDTH, VECTORS> elements;
-            HT_IF(step.action, == HT_DO_LOAD) operand().load(elements);
-            HT_IF(step.action, != HT_DO_LOAD) elements = packed(width);
-            HT_IF(step.action, == HT_DO_STORE) {
-                const HtFrame& frame = machine.header().frame;
-                return operand().store(elements, machine.block, thread.frame + frame.outbox, frame.bytes);
-            }
-            HT_ELSE(step.action, != HT_DO_STORE) for_format<WIDTH>([&](auto format) HT_INLINED {
-                Word b[N];
-                unpack(elements, format, b);
-                use(b);
+        HT_IF(step.action, >= HT_DO_LOAD)
+            return for_width([&](auto width) HT_INLINED {
+                constexpr u32 WIDTH = decltype(width)::VALUE;
+                Vectors<WIDTH, VECTORS> elements;
+                HT_IF(step.action, == HT_DO_LOAD) operand().load(elements);
+                HT_IF(step.action, != HT_DO_LOAD) elements = packed(width);
+                HT_IF(step.action, == HT_DO_STORE) {
+                    const HtFrame& frame = machine.header().frame;
+                    return operand().store(elements, machine.block, thread.frame + frame.outbox, frame.bytes);
+                }
+                HT_ELSE(step.action, != HT_DO_STORE)
+                    for_format<WIDTH>([&](auto format) HT_INLINED {
+                        Word b[N];
+                        unpack(elements, format, b);
+                        use(b);
+                    });
             });
-        });
         HT_ELSE(step.action, < HT_DO_LOAD) {
             Word b[N] = {};
-            HT_IF(step.action, == HT_DO_CONSTANT) HT_EACH_OF(k, N) b[k] = machine.constant(step.index);
+            HT_IF(step.action, == HT_DO_CONSTANT)
+                HT_EACH_OF(k, N) b[k] = machine.constant(step.index);
             HT_IF(step.action, == HT_DO_SLOT) read_slot(step.index, b);
-            HT_IF(step.action, == HT_DO_ROW_SLOT) machine.for_thread_rows([&](auto rows) HT_INLINED { read_rows(rows, step.index, b); });
+            HT_IF(step.action, == HT_DO_ROW_SLOT)
+                machine.for_thread_rows([&](auto rows) HT_INLINED { read_rows(rows, step.index, b); });
             HT_IF(step.action, == HT_DO_INDEX) {
                 const auto indices = operand();
                 HT_EACH_OF(k, N) b[k] = indices.template index<Word>(k);
@@ -141,10 +152,11 @@ private:
         if constexpr (VALUE_OF<decltype(step.format)> != HT_AS_OPERAND) {
             visit(step.format);
         } else {
-            choose<HT_IEEE, WIDTH == 2 ? HT_BF16 : HT_IEEE>(machine.record(step.index).format, [&](auto format) HT_INLINED {
-                visit(format);
-                HT_IF(step.function, > HT_FN_TAKE) keep_apart<decltype(format)::VALUE, N>(thread.accumulator);
-            });
+            choose<HT_IEEE, WIDTH == 2 ? HT_BF16 : HT_IEEE>(
+                machine.record(step.index).format, [&](auto format) HT_INLINED {
+                    visit(format);
+                    HT_IF(step.function, > HT_FN_TAKE) keep_apart<decltype(format)::VALUE, N>(thread.accumulator);
+                });
         }
     }
 

@@ -36,7 +36,8 @@ HT_INLINE void write_shared(const Block& block, u32 offset, const Items<WIDTH, C
 template <int WIDTH, int COUNT, u32 PITCH = HT_VECTOR_BYTES>
 HT_INLINE Items<WIDTH, COUNT> read_shared(const Block& block, u32 offset) {
     using Packed = Items<WIDTH, COUNT>;
-    return Packed::load(0u, [&](u32 at) HT_INLINED { return block.shared<Stored<Packed::ACCESS>>(offset + pitched<PITCH>(at)); });
+    return Packed::load(
+        0u, [&](u32 at) HT_INLINED { return block.shared<Stored<Packed::ACCESS>>(offset + pitched<PITCH>(at)); });
 }
 
 // These two copy words between registers and shared memory, 16 bytes at a time where there are enough.
@@ -93,7 +94,8 @@ struct Inbox {
     // Every thread of the cluster calls this, before any exchange.
     HT_INLINE void open(u32 thread) {
         if (thread < 2) {
-            asm volatile("mbarrier.init.shared.b64 [%0], 1; fence.mbarrier_init.release.cluster;" ::"r"(window(barrier + thread)));
+            asm volatile("mbarrier.init.shared.b64 [%0], 1; fence.mbarrier_init.release.cluster;" ::"r"(
+                window(barrier + thread)));
         }
         asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
     }
@@ -105,15 +107,17 @@ struct Inbox {
         if (thread < blocks) {
             const u32 place = in_block(thread, window(table[number % 2] + place_in_cluster()));
             HT_EACH_OF(k, int(sizeof word / 4)) {
-                asm volatile("st.async.shared::cluster.mbarrier::complete_tx::bytes.u32 [%0], %1, [%2];" ::"r"(place + 4 * k),
-                             "r"(u32(u64(word) >> 32 * k)), "r"(in_block(thread, own)));
+                asm volatile(
+                    "st.async.shared::cluster.mbarrier::complete_tx::bytes.u32 [%0], %1, [%2];" ::"r"(place + 4 * k),
+                    "r"(u32(u64(word) >> 32 * k)), "r"(in_block(thread, own)));
             }
         }
         for (u32 is_full = 0; !is_full;) {
-            asm volatile("{ .reg .pred full; mbarrier.try_wait.parity.shared.b64 full, [%1], %2; selp.u32 %0, 1, 0, full; }"
-                         : "=r"(is_full)
-                         : "r"(own), "r"(number / 2 % 2)
-                         : "memory");
+            asm volatile(
+                "{ .reg .pred full; mbarrier.try_wait.parity.shared.b64 full, [%1], %2; selp.u32 %0, 1, 0, full; }"
+                : "=r"(is_full)
+                : "r"(own), "r"(number / 2 % 2)
+                : "memory");
         }
         return table[number % 2];
     }
