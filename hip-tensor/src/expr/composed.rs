@@ -121,11 +121,9 @@ impl<'a> Term<'a> {
     /// Any function, by its name. Only reductions use `dims`.
     pub fn named(name: &str, terms: SmallVec<[Self; 4]>, dims: &[isize]) -> Self {
         let count = terms.len();
-        let function =
-            Function::ALL.iter().copied().find(|function| function.name() == name && function.is_public());
         let mut terms = terms.into_iter();
         let mut next = || terms.next().expect("the arguments were counted");
-        match (name, count, function.filter(|function| function.arguments() == count)) {
+        match (name, count, Function::named(name).filter(|function| function.arguments() == count)) {
             (_, 1, Some(function)) if function.is_reduction() => next().reduction(function, dims),
             (_, 1, Some(function)) => Self::call(function, [next()]),
             (_, 2, Some(function)) => Self::call(function, [next(), next()]),

@@ -20,7 +20,7 @@ pub(crate) enum Term<'a> {
 /// Distinct nodes, each after those that it uses. Being a list, it cannot overflow the stack, however it was built.
 #[derive(Clone)]
 pub(crate) struct Built<'a> {
-    pub nodes: SmallVec<[Node; 10]>,
+    pub nodes: SmallVec<[Node; 16]>,
     pub inputs: Vec<Operand<'a>>,
     /// The dims of its reductions, as they were given.
     pub reductions: SmallVec<[(Function, Dims); 2]>,
@@ -218,14 +218,14 @@ impl<'a> Built<'a> {
     }
 
     /// The node that applies `operation` to the values.
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, operation: Operation, values: &[Value]) -> Result<Argument<Literal>> {
         let arguments =
             std::array::from_fn(|k| values.get(k).map_or(Argument::Absent, |value| value.argument));
         self.push(Node { operation, arguments })
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, node: Node) -> Result<Argument<Literal>> {
         let place = self.nodes.iter().position(|known| *known == node).unwrap_or(self.nodes.len());
         if place == self.nodes.len() {

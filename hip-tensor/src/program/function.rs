@@ -115,7 +115,11 @@ macro_rules! function_enum {
         }
 
         impl Function {
-            pub const ALL: &[Self] = &[$($(Self::$variant,)*)*];
+            /// One that users may name.
+            pub fn named(name: &str) -> Option<Self> {
+                $($(if Self::$variant.is_public() && name == stringify!($name) { return Some(Self::$variant); })*)*
+                None
+            }
 
             pub fn name(self) -> &'static str {
                 match self { $($(Self::$variant => stringify!($name),)*)* }
@@ -144,7 +148,7 @@ impl Function {
     }
 
     /// Whether users may name it. The others serve composed functions.
-    pub fn is_public(self) -> bool {
+    fn is_public(self) -> bool {
         !matches!(self, Self::Float | Self::ExpOfNonpositive | Self::Peak)
     }
 
