@@ -81,7 +81,8 @@ HT_INLINE void expression_kernel(const Block& block, const typename Program::Arg
     machine.for_each_thread([&](Thread& thread, u32 number) HT_INLINED {
         // See `Staged::PITCH`.
         const u32 lane = number % HT_SHUFFLE_LANES;
-        const u32 stage =
+        // nvcc takes this for unused.
+        [[maybe_unused]] const u32 stage =
             header.frame.first_stage + (number - lane) * header.frame.stage_bytes + lane * HT_VECTOR_BYTES;
         const Role role = Role::of(header.layout, program.thread_rows(), block.index, number);
         thread = {role, {}, number * header.frame.bytes, stage, {}, {}};
