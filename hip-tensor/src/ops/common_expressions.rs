@@ -26,24 +26,30 @@ type Common<'a> = (&'static str, &'static [Variant], Vec<Expr<'a, Dyn>>);
 /// interpreter runs it well short of the memory's speed.
 fn common<'a>([x, a, b]: &'a [Tensor<Dyn>; 3]) -> Vec<Common<'a>> {
     const LAST: [isize; 1] = [-1];
+    // Wider elements leave the interpreters more time, so they have fewer kernels.
+    let is_half = x.dtype().size() == 2;
+    let by_width = |half: &'static [Variant], single| if is_half { half } else { single };
     let mut common: Vec<Common> = vec![
         ("sum", &[ROWS, COLUMNS], vec![x.sum(LAST)]),
-        ("mean", &[ROWS, PLAIN_COLUMNS], vec![x.mean(LAST)]),
-        ("max", &[PLAIN_ROWS, COLUMNS], vec![x.max(LAST)]),
+        ("mean", by_width(&[ROWS, PLAIN_COLUMNS], &[PLAIN_ROWS]), vec![x.mean(LAST)]),
+        ("max", by_width(&[PLAIN_ROWS, COLUMNS], &[PLAIN_ROWS]), vec![x.max(LAST)]),
         ("min", &[PLAIN_ROWS], vec![x.min(LAST)]),
-        ("greatest magnitude", &[PLAIN_ROWS], vec![x.abs().max(LAST)]),
-        ("argmax", &[ROWS, PLAIN_COLUMNS], vec![x.argmax(-1).into_dyn()]),
+        ("argmax", by_width(&[ROWS], &[ROWS, PLAIN_COLUMNS]), vec![x.argmax(-1).into_dyn()]),
         ("argmin", &[PLAIN_ROWS], vec![x.argmin(-1).into_dyn()]),
         ("var", &[PLAIN_ROWS], vec![x.var(LAST)]),
         ("logsumexp", &[PLAIN_ROWS], vec![x.logsumexp(LAST)]),
-        ("softmax", &[RESIDENT_ROWS, ROWS, RESIDENT_COLUMNS], vec![x.softmax(LAST)]),
+        (
+            "softmax",
+            by_width(&[RESIDENT_ROWS, ROWS], &[RESIDENT_ROWS, PLAIN_ROWS, RESIDENT_COLUMNS]),
+            vec![x.softmax(LAST)],
+        ),
         ("log_softmax", &[PLAIN_ROWS], vec![x.log_softmax(LAST)]),
         ("rms_norm", &[RESIDENT_ROWS], vec![x.rms_norm(LAST, a, 1e-6)]),
         ("layer_norm", &[RESIDENT_ROWS], vec![x.layer_norm(LAST, a, b, 1e-6)]),
     ];
-    // Wider elements leave the interpreters more time for these.
-    if x.dtype().size() == 2 {
+    if is_half {
         common.extend::<Vec<Common>>(vec![
+            ("greatest magnitude", &[PLAIN_ROWS], vec![x.abs().max(LAST)]),
             ("layer_norm of channels", &[RESIDENT_COLUMNS], vec![x.layer_norm(LAST, a, b, 1e-6)]),
             ("a residual and its rms_norm", &[RESIDENT_ROWS], vec![x + a, (x + a).rms_norm(LAST, b, 1e-6)]),
             ("dot product", &[RESIDENT_ROWS, PLAIN_ROWS, PLAIN_COLUMNS], vec![(x * a).sum(LAST)]),
