@@ -158,7 +158,7 @@ constexpr bool IS_BINARY = F < HT_FN_NEG;
 template <int N, bool READS_B, class Word, class Compute>
 HT_INLINE void apply_in_turn(Word* a, Word* b, u32 count, Compute compute) {
 #if HT_CPU
-    for (u32 k = 0; k < count; ++k) a[k] = compute(a[k], b[k]);
+    for (u32 k = 0; k < count; ++k) a[k] = compute(a[k], READS_B ? b[k] : 0);
 #else
     HT_NO_UNROLL for (u32 first = 0; first < N; first += HT_VECTOR_ITEMS) {
         HT_NO_UNROLL for (u32 k = first; k < first + HT_VECTOR_ITEMS; ++k) {
