@@ -9,9 +9,9 @@ use kernels_hip::*;
 use crate::error::error;
 use crate::{Error, Result};
 
-/// Each row is the variant, its name, its bytes, its code in the kernels, and its documentation.
+/// Each row is the variant, its name, its bytes, its code in the kernels, its `DLDataTypeCode`, and its documentation.
 macro_rules! dtypes {
-    ($($variant:ident $name:literal $size:literal $code:ident $doc:literal,)*) => {
+    ($($variant:ident $name:literal $size:literal $code:ident $dlpack:literal $doc:literal,)*) => {
         /// An element type, as a value.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
@@ -37,31 +37,36 @@ macro_rules! dtypes {
             pub(crate) const fn code(self) -> HtType {
                 match self { $(Self::$variant => $code,)* }
             }
+
+            /// Its `DLDataType` in DLPack: the code, the bits of a lane, and the lanes.
+            pub const fn dlpack_type(self) -> (u8, u8, u16) {
+                (match self { $(Self::$variant => $dlpack,)* }, 8 * self.size() as u8, 1)
+            }
         }
     };
 }
 
 dtypes! {
-    Bool "bool" 1 HT_BOOL "One byte; any value but 0 is true.",
-    U8 "u8" 1 HT_UNSIGNED "[`u8`].",
-    I8 "i8" 1 HT_SIGNED "[`i8`].",
-    U16 "u16" 2 HT_UNSIGNED "[`u16`].",
-    I16 "i16" 2 HT_SIGNED "[`i16`].",
-    U32 "u32" 4 HT_UNSIGNED "[`u32`].",
-    I32 "i32" 4 HT_SIGNED "[`i32`].",
-    U64 "u64" 8 HT_UNSIGNED "[`u64`].",
-    I64 "i64" 8 HT_SIGNED "[`i64`].",
-    F8E4M3 "f8e4m3" 1 HT_E4M3 "[`F8E4M3`](crate::F8E4M3).",
-    F8E5M2 "f8e5m2" 1 HT_E5M2 "[`F8E5M2`](crate::F8E5M2).",
-    F8E4M3Fnuz "f8e4m3fnuz" 1 HT_E4M3FNUZ "[`F8E4M3Fnuz`](crate::F8E4M3Fnuz).",
-    F8E5M2Fnuz "f8e5m2fnuz" 1 HT_E5M2FNUZ "[`F8E5M2Fnuz`](crate::F8E5M2Fnuz).",
-    F16 "f16" 2 HT_IEEE "[`f16`](struct@crate::f16).",
-    BF16 "bf16" 2 HT_BF16 "[`bf16`](crate::bf16).",
-    F32 "f32" 4 HT_IEEE "[`f32`].",
-    F64 "f64" 8 HT_IEEE "[`f64`].",
-    C32 "c32" 4 HT_IEEE "A complex number: two `f16`.",
-    C64 "c64" 8 HT_IEEE "A complex number: two `f32`.",
-    C128 "c128" 16 HT_IEEE "A complex number: two `f64`.",
+    Bool "bool" 1 HT_BOOL 6 "One byte; any value but 0 is true.",
+    U8 "u8" 1 HT_UNSIGNED 1 "[`u8`].",
+    I8 "i8" 1 HT_SIGNED 0 "[`i8`].",
+    U16 "u16" 2 HT_UNSIGNED 1 "[`u16`].",
+    I16 "i16" 2 HT_SIGNED 0 "[`i16`].",
+    U32 "u32" 4 HT_UNSIGNED 1 "[`u32`].",
+    I32 "i32" 4 HT_SIGNED 0 "[`i32`].",
+    U64 "u64" 8 HT_UNSIGNED 1 "[`u64`].",
+    I64 "i64" 8 HT_SIGNED 0 "[`i64`].",
+    F8E4M3 "f8e4m3" 1 HT_E4M3 10 "[`F8E4M3`](crate::F8E4M3).",
+    F8E5M2 "f8e5m2" 1 HT_E5M2 12 "[`F8E5M2`](crate::F8E5M2).",
+    F8E4M3Fnuz "f8e4m3fnuz" 1 HT_E4M3FNUZ 11 "[`F8E4M3Fnuz`](crate::F8E4M3Fnuz).",
+    F8E5M2Fnuz "f8e5m2fnuz" 1 HT_E5M2FNUZ 13 "[`F8E5M2Fnuz`](crate::F8E5M2Fnuz).",
+    F16 "f16" 2 HT_IEEE 2 "[`f16`](struct@crate::f16).",
+    BF16 "bf16" 2 HT_BF16 4 "[`bf16`](crate::bf16).",
+    F32 "f32" 4 HT_IEEE 2 "[`f32`].",
+    F64 "f64" 8 HT_IEEE 2 "[`f64`].",
+    C32 "c32" 4 HT_IEEE 5 "A complex number: two `f16`.",
+    C64 "c64" 8 HT_IEEE 5 "A complex number: two `f32`.",
+    C128 "c128" 16 HT_IEEE 5 "A complex number: two `f64`.",
 }
 
 impl DType {
@@ -78,6 +83,11 @@ impl DType {
     /// Whether it is a pair of floats.
     pub const fn is_complex(self) -> bool {
         matches!(self, Self::C32 | Self::C64 | Self::C128)
+    }
+
+    /// Whether casts and expressions take it. The other types can only be moved and set.
+    pub const fn is_computable(self) -> bool {
+        !self.is_complex()
     }
 
     /// The type of a complex type's parts; any other type is its own.
