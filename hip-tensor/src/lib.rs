@@ -24,7 +24,8 @@
 //! | kernels of your own | [`Device::compile`], [`Stream::launch`], [`Descriptor`] |
 //! | another library's memory and streams | [`SharedView::from_raw_parts`], [`Stream::from_raw`], [`Stream::lend`] |
 //!
-//! The features `dlpack`, `ndarray` and `num-complex` add conversions to and from those.
+//! The features `dlpack`, `ndarray` and `num-complex` add conversions to and from those; `safetensors` loads and saves
+//! that format's files.
 
 mod error;
 mod expr;
@@ -43,9 +44,7 @@ pub use expr::{Expr, Exprs, Fraction, IntoExpr, Outputs, Promote, Promoted, Whol
 pub use half::{bf16, f16};
 /// The HIP bindings, for the raw handles that this crate takes and gives.
 pub use hip_sys as sys;
-pub use interop::Loan;
-#[cfg(feature = "dlpack")]
-pub use interop::dlpack;
+pub use interop::*;
 pub use launch::{Input, Op, Output, Prepared};
 pub use layout::{Descriptor, Layout, MAX_RANK, SignedIndex, flatten};
 pub use ops::{Argument, Bias, BinaryOp, Factors, Indexing, Padding, Transfer};
