@@ -94,8 +94,8 @@ fn a_checkpoint_is_rearranged_and_cast() {
 #[test]
 fn a_bad_checkpoint_is_named_and_leaves_nothing() {
     let model = model();
-    let nibbles = TensorView::new(Dtype::F4, vec![2, 2], &[0, 0]).unwrap();
-    let nibbles = safetensors::serialize([("nibbles", nibbles)], None).unwrap();
+    let sixes = TensorView::new(Dtype::F6_E2M3, vec![2, 2], &[0; 3]).unwrap();
+    let sixes = safetensors::serialize([("sixes", sixes)], None).unwrap();
     let one = |dtype, shape: &[usize], bytes: &[u8]| {
         [header(&[("big", dtype, shape, bytes.len())]), bytes.into()].concat()
     };
@@ -111,7 +111,7 @@ fn a_bad_checkpoint_is_named_and_leaves_nothing() {
         (&[], &[], "header too small"),
         (&model[..model.len() - 1], &[], "not fully covered"),
         (b"version https://git-lfs.github.com/spec/v1", &[], "in is not a sound safetensors file"),
-        (&nibbles, &[], "tensor `nibbles`: hip-tensor has no element type for F4"),
+        (&sixes, &[], "tensor `sixes`: hip-tensor has no element type for F6_E2M3"),
         (&model, &["--dtype", "f8"], "--dtype is f16 or bf16, not f8"),
     ];
     for (input, options, cause) in runs {
@@ -126,7 +126,7 @@ fn a_bad_checkpoint_is_named_and_leaves_nothing() {
 fn a_failed_write_leaves_no_draft() {
     let folder = TempDir::new().unwrap();
     fs::create_dir(folder.path().join("out")).unwrap();
-    assert!(convert(folder.path(), &model(), &[]).unwrap_err().starts_with("cannot write"));
+    assert!(convert(folder.path(), &model(), &[]).unwrap_err().contains("cannot write"));
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 2);
 }
 

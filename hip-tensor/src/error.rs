@@ -63,6 +63,10 @@ pub enum ErrorKind {
     Compile,
     /// The call cannot be part of a graph, or the runtime cannot capture.
     Capture,
+    /// A file could not be read or written.
+    Io,
+    /// A file is not in the format that it should have, or is cut short.
+    InvalidFile,
     /// A call to the runtime failed with this code.
     Hip(u32),
 }
