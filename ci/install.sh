@@ -30,6 +30,7 @@ conda_forge "$ACTIONLINT_ROOT" actionlint
 conda_forge "$OLDEST_RUST_ROOT" "rust=$OLDEST_RUST"
 
 [[ -x "$PYTHON_ROOT/bin/pip" ]] || python3 -m venv "$PYTHON_ROOT"
-"$PYTHON_ROOT/bin/pip" install --quiet --disable-pip-version-check ruff==0.17.8 mypy==2.5.0 numpy==2.4.6 ml_dtypes==0.7.0
+"$PYTHON_ROOT/bin/pip" install --quiet --disable-pip-version-check ruff==0.17.8 mypy==2.5.0 numpy==2.4.6 ml_dtypes==0.7.0 \
+    huggingface_hub==2.9.0 safetensors==0.8.0 tokenizers==1.0.1
 
 { cargo fmt --version && cargo clippy --version; } >/dev/null || rustup component add rustfmt clippy

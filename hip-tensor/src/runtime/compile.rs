@@ -4,6 +4,7 @@ use std::fs;
 use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 
+use hip_sys::rtc::Compiler;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::device::setting;
@@ -11,20 +12,32 @@ use super::{Device, KernelOrigin, Platform};
 use crate::Result;
 use crate::error::error;
 
+impl Device {
+    /// Whether this is a GPU whose compiler, hiprtc or NVRTC, is installed. [`Device::compile`] and
+    /// [`Device::set_compiling`] need that.
+    pub fn can_compile(self) -> bool {
+        self.compiler().is_ok()
+    }
+
+    fn compiler(self) -> Result<&'static Compiler> {
+        let compiler = match self.info().platform {
+            Platform::Amd => hip_sys::rtc::hiprtc(),
+            Platform::Nvidia => hip_sys::rtc::nvrtc(),
+            Platform::Cpu => {
+                return Err(error!(Compile, "compile", "the CPU device runs only the library's own kernels"));
+            }
+        };
+        compiler.map_err(|cause| error!(Compile, "compile", "{cause}"))
+    }
+}
+
 /// `headers` has the name and text of each file that `source` may include.
 pub(super) fn compile(
     device: Device,
     source: &str,
     headers: &[(&str, &str)],
 ) -> Result<(Vec<u8>, KernelOrigin)> {
-    let compiler = match device.info().platform {
-        Platform::Amd => hip_sys::rtc::hiprtc(),
-        Platform::Nvidia => hip_sys::rtc::nvrtc(),
-        Platform::Cpu => {
-            return Err(error!(Compile, "compile", "the CPU device runs only the library's own kernels"));
-        }
-    };
-    let compiler = compiler.map_err(|cause| error!(Compile, "compile", "{cause}"))?;
+    let compiler = device.compiler()?;
     let target = &device.info().architecture;
     let options = kernels_hip::run_time_options(target);
 

@@ -1,0 +1,16 @@
+//! Greedy decoding of a Llama-family language model, with no kernel of its own and no BLAS.
+//!
+//! `model.rs` has the equations. The manual's page `docs/generating.md` says how to run it.
+#![forbid(unsafe_code)]
+
+mod checkpoint;
+mod config;
+mod decoder;
+mod model;
+mod seeded;
+
+pub use checkpoint::Checkpoint;
+pub use config::Config;
+pub use decoder::Decoder;
+pub use model::Model;
+pub use seeded::seeded_weight;

@@ -1,0 +1,138 @@
+//! The model's equations, for one token.
+//!
+//! With one token every product has a vector on one side, so it is a sum over a row, and its speed is that of
+//! reading the weights. Each call below is one launch. Weights keep their stored type, and all else is `f32`.
+
+use hip_tensor::{Dyn, Expr, Result, Storage, Stream, Tensor, TensorBase};
+
+use crate::Config;
+
+type Weight = Tensor<Dyn>;
+
+/// A model's weights, on a device.
+pub struct Model {
+    pub(crate) config: Config,
+    embedding: Weight,
+    layers: Vec<Layer>,
+    final_gain: Weight,
+    /// `None` if the embedding serves as the last product's matrix too.
+    unembedding: Option<Weight>,
+    /// How far each pair of each head turns from one position to the next. The values' heads do not turn.
+    frequencies: Tensor<f32>,
+}
+
+struct Layer {
+    attention_gain: Weight,
+    /// The heads of the queries, the keys and the values, each as two halves: `[heads, 2, head_dim / 2, width]`.
+    qkv: Weight,
+    out: Weight,
+    mlp_gain: Weight,
+    gate: Weight,
+    up: Weight,
+    down: Weight,
+}
+
+/// What a step reads and advances. It is all on the device, so one graph serves every step.
+pub(crate) struct State {
+    pub token: Tensor<i64>,
+    pub position: Tensor<i32>,
+    /// For each layer, the heads of the keys and then of the values: `[2 * groups, head_dim, places]`.
+    pub caches: Vec<Tensor<f32>>,
+}
+
+impl Model {
+    /// `weight` gives the tensor that has this name and shape in a checkpoint.
+    pub fn new(
+        s: &Stream,
+        config: Config,
+        mut weight: impl FnMut(&str, &[usize]) -> anyhow::Result<Weight>,
+    ) -> anyhow::Result<Self> {
+        let Config { words, width, hidden, heads, groups, head_dim, .. } = config;
+        let embedding = weight("model.embed_tokens.weight", &[words, width])?;
+        let mut layers = Vec::new();
+        for number in 0..config.layers {
+            let mut part =
+                |name, shape: &[usize]| weight(&format!("model.layers.{number}.{name}.weight"), shape);
+            let q = part("self_attn.q_proj", &[heads * head_dim, width])?;
+            let k = part("self_attn.k_proj", &[groups * head_dim, width])?;
+            let v = part("self_attn.v_proj", &[groups * head_dim, width])?;
+            layers.push(Layer {
+                attention_gain: part("input_layernorm", &[width])?,
+                qkv: s.cat(&[q, k, v], 0)?.into_shape([heads + 2 * groups, 2, head_dim / 2, width])?,
+                out: part("self_attn.o_proj", &[width, heads * head_dim])?,
+                mlp_gain: part("post_attention_layernorm", &[width])?,
+                gate: part("mlp.gate_proj", &[hidden, width])?,
+                up: part("mlp.up_proj", &[hidden, width])?,
+                down: part("mlp.down_proj", &[width, hidden])?,
+            });
+        }
+        let final_gain = weight("model.norm.weight", &[width])?;
+        let unembedding = (!config.is_tied).then(|| weight("lm_head.weight", &[words, width])).transpose()?;
+        let turning =
+            s.upload(&config.frequencies().repeat(heads + groups), [heads + groups, head_dim / 2, 1])?;
+        let frequencies = s.pad(&turning, [(0, groups), (0, 0), (0, 0)], 0)?;
+        Ok(Self { config, embedding, layers, final_gain, unembedding, frequencies })
+    }
+
+    /// Reads the state's token, replaces it with the likeliest next one, and returns the logits.
+    pub(crate) fn step(
+        &self,
+        s: &Stream,
+        State { token, position, caches }: &mut State,
+    ) -> Result<Tensor<f32>> {
+        let Config { width, hidden, heads, groups, head_dim, .. } = self.config;
+        let places = caches[0].shape()[2];
+        let mut x = s.to::<f32>(&s.index_select(&self.embedding, 0, token)?)?.into_shape([width])?;
+        let angle = &*position * &self.frequencies;
+        let (cos, sin) = s.eval((angle.clone().cos(), angle.sin()))?;
+        let mut mask = s.zeros::<f32>([places])?;
+        s.eval_into(Expr::index(0).le(&*position).where_cond(0.0, f64::NEG_INFINITY), &mut mask)?;
+        let mut qkv = s.zeros::<f32>([heads + 2 * groups, 2, head_dim / 2, 1])?;
+
+        for (layer, cache) in self.layers.iter().zip(caches) {
+            // Project, and turn each pair (a, b) by its angle: the rotary position embedding.
+            let halves = [layer.qkv.select(1, 0)?, layer.qkv.select(1, 1)?];
+            let [a, b] = halves.each_ref().map(|half| self.normed_product(half, &x, &layer.attention_gain));
+            let (first, second) = qkv.view_mut().split_at(1, 1)?;
+            let turned = (&a * &cos - &b * &sin, b * &cos + a * &sin);
+            s.eval_into(turned, (&mut first.squeeze(1)?, &mut second.squeeze(1)?))?;
+            let (q, kv) = qkv.reshape([heads + 2 * groups, head_dim, 1])?.split_at(0, heads)?;
+            s.index_copy(&kv, 2, position, cache)?;
+
+            // Attend. The dims are the group, the query within its group, the head's own dim and the place.
+            let q = q.reshape([groups, heads / groups, head_dim, 1])?;
+            let (keys, values) = cache.unsqueeze(1)?.split_at(0, groups)?;
+            let scores = s.eval((&q * &keys).sum([2]) / (head_dim as f64).sqrt() + &mask)?;
+            let weights = (&scores - scores.max([3])).exp();
+            let mixed = s.eval((&weights * &values).sum([3]) / weights.sum([3]))?;
+            add_product(s, &mut x, &layer.out, mixed.into_shape([heads * head_dim])?)?;
+
+            let [gate, up] = [&layer.gate, &layer.up].map(|w| self.normed_product(w, &x, &layer.mlp_gain));
+            let activated = s.eval(gate.silu() * up)?;
+            add_product(s, &mut x, &layer.down, activated.into_shape([hidden])?)?;
+        }
+
+        let unembedding = self.unembedding.as_ref().unwrap_or(&self.embedding);
+        let logits = s
+            .eval(self.normed_product(unembedding, &x, &self.final_gain))?
+            .into_shape([self.config.words])?;
+        s.eval_into(logits.argmax(0), token)?;
+        s.update(position, |position| position + 1)?;
+        Ok(logits)
+    }
+
+    /// `w @ rms_norm(x, gain)`. The norm's factor is taken out of the sum, so that one pass finds both.
+    fn normed_product<'a>(
+        &self,
+        w: &'a TensorBase<impl Storage, Dyn>,
+        x: &'a Tensor<f32>,
+        gain: &'a Weight,
+    ) -> Expr<'a, f32> {
+        ((w * (x * gain)).sum([-1]) * ((x * x).mean([-1]) + self.config.epsilon).rsqrt()).to()
+    }
+}
+
+/// `x += w @ v`.
+fn add_product(s: &Stream, x: &mut Tensor<f32>, w: &Weight, v: Tensor<f32>) -> Result<()> {
+    s.update(&mut x.view_mut().unsqueeze(1)?, |x| x + (w * &v).sum([-1]))
+}
