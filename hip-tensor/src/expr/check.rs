@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::term::{Built, Shape, Term, Value, require_real};
+use super::term::{Argument, Built, Term, require_computable};
 use crate::error::{error, require};
 use crate::layout::resolve_dim;
 use crate::plan::Domain;
@@ -27,20 +27,38 @@ pub(crate) struct Evaluation {
 /// The expressions of all the outputs, as one list of nodes.
 pub(crate) struct Joined<'a> {
     built: Box<Built<'a>>,
-    roots: SmallVec<[Value; MAX_OUTPUTS]>,
+    /// What each output gets, and the element type of a new tensor for that.
+    roots: SmallVec<[(Argument, DType); MAX_OUTPUTS]>,
+    /// Whether it uses an index, or an output's old contents.
+    is_open: bool,
+}
+
+impl Domain {
+    /// With no reduced dim.
+    #[inline]
+    fn of(lens: impl ExactSizeIterator<Item = usize>) -> Self {
+        let mut domain = Self { rank: lens.len() as u8, ..Self::default() };
+        domain.lens.iter_mut().zip(lens).for_each(|(place, len)| *place = len);
+        domain
+    }
 }
 
 impl<'a> Joined<'a> {
     #[inline]
     pub fn new(terms: impl IntoIterator<Item = Term<'a>>) -> Result<Self> {
-        let (built, roots) = Built::joining(terms.into_iter().take(MAX_OUTPUTS + 1))?;
+        let (mut joined, mut roots, mut is_open) = (None, SmallVec::new(), false);
+        for term in terms.into_iter().take(MAX_OUTPUTS + 1) {
+            let root = term.join(&mut joined, (NAME, "expression", roots.len()))?;
+            roots.push((root.argument, root.dtype));
+            is_open |= root.is_open;
+        }
         require!(
             (1..=MAX_OUTPUTS).contains(&roots.len()),
             InvalidArgument,
             NAME,
             "there must be 1 to {MAX_OUTPUTS} outputs"
         );
-        Ok(Self { built, roots })
+        Ok(Self { built: joined.unwrap_or_else(Built::new), roots, is_open })
     }
 
     #[inline]
@@ -57,13 +75,10 @@ impl<'a> Joined<'a> {
             "a new tensor has no old contents; use `eval_into` or `update`"
         );
         let domain = self.domain(&[])?;
-        let varies = self.varies_along_rows(&domain, &[]);
-        let result = |root: &Value| {
-            let lens = if varies(root) { domain.lens } else { domain.reduced_lens() };
-            Ok((
-                root.dtype,
-                Layout::packed(&lens[..domain.shape().len()]).map_err(|error| error.within(NAME))?,
-            ))
+        let result = |&(root, dtype): &(Argument, DType)| {
+            let lens =
+                if self.varies_along_rows(root, &domain, &[]) { domain.lens } else { domain.reduced_lens() };
+            Ok((dtype, Layout::packed(&lens[..domain.shape().len()]).map_err(|error| error.within(NAME))?))
         };
         self.roots.iter().map(result).collect()
     }
@@ -80,56 +95,71 @@ impl<'a> Joined<'a> {
         }
         let domain = self.domain(outputs)?;
         let mut source = Source { inputs: self.inputs().len(), ..Source::default() };
-        let (shape, reduced_lens) = (domain.shape(), domain.reduced_lens());
-        let (reduced_shape, varies) =
-            (&reduced_lens[..shape.len()], self.varies_along_rows(&domain, outputs));
-        for (number, (root, output)) in self.roots.iter().zip(outputs).enumerate() {
-            require_real(NAME, output.dtype)?;
-            let own = output.layout.shape();
-            let is_reduced = !self.built.reductions.is_empty() && !varies(root) && own == reduced_shape;
-            let wanted = if varies(root) { shape } else { reduced_shape };
-            require!(
-                is_reduced || own == shape,
-                ShapeMismatch,
-                NAME,
-                "result {number} has shape {wanted:?}, its output {own:?}"
-            );
-            source.outputs.push(Output { root: 0, dtype: output.dtype, is_reduced });
-        }
-        drop(varies);
-        for (root, output) in self.roots.iter().zip(&mut source.outputs) {
-            let argument = match root.argument {
-                Argument::Literal(_) => self.built.add(Operation::Cast(output.dtype), &[*root])?,
-                node => node,
-            };
-            if let Argument::Node(node) = argument {
-                output.root = node;
-            }
+        for number in 0..given {
+            source.outputs.push(self.output(number, &domain, outputs)?);
         }
 
-        let count = domain.row_len();
-        let mut longest_index = 0;
-        for node in &self.built.nodes {
-            source.nodes.push(node.without_values());
-            match node.operation {
-                Operation::Index(dim) => {
-                    longest_index = longest_index.max(shape[resolve_dim("index", dim, shape.len())?])
-                }
-                Operation::Call(function) if function.rule() == Rule::Rank => {
-                    longest_index = longest_index.max(count)
-                }
-                _ => {}
-            }
-        }
+        let (count, longest_index) = (domain.row_len(), self.longest_index(&domain)?);
+        source.nodes = SmallVec::from_slice(&self.built.nodes);
         source.has_small_indices = longest_index <= 1 << SMALL_BITS;
         source.has_32_bit_rows = u32::try_from(longest_index).is_ok();
-        let program = program_of(source)?;
-        let constants = program.constants.iter().map(|constant| constant.bits(&self.built.nodes, count));
-        Ok(Evaluation { constants: constants.collect::<Result<_>>()?, program, domain })
+        let (program, mut constants) = (program_of(&source)?, SmallVec::new());
+        for constant in &program.constants {
+            constants.push(constant.bits(&self.built.nodes, &self.built.literals, count)?);
+        }
+        Ok(Evaluation { program, domain, constants })
     }
 
+    /// The greatest length among the dims that it takes indices along.
+    #[inline]
+    fn longest_index(&self, domain: &Domain) -> Result<usize> {
+        let ranks = self.built.reductions.iter().any(|(function, _)| function.rule() == Rule::Rank);
+        let (mut longest, shape) = (if ranks { domain.row_len() } else { 0 }, domain.shape());
+        for operation in self.open_leaves() {
+            if let Operation::Index(dim) = operation {
+                longest = longest.max(shape[resolve_dim("index", dim, shape.len())?]);
+            }
+        }
+        Ok(longest)
+    }
+
+    /// Checks one output against its result.
+    #[inline]
+    fn output(&mut self, number: usize, domain: &Domain, outputs: &[Operand]) -> Result<Output> {
+        let (Operand { layout, dtype, .. }, (root, _)) = (outputs[number], self.roots[number]);
+        require_computable(NAME, dtype)?;
+        let (own, shape) = (layout.shape(), domain.shape());
+        let reduced_lens = || (0..shape.len()).map(|d| if domain.is_reduced(d) { 1 } else { shape[d] });
+        let varies = || self.varies_along_rows(root, domain, outputs);
+        let is_reduced = self.reduces() && own.iter().copied().eq(reduced_lens()) && !varies();
+        require!(
+            is_reduced || own.iter().eq(shape),
+            ShapeMismatch,
+            NAME,
+            "result {number} has shape {:?}, its output {own:?}",
+            if varies() { shape.to_vec() } else { reduced_lens().collect() }
+        );
+        let root = match root {
+            Argument::Node(node) => node,
+            literal => self.built.add(Operation::Cast(dtype), [literal])?,
+        };
+        Ok(Output { root, dtype, is_reduced })
+    }
+
+    #[inline]
+    fn reduces(&self) -> bool {
+        !self.built.reductions.is_empty()
+    }
+
+    /// Some operations, among which are all its indices and old outputs. Most expressions have none.
+    #[inline]
+    fn open_leaves(&self) -> impl Iterator<Item = Operation> {
+        if self.is_open { &self.built.nodes[..] } else { &[] }.iter().map(|node| node.operation)
+    }
+
+    #[inline]
     fn old_outputs(&self) -> impl Iterator<Item = usize> {
-        self.built.nodes.iter().filter_map(|node| match node.operation {
+        self.open_leaves().filter_map(|operation| match operation {
             Operation::Output(output) => Some(output.into()),
             _ => None,
         })
@@ -139,24 +169,16 @@ impl<'a> Joined<'a> {
     /// inputs give it.
     #[inline]
     fn domain(&self, outputs: &[Operand]) -> Result<Domain> {
-        let reduces = !self.built.reductions.is_empty();
-        let inputs = self.inputs().iter().enumerate().map(|(number, input)| ("input", number, input));
-        let old_outputs = self.old_outputs().map(|number| ("output", number, &outputs[number]));
-        let mut shape = Shape::SCALAR;
-        for (role, number, operand) in inputs.chain(old_outputs.filter(|_| reduces)) {
-            let own = operand.layout.shape();
-            shape = shape.with(&Shape::of(own)).ok_or_else(|| {
-                error!(
-                    ShapeMismatch,
-                    NAME,
-                    "{role} {number} has shape {own:?}, which does not broadcast with {:?}",
-                    shape.lens()
-                )
-            })?;
+        let (reduces, mut shape) = (self.reduces(), self.built.shape);
+        for number in self.old_outputs().filter(|_| reduces) {
+            let own = outputs[number].layout.shape();
+            if !shape.include(own.iter().rev()) {
+                return Err(shape.mismatch((NAME, "output", number), own, ""));
+            }
         }
-        let mut lens = shape.lens();
+        let mut domain = Domain::of(shape.lens());
         if let Some(output) =
-            outputs.first().filter(|_| !reduces || self.inputs().is_empty() && lens.is_empty())
+            outputs.first().filter(|_| !reduces || self.inputs().is_empty() && domain.rank == 0)
         {
             let wanted = output.layout.shape();
             if let Some(input) = self.inputs().iter().position(|input| !input.layout.broadcasts_to(wanted)) {
@@ -167,10 +189,9 @@ impl<'a> Joined<'a> {
                     "input {input} has shape {own:?}, which does not broadcast to the output's {wanted:?}"
                 ));
             }
-            lens = wanted.into();
+            domain = Domain::of(wanted.iter().copied());
         }
-        let mut domain = Domain { rank: lens.len() as u8, ..Domain::default() };
-        domain.lens[..lens.len()].copy_from_slice(&lens);
+        let lens = domain.shape();
         // Shapes that broadcast together can have more elements than any one of them. A length of 0 does not excuse
         // the others, since the planner counts the rows and their elements apart.
         let count = lens.iter().fold(1, |count: usize, &len| count.saturating_mul(len.max(1)));
@@ -207,7 +228,7 @@ impl<'a> Joined<'a> {
             let is_over_one = function.rule() != Rule::Rank || reduced.count_ones() == 1;
             require!(is_over_one, InvalidDim, name, "it takes one dim, not {:?}", list(reduced));
             require!(
-                domain.row_len() > 0 || !function.needs_elements(),
+                !function.needs_elements() || domain.row_len() > 0,
                 InvalidArgument,
                 name,
                 "dims {:?} of shape {:?} have no elements",
@@ -219,46 +240,45 @@ impl<'a> Joined<'a> {
     }
 
     /// Whether a value can differ between the elements that a reduction combines. With none, it always can.
-    #[inline]
-    fn varies_along_rows(&self, domain: &Domain, outputs: &[Operand]) -> impl Fn(&Value) -> bool + use<> {
+    fn varies_along_rows(&self, value: Argument, domain: &Domain, outputs: &[Operand]) -> bool {
+        let (true, Argument::Node(root)) = (self.reduces(), value) else { return !self.reduces() };
         let rank = domain.shape().len();
         let is_long = |d: usize, len: usize| domain.is_reduced(d) && len != 1;
         let has_long = |shape: &[usize]| (rank - shape.len()..).zip(shape).any(|(d, &len)| is_long(d, len));
-        let (reduces, mut varying) = (!self.built.reductions.is_empty(), 0u128);
-        for (number, node) in self.built.nodes.iter().enumerate().filter(|_| reduces) {
-            let varies = match node.operation {
+        let mut varies = [false; MAX_NODES];
+        for (number, node) in self.built.nodes[..=root.into()].iter().enumerate() {
+            varies[number] = match node.operation {
                 Operation::Input(input, _) => has_long(self.inputs()[usize::from(input)].layout.shape()),
                 Operation::Output(output) => has_long(outputs[usize::from(output)].layout.shape()),
                 Operation::Index(dim) => {
                     resolve_dim(NAME, dim, rank).is_ok_and(|d| is_long(d, domain.lens[d]))
                 }
                 Operation::Call(function) if function.is_reduction() => false,
-                _ => node.children().any(|child| varying >> child & 1 != 0),
+                _ => node.children().any(|child| varies[child]),
             };
-            varying |= u128::from(varies) << number;
         }
-        move |value| !reduces || matches!(value.argument, Argument::Node(node) if varying >> node & 1 != 0)
+        varies[usize::from(root)]
     }
 }
 
 /// Each thread keeps its own programs, so that finding one takes no lock.
 #[inline]
-fn program_of(source: Source) -> Result<Arc<Program>> {
+fn program_of(source: &Source) -> Result<Arc<Program>> {
     /// A few megabytes at most. A full cache starts again.
     const CAPACITY: usize = 512;
     thread_local!(static PROGRAMS: RefCell<FxHashMap<Source, Arc<Program>>> = RefCell::default());
 
     // The cache is gone if another thread-local's destructor is calling.
-    if let Ok(Some(known)) = PROGRAMS.try_with(|programs| programs.borrow().get(&source).cloned()) {
+    if let Ok(Some(known)) = PROGRAMS.try_with(|programs| programs.borrow().get(source).cloned()) {
         return Ok(known);
     }
-    let program = Arc::new(Program::new(&source)?);
+    let program = Arc::new(Program::new(source)?);
     let _ = PROGRAMS.try_with(|programs| {
         let mut programs = programs.borrow_mut();
         if programs.len() >= CAPACITY {
             programs.clear();
         }
-        programs.insert(source, program.clone());
+        programs.insert(source.clone(), program.clone());
     });
     Ok(program)
 }

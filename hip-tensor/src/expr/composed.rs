@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::term::{Built, Dims, Shape, Term, Value};
+use super::term::{Built, Dims, Term, Value};
 use crate::error::error;
 use crate::program::Function::{self, *};
 use crate::program::Literal;
@@ -59,8 +59,7 @@ impl<'a> Term<'a> {
     }
 
     pub fn clamp(self, low: Self, high: Self) -> Self {
-        Self::build([self, low, high], |built, [x, low, high]| {
-            Shape::of_operands("clamp", &[x, low, high])?;
+        Self::build_as("clamp", [self, low, high], |built, [x, low, high]| {
             let raised = built.call(Maximum, [x, low])?;
             built.call(Minimum, [raised, high])
         })

@@ -51,6 +51,12 @@ macro_rules! result {
     (Total, $met:ty) => {
         <$met as Kind>::Total
     };
+    (ToBits, $met:ty) => {
+        i32
+    };
+    (FromBits, $met:ty) => {
+        f32
+    };
     (Comparison, $met:ty) => {
         bool
     };

@@ -15,6 +15,7 @@ pub(crate) use check::{Evaluation, Joined};
 pub use lists::{Exprs, Outputs};
 pub(crate) use lists::{Sealed, Written, terms};
 pub use promotion::{Fraction, Promote, Promoted, Whole};
+use smallvec::SmallVec;
 use term::Term;
 
 use crate::error::error;
@@ -86,7 +87,10 @@ impl Expr<'_, i64> {
     /// # Ok::<(), hip_tensor::Error>(())
     /// ```
     pub fn index(dim: impl SignedIndex) -> Self {
-        Self::of(Term::open_leaf(Operation::Index(signed(dim)), DType::I64))
+        Self::of(match signed(dim).try_into() {
+            Ok(dim) => Term::open_leaf(Operation::Index(dim), DType::I64),
+            Err(_) => Term::Failed(error!(InvalidDim, "index", "dim {dim} is out of range for any shape")),
+        })
     }
 }
 
@@ -117,7 +121,9 @@ impl<'a> Expr<'a, Dyn> {
     /// # Ok::<(), hip_tensor::Error>(())
     /// ```
     pub fn call(name: &str, operands: impl IntoIterator<Item = Self>, dims: impl AsRef<[isize]>) -> Self {
-        Self::of(Term::named(name, operands.into_iter().map(Self::into_term).collect(), dims.as_ref()))
+        let mut terms = SmallVec::new();
+        operands.into_iter().for_each(|operand| terms.push(operand.term));
+        Self::of(Term::named(name, terms, dims.as_ref()))
     }
 }
 

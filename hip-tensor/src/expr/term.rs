@@ -21,20 +21,31 @@ pub(crate) enum Term<'a> {
 #[derive(Clone)]
 pub(crate) struct Built<'a> {
     pub nodes: SmallVec<[Node; 16]>,
+    pub literals: Literals,
     pub inputs: Vec<Operand<'a>>,
+    /// The shape that its inputs broadcast to.
+    pub shape: Shape,
     /// The dims of its reductions, as they were given.
     pub reductions: SmallVec<[(Function, Dims); 2]>,
     pub root: Value,
 }
 
+/// What a node can be applied to.
+#[derive(Clone, Copy)]
+pub(crate) enum Argument {
+    Node(u8),
+    Literal(Literal),
+}
+
 /// One value of a [`Built`], and what is known of it before the outputs are.
 #[derive(Clone, Copy)]
 pub(crate) struct Value {
-    pub argument: Argument<Literal>,
+    pub argument: Argument,
     /// The element type of a new tensor that holds it.
     pub dtype: DType,
-    pub shape: Shape,
-    /// Whether it uses an index or an output, and so may have more dims than `shape`.
+    /// The most dims among the inputs that it uses.
+    pub rank: u8,
+    /// Whether it uses an index or an output, and so may have more dims than those.
     pub is_open: bool,
 }
 
@@ -54,48 +65,46 @@ pub(crate) struct Dims {
     pub from_start: u8,
 }
 
+/// What an error says of an operand: the function, its word for an operand, and the operand's number.
+pub(crate) type Place = (&'static str, &'static str, usize);
+
 impl Shape {
     pub const SCALAR: Self = Self { from_end: [1; MAX_RANK], rank: 0 };
 
+    /// Becomes the shape that it and another broadcast to, if there is one. The other's lengths come from the end.
     #[inline]
-    pub fn of(lens: &[usize]) -> Self {
-        let mut shape = Self { rank: lens.len(), ..Self::SCALAR };
-        shape.from_end.iter_mut().zip(lens.iter().rev()).for_each(|(place, &len)| *place = len);
-        shape
-    }
-
-    /// The shape that both broadcast to.
-    #[inline]
-    pub fn with(mut self, other: &Self) -> Option<Self> {
-        for (own, &theirs) in self.from_end.iter_mut().zip(&other.from_end[..other.rank]) {
-            *own = if *own == 1 { theirs } else { (theirs == 1 || theirs == *own).then_some(*own)? };
+    pub fn include<'l>(&mut self, from_end: impl ExactSizeIterator<Item = &'l usize> + Clone) -> bool {
+        if self.from_end.iter().zip(from_end.clone()).any(|(&own, &len)| own != len && own != 1 && len != 1) {
+            return false;
         }
-        Some(Self { rank: self.rank.max(other.rank), ..self })
+        self.rank = self.rank.max(from_end.len());
+        self.from_end
+            .iter_mut()
+            .zip(from_end)
+            .filter(|(own, _)| **own == 1)
+            .for_each(|(own, &len)| *own = len);
+        true
     }
 
-    /// The shape that the operands of the function `name` broadcast to.
-    #[inline]
-    pub fn of_operands(name: &'static str, values: &[Value]) -> Result<Self> {
-        values.iter().enumerate().skip(1).try_fold(values[0].shape, |shape, (number, value)| {
-            shape.with(&value.shape).ok_or_else(|| {
-                let (own, others) = (value.shape.lens(), shape.lens());
-                error!(
-                    ShapeMismatch,
-                    name, "operand {number} has shape {own:?}, which does not broadcast with {others:?}"
-                )
-            })
-        })
+    /// The error for an operand, with the lengths `lens`, that it cannot include.
+    #[cold]
+    pub fn mismatch(&self, (name, role, number): Place, lens: &[usize], remark: &str) -> Error {
+        let own: Vec<_> = self.lens().collect();
+        error!(
+            ShapeMismatch,
+            name, "{role} {number} has shape {lens:?}, which does not broadcast with {own:?}{remark}"
+        )
     }
 
     #[inline]
-    pub fn lens(&self) -> SmallVec<[usize; MAX_RANK]> {
-        self.from_end[..self.rank].iter().rev().copied().collect()
+    pub fn lens(&self) -> impl ExactSizeIterator<Item = usize> {
+        self.from_end[..self.rank].iter().rev().copied()
     }
 }
 
 impl Dims {
     fn new(name: &'static str, dims: &[isize], of: &Value) -> Result<Self> {
-        let (mut resolved, rank) = (Self { name, from_end: 0, from_start: 0 }, of.shape.rank);
+        let (mut resolved, rank) = (Self { name, from_end: 0, from_start: 0 }, usize::from(of.rank));
         for &dim in dims {
             let (mask, place) = match usize::try_from(dim) {
                 Err(_) => (&mut resolved.from_end, dim.unsigned_abs() - 1),
@@ -115,19 +124,23 @@ impl<'a> Term<'a> {
     pub fn open_leaf(operation: Operation, dtype: DType) -> Self {
         let mut built = Built::new();
         built.nodes.push(Node::leaf(operation));
-        built.root = Value { argument: Argument::Node(0), dtype, shape: Shape::SCALAR, is_open: true };
+        built.root = Value { argument: Argument::Node(0), dtype, rank: 0, is_open: true };
         Self::Built(built)
     }
 
     #[inline]
     pub fn call<const N: usize>(function: Function, terms: [Self; N]) -> Self {
-        Self::build(terms, |built, values| built.call(function, values))
+        Self::build_as(function.name(), terms, |built, values| built.call(function, values))
     }
 
     pub fn cast(self, dtype: DType) -> Self {
         Self::build([self], |built, [value]| {
-            require_real("to", dtype)?;
-            Ok(Value { argument: built.add(Operation::Cast(dtype), &[value])?, dtype, ..value })
+            require_computable("to", dtype)?;
+            Ok(Value {
+                argument: Argument::Node(built.add(Operation::Cast(dtype), [value.argument])?),
+                dtype,
+                ..value
+            })
         })
     }
 
@@ -139,59 +152,62 @@ impl<'a> Term<'a> {
         terms: [Self; N],
         compose: impl FnOnce(&mut Built<'a>, [Value; N], Dims) -> Result<Value>,
     ) -> Self {
-        Self::build(terms, |built, values| {
-            let dims = Dims::new(name, dims, &values[0])?;
-            // Checked here, a mistake names the user's function and operand, and not one of its parts.
-            Shape::of_operands(name, &values)?;
-            compose(built, values, dims)
+        Self::build_as(name, terms, |built, values| {
+            compose(built, values, Dims::new(name, dims, &values[0])?)
         })
     }
 
-    /// Joins the terms' nodes in one list, and has `make` add to it.
+    /// Has `make` add to the nodes of one term.
     #[inline]
-    pub fn build<const N: usize>(
+    pub fn build(term: [Self; 1], make: impl FnOnce(&mut Built<'a>, [Value; 1]) -> Result<Value>) -> Self {
+        Self::build_as("eval", term, make)
+    }
+
+    /// Joins the operands of the function `name` in one list of nodes, and has `make` add to it.
+    #[inline]
+    pub fn build_as<const N: usize>(
+        name: &'static str,
         terms: [Self; N],
         make: impl FnOnce(&mut Built<'a>, [Value; N]) -> Result<Value>,
     ) -> Self {
-        let built = Built::joining(terms).and_then(|(mut built, values)| {
-            built.root = make(&mut built, std::array::from_fn(|k| values[k]))?;
+        let built = || {
+            let (mut joined, mut values) = (None, [Value::NONE; N]);
+            for (number, term) in terms.into_iter().enumerate() {
+                values[number] = term.join(&mut joined, (name, "operand", number))?;
+            }
+            let mut built = joined.unwrap_or_else(Built::new);
+            built.root = make(&mut built, values)?;
             Ok(built)
-        });
-        built.map_or_else(Self::Failed, Self::Built)
+        };
+        built().map_or_else(Self::Failed, Self::Built)
+    }
+
+    /// Adds its nodes to those of the terms before it, if there are any. So nodes and inputs are numbered in the
+    /// order in which they first appear, from left to right.
+    #[inline(always)]
+    pub fn join(self, joined: &mut Option<Box<Built<'a>>>, place: Place) -> Result<Value> {
+        match self {
+            Self::Failed(error) => Err(error),
+            Self::Literal(literal) => Ok(Value::literal(literal)),
+            Self::Built(built) => match joined {
+                None => Ok(joined.insert(built).root),
+                Some(joined) => joined.append(&built, place),
+            },
+            Self::View(view) => joined.get_or_insert_with(Built::new).view(view, place),
+        }
     }
 }
 
 impl<'a> Built<'a> {
-    #[inline]
-    fn new() -> Box<Self> {
-        let root =
-            Value { argument: Argument::Absent, dtype: DType::Bool, shape: Shape::SCALAR, is_open: false };
-        Box::new(Self { nodes: SmallVec::new(), inputs: Vec::new(), reductions: SmallVec::new(), root })
-    }
-
-    /// One list with the nodes of all the terms, and the value of each. Nodes and inputs are numbered in the order
-    /// in which they first appear, from left to right.
-    #[inline]
-    pub fn joining(
-        terms: impl IntoIterator<Item = Term<'a>>,
-    ) -> Result<(Box<Self>, SmallVec<[Value; MAX_OUTPUTS]>)> {
-        let (mut joined, mut values) = (None::<Box<Self>>, SmallVec::new());
-        for term in terms {
-            values.push(match term {
-                Term::Failed(error) => return Err(error),
-                Term::Literal(literal) => Value::literal(literal),
-                Term::Built(built) if joined.is_none() => joined.insert(built).root,
-                Term::Built(built) => joined.get_or_insert_with(Self::new).append(&built)?,
-                Term::View(view) => joined.get_or_insert_with(Self::new).view(view)?,
-            });
-        }
-        Ok((joined.unwrap_or_else(Self::new), values))
+    pub fn new() -> Box<Self> {
+        let (nodes, literals, reductions) = Default::default();
+        let inputs = Vec::with_capacity(4);
+        Box::new(Self { nodes, literals, inputs, shape: Shape::SCALAR, reductions, root: Value::NONE })
     }
 
     pub fn call<const N: usize>(&mut self, function: Function, values: [Value; N]) -> Result<Value> {
-        let shape = Shape::of_operands(function.name(), &values)?;
-        let met = match values[usize::from(function.rule() == Rule::Choice)..] {
-            [a, b] => a.beside(&b),
+        let met = match &values[..] {
+            [.., a, b] => a.beside(b),
             _ => values[0].dtype,
         };
         let dtype = match function.rule() {
@@ -199,103 +215,178 @@ impl<'a> Built<'a> {
             Rule::Real => real_type(met),
             Rule::Total => total_type(met),
             Rule::Rank => DType::I64,
+            Rule::ToBits => DType::I32,
+            Rule::FromBits => DType::F32,
             Rule::Arithmetic | Rule::Bits | Rule::Rounding | Rule::Choice | Rule::Extreme => met,
         };
-        let argument = self.add(Operation::Call(function), &values)?;
-        Ok(Value { argument, dtype, shape, is_open: values.iter().any(|value| value.is_open) })
+        let argument = Argument::Node(
+            self.add(Operation::Call(function), values.each_ref().map(|value| value.argument))?,
+        );
+        let rank = values.iter().fold(0, |rank, value| value.rank.max(rank));
+        Ok(Value { argument, dtype, rank, is_open: values.iter().any(|value| value.is_open) })
     }
 
     pub fn reduce(&mut self, function: Function, value: Value, dims: Dims) -> Result<Value> {
-        if !self.reductions.contains(&(function, dims)) {
-            self.reductions.push((function, dims));
-        }
-        let mut reduced = self.call(function, [value])?;
-        for (place, len) in reduced.shape.from_end.iter_mut().enumerate() {
-            // Dims that count from the start are not known yet. A length of 1 at least refuses nothing.
-            *len = if dims.from_start != 0 || dims.from_end >> place & 1 != 0 { 1 } else { *len };
-        }
-        Ok(reduced)
+        self.note((function, dims));
+        self.call(function, [value])
     }
 
-    /// The node that applies `operation` to the values.
+    /// The node that applies `operation` to the arguments.
     #[inline(always)]
-    pub fn add(&mut self, operation: Operation, values: &[Value]) -> Result<Argument<Literal>> {
-        let arguments =
-            std::array::from_fn(|k| values.get(k).map_or(Argument::Absent, |value| value.argument));
-        self.push(Node { operation, arguments })
+    pub fn add<const N: usize>(&mut self, operation: Operation, arguments: [Argument; N]) -> Result<u8> {
+        let mut node = Node::leaf(operation);
+        for (place, &argument) in arguments.iter().enumerate() {
+            node.arguments[place] = match argument {
+                Argument::Node(child) => Link::to_node(child),
+                Argument::Literal(literal) => {
+                    self.push_literal(place as u8, literal);
+                    Link::to_literal(literal.kind())
+                }
+            };
+        }
+        self.find_or_push(node)
     }
 
+    /// Gives the next node a literal.
+    #[inline]
+    fn push_literal(&mut self, place: u8, literal: Literal) {
+        self.literals.push(((self.nodes.len() as u8, place), literal));
+    }
+
+    /// The number of a node, whose literals have been pushed. They are taken back if it is already in the list.
     #[inline(always)]
-    fn push(&mut self, node: Node) -> Result<Argument<Literal>> {
-        let place = self.nodes.iter().position(|known| *known == node).unwrap_or(self.nodes.len());
-        if place == self.nodes.len() {
-            require!(
-                place < MAX_NODES,
-                Overflow,
-                "eval",
-                "the expression has more than {MAX_NODES} distinct nodes; compute it in parts"
-            );
-            self.nodes.push(node);
+    fn find_or_push(&mut self, node: Node) -> Result<u8> {
+        // An equal node would come after its children, one of which is most often the last node of all.
+        for number in node.earliest_place()..self.nodes.len() {
+            if self.nodes[number] == node && self.takes_back_literals(number as u8) {
+                return Ok(number as u8);
+            }
         }
-        Ok(Argument::Node(place as u8))
+        self.push(node)
+    }
+
+    /// Drops the next node's literals, if node `known` has the same.
+    fn takes_back_literals(&mut self, known: u8) -> bool {
+        let count = self.literals.partition_point(|&((node, _), _)| usize::from(node) < self.nodes.len());
+        let (earlier, own) = self.literals.split_at(count);
+        let are_same = own.iter().all(|&((_, place), literal)| earlier.contains(&((known, place), literal)));
+        if are_same {
+            self.literals.truncate(count);
+        }
+        are_same
     }
 
     #[inline]
-    fn view(&mut self, view: Operand<'a>) -> Result<Value> {
-        require_real("eval", view.dtype)?;
-        view.layout.require_no_flat_roll("eval")?;
+    fn push(&mut self, node: Node) -> Result<u8> {
+        let number = self.nodes.len();
+        require!(
+            number < MAX_NODES,
+            Overflow,
+            "eval",
+            "the expression has more than {MAX_NODES} distinct nodes; compute it in parts"
+        );
+        self.nodes.push(node);
+        Ok(number as u8)
+    }
+
+    fn view(&mut self, view: Operand<'a>, place: Place) -> Result<Value> {
+        let Operand { layout, dtype, .. } = view;
+        require_computable("eval", dtype)?;
+        layout.require_no_flat_roll("eval")?;
+        if !self.shape.include(layout.shape().iter().rev()) {
+            return Err(self.mismatch(place, layout.shape(), false));
+        }
+        Ok(Value {
+            argument: Argument::Node(self.input(view)?),
+            dtype,
+            rank: layout.rank() as u8,
+            is_open: false,
+        })
+    }
+
+    /// The node that reads a view.
+    #[inline]
+    fn input(&mut self, view: Operand<'a>) -> Result<u8> {
         let is_same = |known: &Operand| {
             std::sync::Arc::ptr_eq(known.buffer, view.buffer)
                 && known.dtype == view.dtype
-                && known.layout == view.layout
+                && (std::ptr::eq(known.layout, view.layout) || known.layout == view.layout)
         };
-        let input = self.inputs.iter().position(is_same).unwrap_or(self.inputs.len());
-        if input == self.inputs.len() {
-            require!(
-                input < MAX_INPUTS,
-                Overflow,
-                "eval",
-                "the expression has more than {MAX_INPUTS} inputs; compute it in parts"
-            );
-            self.inputs.push(view);
+        let leaf = |input: usize| Node::leaf(Operation::Input(input as u8, view.dtype));
+        if let Some(input) = self.inputs.iter().position(is_same) {
+            return self.find_or_push(leaf(input));
         }
-        let argument = self.push(Node::leaf(Operation::Input(input as u8, view.dtype)))?;
-        Ok(Value { argument, dtype: view.dtype, shape: Shape::of(view.layout.shape()), is_open: false })
+        let input = self.inputs.len();
+        require!(
+            input < MAX_INPUTS,
+            Overflow,
+            "eval",
+            "the expression has more than {MAX_INPUTS} inputs; compute it in parts"
+        );
+        self.inputs.push(view);
+        self.push(leaf(input))
     }
 
-    fn append(&mut self, other: &Self) -> Result<Value> {
-        let mut moved = SmallVec::<[Argument<Literal>; 16]>::new();
-        let renumbered = |moved: &[Argument<Literal>], argument| match argument {
-            Argument::Node(node) => moved[usize::from(node)],
-            _ => argument,
-        };
-        for &Node { operation, arguments } in &other.nodes {
-            moved.push(match operation {
-                Operation::Input(input, _) => self.view(other.inputs[usize::from(input)])?.argument,
-                _ => self.push(Node {
-                    operation,
-                    arguments: arguments.map(|argument| renumbered(&moved, argument)),
-                })?,
-            });
+    /// Adds the nodes of `other`, and returns what its root has become.
+    fn append(&mut self, other: &Self, place: Place) -> Result<Value> {
+        if !self.shape.include(other.shape.from_end[..other.shape.rank].iter()) {
+            return Err(self.mismatch(
+                place,
+                &other.shape.lens().collect::<Vec<_>>(),
+                !other.reductions.is_empty(),
+            ));
         }
-        for reduction in &other.reductions {
-            if !self.reductions.contains(reduction) {
-                self.reductions.push(*reduction);
+        // The new number of each node.
+        let (mut moved, mut literals) = ([0; MAX_NODES], &other.literals[..]);
+        for (number, &node) in other.nodes.iter().enumerate() {
+            while let [((owner, place), literal), rest @ ..] = literals
+                && usize::from(*owner) == number
+            {
+                self.push_literal(*place, *literal);
+                literals = rest;
             }
+            let relinked = |link: Link| link.node().map_or(link, |child| Link::to_node(moved[child]));
+            let [a, b, c] = node.arguments;
+            let arguments = [relinked(a), relinked(b), relinked(c)];
+            moved[number] = match node.operation {
+                Operation::Input(input, _) => self.input(other.inputs[usize::from(input)])?,
+                _ => self.find_or_push(Node { arguments, ..node })?,
+            };
         }
-        Ok(Value { argument: renumbered(&moved, other.root.argument), ..other.root })
+        other.reductions.iter().for_each(|&reduction| self.note(reduction));
+        Ok(match other.root.argument {
+            Argument::Node(node) => {
+                Value { argument: Argument::Node(moved[usize::from(node)]), ..other.root }
+            }
+            Argument::Literal(_) => other.root,
+        })
+    }
+
+    #[cold]
+    fn mismatch(&self, place: Place, lens: &[usize], other_reduces: bool) -> Error {
+        let reduces = other_reduces || !self.reductions.is_empty();
+        self.shape.mismatch(
+            place,
+            lens,
+            if reduces { "; shapes must agree before any reduction" } else { "" },
+        )
+    }
+
+    #[inline]
+    fn note(&mut self, reduction: (Function, Dims)) {
+        if !self.reductions.contains(&reduction) {
+            self.reductions.push(reduction);
+        }
     }
 }
 
 impl Value {
+    /// What stands in a place until its value is known.
+    pub const NONE: Self = Self { argument: Argument::Node(0), dtype: DType::Bool, rank: 0, is_open: false };
+
     #[inline]
     pub fn literal(literal: Literal) -> Self {
-        Self {
-            argument: Argument::Literal(literal),
-            dtype: literal.kind().dtype(),
-            shape: Shape::SCALAR,
-            is_open: false,
-        }
+        Self { argument: Argument::Literal(literal), dtype: literal.kind().dtype(), rank: 0, is_open: false }
     }
 
     /// The type of a new tensor for a function of the two. [`Promote`](crate::Promote) says the same of Rust types.
@@ -311,12 +402,14 @@ impl Value {
 }
 
 #[inline]
-pub(crate) fn require_real(name: &'static str, dtype: DType) -> Result<()> {
-    require!(
-        !dtype.is_complex(),
-        DTypeMismatch,
-        name,
-        "there is no arithmetic on {dtype}; reinterpret it as its parts"
-    );
+pub(crate) fn require_computable(name: &'static str, dtype: DType) -> Result<()> {
+    let remedy = || {
+        if dtype.is_complex() {
+            "reinterpret it as its parts"
+        } else {
+            "use `dequantize`, or reinterpret it as u8"
+        }
+    };
+    require!(dtype.is_computable(), DTypeMismatch, name, "there is no arithmetic on {dtype}; {}", remedy());
     Ok(())
 }

@@ -2,18 +2,14 @@
 
 use kernels_hip::*;
 
-use super::{Argument, Literal, Node, Operation};
+use super::{Literal, Literals, Node, Operation};
 use crate::error::require;
 use crate::{DType, Result, Scalar};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Constant {
-    /// An argument of a node, in the type that its use gives it.
-    Literal {
-        node: usize,
-        place: usize,
-        dtype: DType,
-    },
+    /// One of the expression's [`Literals`], by its number, in the type that its use gives it.
+    Literal(usize, DType),
     /// What pads a float sum. Only -0 leaves every sum as it is, but the sum of nothing is +0.
     Zero(DType),
     Bits(u64),
@@ -37,23 +33,24 @@ impl Constant {
 
     /// Its bits, in an expression whose reductions each combine `count` elements.
     #[inline]
-    pub fn bits(self, nodes: &[Node], count: usize) -> Result<u64> {
-        let (node, place, dtype) = match self {
+    pub fn bits(self, nodes: &[Node], literals: &Literals, count: usize) -> Result<u64> {
+        let (((node, place), literal), dtype) = match self {
             Self::Bits(bits) => return Ok(bits),
             Self::Zero(dtype) => return Ok(Scalar::from(if count == 0 { 0.0 } else { -0.0 }).cast_to(dtype)),
-            Self::Literal { node, place, dtype } => (&nodes[node], place, dtype),
+            Self::Literal(number, dtype) => (literals[number], dtype),
         };
-        let number = match node.arguments[place] {
-            Argument::Literal(Literal::Number(number)) => number,
-            _ => count.into(),
-        };
+        let number = if let Literal::Number(number) = literal { number } else { count.into() };
         let (Some(whole), Some(range)) = (number.integer(), dtype.range()) else {
             return Ok(number.cast_to(dtype));
         };
         require!(
             range.contains(&whole),
             InvalidScalar,
-            if let Operation::Call(function) = node.operation { function.name() } else { "to" },
+            if let Operation::Call(function) = nodes[usize::from(node)].operation {
+                function.name()
+            } else {
+                "to"
+            },
             "operand {place} is {number}, which is not a value of {dtype}; convert the other operand with `to`"
         );
         Ok(whole as u64)

@@ -58,6 +58,8 @@ macro_rules! for_functions {
                 Gelu gelu() Real HT_FN_GELU "`x` times the normal distribution function of `x`, within 8 ULP or 2^-26."
                 GeluTanh gelu_tanh() Real HT_FN_GELU_TANH "The tanh approximation of `gelu`, within 8 ULP or 2^-26 of that formula."
                 Softplus softplus() Real HT_FN_SOFTPLUS "`log(1 + e^x)`, within 8 ULP or 2^-26."
+                F32Bits f32_bits() ToBits HT_FN_NONE "The bits of its value in `f32`, as an `i32`. Those of a NaN may differ between devices."
+                BitsAsF32 bits_as_f32() FromBits HT_FN_NONE "The `f32` that has the low 32 bits of an integer."
             }
             reductions {
                 Sum sum() Total HT_FN_ADD "The sum over `dims`, pairwise. Integers and bools sum in 64 bits."
@@ -95,6 +97,10 @@ pub(crate) enum Rule {
     Test,
     /// Floats, to which integers are converted, and the same.
     Real,
+    /// Any, which is converted to f32, and i32.
+    ToBits,
+    /// No floats, and f32.
+    FromBits,
     /// A condition and two values, and the same.
     Choice,
     /// A reduction of floats to the same, and of the rest to 64 bits.
@@ -117,8 +123,11 @@ macro_rules! function_enum {
         impl Function {
             /// One that users may name.
             pub fn named(name: &str) -> Option<Self> {
-                $($(if Self::$variant.is_public() && name == stringify!($name) { return Some(Self::$variant); })*)*
-                None
+                let function = match name {
+                    $($(stringify!($name) => Self::$variant,)*)*
+                    _ => return None,
+                };
+                function.is_public().then_some(function)
             }
 
             pub fn name(self) -> &'static str {
@@ -129,6 +138,7 @@ macro_rules! function_enum {
                 match self { $($(Self::$variant => ["self", $(stringify!($argument)),*].len(),)*)* }
             }
 
+            #[inline]
             pub fn rule(self) -> Rule {
                 match self { $($(Self::$variant => Rule::$rule,)*)* }
             }
@@ -143,6 +153,7 @@ macro_rules! function_enum {
 for_functions!(function_enum);
 
 impl Function {
+    #[inline]
     pub fn is_reduction(self) -> bool {
         matches!(self.rule(), Rule::Total | Rule::Extreme | Rule::Quantifier | Rule::Rank)
     }

@@ -33,7 +33,7 @@ const _: () = assert!(MAX_PASSES * SECTIONS_PER_PASS + 2 <= u64::BITS as usize);
 /// All that a program depends on.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Source {
-    pub nodes: SmallVec<[Node<LiteralKind>; 16]>,
+    pub nodes: SmallVec<[Node; 16]>,
     pub outputs: SmallVec<[Output; MAX_OUTPUTS]>,
     pub inputs: usize,
     /// Whether every index that it uses is below 2^[`SMALL_BITS`].

@@ -1,5 +1,9 @@
 //! An expression as it was written: a list of nodes, each of which names earlier ones.
 
+use std::hash::{Hash, Hasher};
+
+use smallvec::SmallVec;
+
 use super::Function;
 use crate::{DType, Scalar};
 
@@ -17,50 +21,83 @@ pub(crate) enum Operation {
     /// What an output holds beforehand.
     Output(u8),
     /// Each element's index along a dim of the whole expression's shape.
-    Index(isize),
+    Index(i8),
     Cast(DType),
     Call(Function),
 }
 
+/// One byte: the number of an earlier node, the kind of a literal, or neither.
+///
 /// A literal belongs to the node that uses it, so two that happen to be equal do not make another program.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Argument<L> {
-    Absent,
-    Node(u8),
-    Literal(L),
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Link(i8);
+
+impl Link {
+    pub const ABSENT: Self = Self(i8::MIN);
+
+    #[inline]
+    pub fn to_node(number: u8) -> Self {
+        const { assert!(MAX_NODES <= 1 << 7) };
+        Self(number as i8)
+    }
+
+    #[inline]
+    pub fn to_literal(kind: LiteralKind) -> Self {
+        Self(!(kind as i8))
+    }
+
+    #[inline]
+    pub fn node(self) -> Option<usize> {
+        self.0.try_into().ok()
+    }
+
+    pub fn literal(self) -> Option<LiteralKind> {
+        use LiteralKind::*;
+        [Small, I32, I64, U64, Float].into_iter().find(|&kind| Self::to_literal(kind) == self)
+    }
 }
 
-/// `L` is a [`Literal`], or its [`LiteralKind`] where only the program matters.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Node<L = Literal> {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Node {
+    pub arguments: [Link; 3],
     pub operation: Operation,
-    pub arguments: [Argument<L>; 3],
-}
-
-impl<L: Copy> Node<L> {
-    pub fn leaf(operation: Operation) -> Self {
-        Self { operation, arguments: [Argument::Absent; 3] }
-    }
-
-    /// The earlier nodes that it uses.
-    pub fn children(&self) -> impl Iterator<Item = usize> {
-        self.arguments.iter().filter_map(|argument| match *argument {
-            Argument::Node(child) => Some(child.into()),
-            _ => None,
-        })
-    }
 }
 
 impl Node {
-    pub fn without_values(&self) -> Node<LiteralKind> {
-        let arguments = self.arguments.map(|argument| match argument {
-            Argument::Absent => Argument::Absent,
-            Argument::Node(child) => Argument::Node(child),
-            Argument::Literal(literal) => Argument::Literal(literal.kind()),
-        });
-        Node { operation: self.operation, arguments }
+    #[inline]
+    pub fn leaf(operation: Operation) -> Self {
+        Self { arguments: [Link::ABSENT; 3], operation }
+    }
+
+    /// The earlier nodes that it uses.
+    #[inline]
+    pub fn children(&self) -> impl Iterator<Item = usize> {
+        self.arguments.iter().filter_map(|link| link.node())
+    }
+
+    /// The first place in a list that comes after all its children.
+    #[inline]
+    pub fn earliest_place(&self) -> usize {
+        let [a, b, c] = self.arguments;
+        Link(a.0.max(b.0).max(c.0)).node().map_or(0, |last| last + 1)
     }
 }
+
+/// Every call hashes its nodes to find its program. Element types seldom tell two apart, and are left to `==`.
+impl Hash for Node {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let [a, b, c] = self.arguments;
+        let function = if let Operation::Call(function) = self.operation { function as u8 } else { u8::MAX };
+        state.write_u32(u32::from_le_bytes([a.0 as u8, b.0 as u8, c.0 as u8, function]));
+    }
+}
+
+/// The number of a node, and that of one of its arguments.
+pub(crate) type Site = (u8, u8);
+
+/// The values of an expression's literals, in the order of their sites.
+pub(crate) type Literals = SmallVec<[(Site, Literal); 4]>;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Literal {
@@ -74,20 +111,23 @@ pub(crate) enum Literal {
 pub(crate) enum LiteralKind {
     /// An integer below 2^[`SMALL_BITS`] in magnitude.
     Small,
-    /// Any other integer, with the first of i32, i64 and u64 that holds it.
-    Whole(DType),
+    /// Any other integer is of the first of these three types that holds it.
+    I32,
+    I64,
+    U64,
     Float,
 }
 
 impl Literal {
+    #[inline]
     pub fn kind(self) -> LiteralKind {
         match self {
             Self::Number(number) => match number.integer() {
                 None => LiteralKind::Float,
                 Some(whole) if whole.unsigned_abs() < 1 << SMALL_BITS => LiteralKind::Small,
-                Some(whole) if i32::try_from(whole).is_ok() => LiteralKind::Whole(DType::I32),
-                Some(whole) if i64::try_from(whole).is_ok() => LiteralKind::Whole(DType::I64),
-                Some(_) => LiteralKind::Whole(DType::U64),
+                Some(whole) if i32::try_from(whole).is_ok() => LiteralKind::I32,
+                Some(whole) if i64::try_from(whole).is_ok() => LiteralKind::I64,
+                Some(_) => LiteralKind::U64,
             },
             Self::Count => LiteralKind::Float,
         }
@@ -96,15 +136,18 @@ impl Literal {
 
 impl LiteralKind {
     /// Its type, where there is no other operand to take one from.
+    #[inline]
     pub fn dtype(self) -> DType {
         match self {
-            Self::Small => DType::I32,
-            Self::Whole(dtype) => dtype,
+            Self::Small | Self::I32 => DType::I32,
+            Self::I64 => DType::I64,
+            Self::U64 => DType::U64,
             Self::Float => DType::F32,
         }
     }
 
     /// The type in which it meets a value of `dtype`.
+    #[inline]
     pub fn beside(self, dtype: DType) -> DType {
         match self {
             _ if dtype.is_float() => dtype,

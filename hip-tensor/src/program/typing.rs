@@ -4,12 +4,13 @@ use kernels_hip::*;
 
 use super::function::Rule;
 use super::node::SMALL_BITS;
-use super::{Argument, Constant, Function, IndexDim, LiteralKind, Operation, Source};
+use super::{Constant, Function, IndexDim, Link, LiteralKind, Operation, Source};
 use crate::DType::{self, Bool, F32, F64, I32, I64, U64};
 use crate::Result;
 use crate::error::require;
 
 /// The type in which an element is read.
+#[inline]
 pub(crate) fn value_type(dtype: DType) -> DType {
     match dtype {
         Bool | I64 | U64 | F64 => dtype,
@@ -26,11 +27,13 @@ pub(crate) fn later_type(a: DType, b: DType) -> DType {
 }
 
 /// The type of a float function's result.
+#[inline]
 pub(crate) fn real_type(dtype: DType) -> DType {
     if dtype.is_float() { dtype } else { F32 }
 }
 
 /// The type of a sum or product.
+#[inline]
 pub(crate) fn total_type(dtype: DType) -> DType {
     if dtype.is_float() || dtype == U64 { dtype } else { I64 }
 }
@@ -97,12 +100,9 @@ struct Typed {
 #[derive(Clone, Copy)]
 enum Term {
     Value(Typed),
-    /// It takes its type from its use.
-    Literal(LiteralKind, Site),
+    /// It takes its type from its use. Literals are numbered in the order of their sites.
+    Literal(LiteralKind, usize),
 }
-
-/// A node, and one of its arguments.
-type Site = (usize, usize);
 
 struct Typing<'a> {
     source: &'a Source,
@@ -111,14 +111,13 @@ struct Typing<'a> {
 
 pub(super) fn typed(source: &Source) -> Result<Values> {
     let mut typing = Typing { source, values: Values::default() };
-    let mut done: Vec<Typed> = Vec::new();
-    for (number, node) in source.nodes.iter().enumerate() {
-        let terms = node.arguments.iter().enumerate().filter_map(|(place, argument)| match *argument {
-            Argument::Absent => None,
-            Argument::Node(child) => Some(Term::Value(done[usize::from(child)])),
-            Argument::Literal(kind) => Some(Term::Literal(kind, (number, place))),
-        });
-        let terms: Vec<Term> = terms.collect();
+    let (mut done, mut literal_numbers) = (Vec::<Typed>::new(), 0..);
+    for node in &source.nodes {
+        let term = |link: Link| match link.literal() {
+            Some(kind) => Some(Term::Literal(kind, literal_numbers.next()?)),
+            None => Some(Term::Value(done[link.node()?])),
+        };
+        let terms: Vec<Term> = node.arguments.into_iter().filter_map(term).collect();
         done.push(typing.node(node.operation, &terms)?);
     }
     let mut values = typing.values;
@@ -139,7 +138,7 @@ impl Typing<'_> {
         Ok(match operation {
             Operation::Input(input, dtype) => self.load(outputs.len() + usize::from(input), dtype),
             Operation::Output(output) => self.load(output.into(), outputs[usize::from(output)].dtype),
-            Operation::Index(dim) => self.index(IndexDim::Numbered(dim)),
+            Operation::Index(dim) => self.index(IndexDim::Numbered(dim.into())),
             Operation::Cast(to) => {
                 let from = match terms[0] {
                     Term::Value(value) => value.dtype,
@@ -167,6 +166,13 @@ impl Typing<'_> {
             return Ok(self.plain(id));
         }
         let met = meeting_type(function, terms, 0)?;
+        if matches!(rule, Rule::ToBits | Rule::FromBits) {
+            let (from, to) = if rule == Rule::ToBits { (F32, I32) } else { (I32, F32) };
+            // The machine holds plain words, so the step does nothing.
+            let of = self.convert(terms[0], from);
+            let id = self.add(Value::Unary(code, of), to);
+            return Ok(self.plain(id));
+        }
         let dtype = if matches!(rule, Rule::Real | Rule::Test) { real_type(met) } else { met };
         let small_bits = small_bits(code, terms).filter(|_| dtype == I64);
         let held = if small_bits.is_some() { I32 } else { dtype };
@@ -283,7 +289,7 @@ impl Typing<'_> {
     fn convert(&mut self, term: Term, dtype: DType) -> Id {
         match term {
             Term::Value(value) => self.cast(value.id, dtype),
-            Term::Literal(_, (node, place)) => self.constant(Constant::Literal { node, place, dtype }, dtype),
+            Term::Literal(_, number) => self.constant(Constant::Literal(number, dtype), dtype),
         }
     }
 
@@ -321,7 +327,7 @@ fn meeting_type(function: Function, terms: &[Term], first: usize) -> Result<DTyp
     };
     for (number, dtype) in (first..).zip(terms.iter().map(own_type)) {
         require!(
-            function.rule() != Rule::Bits || !dtype.is_float(),
+            !matches!(function.rule(), Rule::Bits | Rule::FromBits) || !dtype.is_float(),
             DTypeMismatch,
             function.name(),
             "operand {number} is a float, and this takes only integers and bools"

@@ -31,8 +31,13 @@ fn shapes() -> Result<()> {
     bad(s, x.clamp(0, &other), ShapeMismatch, &format!("clamp: operand 2 {mismatch}"));
     bad(s, x.rms_norm([1], &other, 0.1), ShapeMismatch, &format!("rms_norm: operand 1 {mismatch}"));
     bad(s, x.layer_norm([1], 1, &other, 0.1), ShapeMismatch, &format!("layer_norm: operand 2 {mismatch}"));
-    bad(s, &x + other.sum([0]), ShapeMismatch, &format!("eval: input 1 {mismatch}"));
-    refused(s.eval((&x, &other)), ShapeMismatch, &format!("eval: input 1 {mismatch}"));
+    bad(
+        s,
+        &x + other.sum([0]),
+        ShapeMismatch,
+        &format!("add: operand 1 {mismatch}; shapes must agree before"),
+    );
+    refused(s.eval((&x, &other)), ShapeMismatch, &format!("eval: expression 1 {mismatch}"));
     bad(s, &x.roll_flat(1)? + 1, NeedsContiguous, "eval: ");
 
     let one = s.zeros::<f32>([1, 1])?;
