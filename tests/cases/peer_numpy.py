@@ -1,20 +1,27 @@
 #!/usr/bin/env python3
 """Times NumPy on the workloads, for comparison with the CPU device: microseconds a call.
 
-    peer_numpy.py workloads.jsonl > numpy.jsonl
+    hip-tensor bench CASES.jsonl --device cpu --json > ours.jsonl
+    peer_numpy.py CASES.jsonl [--against ours.jsonl] [--only TEXT] > numpy.jsonl
 
-It also takes program-workloads.jsonl. The time is null where NumPy has no such function.
+It takes workloads.jsonl and program-workloads.jsonl, at their full size, and gives the lesser of two times. The time
+is null where NumPy has no such function. With --against, each line also has `speed`, which is NumPy's time over
+ours, and standard error gets the geometric means and the cases that they leave out.
 """
 
+import argparse
 import json
+import math
+import statistics
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from oracle import SCALARS, apply_view, item_size
-from programs import MAPS, indices, reduced
+from oracle import SCALARS, apply_view, item_size, pattern
+from programs import MAPS, indices, json_lines, reduced
 
 Case = dict[str, Any]
 MOVES = ("copy", "cat", "meshgrid")
@@ -40,14 +47,25 @@ def microseconds(call: Callable[[], object]) -> float:
     return round(min(once(), once()), 1)
 
 
-def buffer(operand: Case, op: str) -> Any:
-    dtype = BITS[item_size(operand["dtype"])] if op in MOVES else SCALARS[operand["dtype"]]
-    return np.full(operand["shape"], 3, dtype)
+def buffer(operand: Case, op: str, number: int) -> Any:
+    """As in `bench`, a pattern is repeated. Constant data would spare NumPy its mispredicted branches."""
+    if op in MOVES:
+        return np.full(operand["shape"], 3, BITS[item_size(operand["dtype"])])
+    count = min(math.prod(operand["shape"]), 1 << 20)
+    return np.resize(pattern(operand["dtype"], count, number), operand["shape"])
 
 
 def computable(x: Any) -> Any:
     """NumPy is far quicker in f32 than in the narrower floats, and the library computes in f32 too."""
     return x.astype(np.float32) if x.dtype.kind not in "biu" and x.itemsize < 4 else x
+
+
+def sum_of_products(a: Any, b: Any, shape: tuple[int, ...], dims: tuple[int, ...]) -> Any:
+    """In one call, with no array of the products."""
+    axes = list(range(len(shape)))
+    kept = [axis for axis in axes if axis not in dims and axis - len(shape) not in dims]
+    total = np.einsum(np.broadcast_to(a, shape), axes, np.broadcast_to(b, shape), axes, kept)
+    return np.expand_dims(total, dims)
 
 
 def evaluate(case: Case, inputs: list[Any], outputs: list[Any]) -> None:
@@ -66,6 +84,8 @@ def evaluate(case: Case, inputs: list[Any], outputs: list[Any]) -> None:
             return indices(shape, rest[0])
         if name == "to":
             return computable(value(rest[0]).astype(SCALARS[rest[1]], copy=False))
+        if name == "sum" and isinstance(rest[0], list) and rest[0][0] == "mul":
+            return sum_of_products(value(rest[0][1]), value(rest[0][2]), shape, dims)
         operands = map(value, rest)
         return FUNCTIONS[name](*operands) if name in FUNCTIONS else reduced(name, dims, *operands)
 
@@ -115,13 +135,51 @@ def run(case: Case, inputs: list[Any], outputs: list[Any]) -> None:
 def time_case(case: Case) -> Case:
     if any(name in json.dumps(case.get("program")) for name in ABSENT):
         return {"id": case["id"], "numpy": None}
-    inputs = [buffer(operand, case["op"]) for operand in case["inputs"]]
-    outputs = [apply_view(buffer(o, case["op"]), o.get("view", [])) for o in case["outputs"]]
+    bases = [buffer(operand, case["op"], k) for k, operand in enumerate(case["inputs"] + case["outputs"])]
+    inputs, written = bases[: len(case["inputs"])], bases[len(case["inputs"]) :]
+    outputs = [apply_view(base, o.get("view", [])) for base, o in zip(written, case["outputs"], strict=True)]
     return {"id": case["id"], "numpy": microseconds(lambda: run(case, inputs, outputs))}
 
 
-if __name__ == "__main__":
+def summary(rows: list[Case]) -> str:
+    """The geometric mean and the worst of each group's speeds, and of all."""
+    groups: dict[str, list[float]] = {}
+    compared = [row for row in rows if "speed" in row]
+    for row in compared:
+        groups.setdefault(row["id"].split("/")[0], []).append(row["speed"])
+    groups["overall"] = [row["speed"] for row in compared]
+    lines = [
+        f"{name}: {statistics.geometric_mean(speeds):.2f} in {len(speeds)} cases, at worst {min(speeds):.2f}"
+        for name, speeds in groups.items()
+        if speeds
+    ]
+    for row in rows:
+        if "speed" not in row:
+            lines.append(
+                f"{row['id']} is left out: {'the CPU device' if row['numpy'] else 'NumPy'} has no time"
+            )
+    return "\n".join(lines)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("cases", type=Path)
+    parser.add_argument("--against", type=Path, help="what `hip-tensor bench --json` printed")
+    parser.add_argument("--only", default="", help="keep the cases whose ids contain this")
+    options = parser.parse_args()
     np.seterr(all="ignore")
-    with open(sys.argv[1]) as cases:
-        for line in cases:
-            print(json.dumps(time_case(json.loads(line))), flush=True)
+    timed = json_lines(options.against.read_text("utf-8-sig")) if options.against else []
+    ours, rows = {row["id"]: row.get("us") for row in timed}, []
+    for case in json_lines(options.cases.read_text("utf-8-sig")):
+        if options.only in case["id"]:
+            row = time_case(case)
+            if row["numpy"] and ours.get(case["id"]):
+                row["speed"] = float(f"{row['numpy'] / ours[case['id']]:.3g}")
+            print(json.dumps(row), flush=True)
+            rows.append(row)
+    if options.against:
+        print(summary(rows), file=sys.stderr)
+
+
+if __name__ == "__main__":
+    main()
