@@ -38,6 +38,8 @@ impl<'a> Call<'a> {
             Action::Cast(_)
             | Action::Affine(_)
             | Action::Eval(_)
+            | Action::Quantize(_)
+            | Action::Dequantize(_)
             | Action::IndexCopy { cast: Some(_), .. } => 0,
             Action::IndexSelect { .. } | Action::IndexCopy { .. } => 1,
             _ => sources.len(),
@@ -65,13 +67,24 @@ impl<T: Kind> Call<'_, T> {
     /// What the stream's method for the operation does.
     #[inline]
     pub fn run(&mut self, stream: &Stream) -> Result<()> {
-        stream.run(&self.op()?)
+        match (self.action, &self.others[..], &mut self.outputs[..]) {
+            (&Action::Quantize(format), [x], [codes, scales]) => {
+                stream.quantize_into(x, format, codes, scales)
+            }
+            (&Action::Dequantize(format), [codes, scales], [y]) => {
+                stream.dequantize_into(codes, scales, format, y)
+            }
+            (action, others, outputs) => stream.run(&action.op(&self.sources, others, outputs)?),
+        }
     }
 
-    /// The operation as a value, to prepare or to put in a batch.
-    #[inline]
-    pub fn op(&mut self) -> Result<Op<'_>> {
-        self.action.op(&self.sources, &self.others, &mut self.outputs)
+    /// The operation as a value, to prepare.
+    pub fn op(&mut self) -> anyhow::Result<Op<'_>> {
+        anyhow::ensure!(
+            self.action.is_op(),
+            "`quantize` and `dequantize` cannot be prepared, and so show no plan"
+        );
+        Ok(self.action.op(&self.sources, &self.others, &mut self.outputs)?)
     }
 }
 
@@ -88,7 +101,17 @@ impl Call<'_> {
                 .eval(exprs.map(|(expr, output)| expr.to_dtype(output.dtype())).collect::<Vec<_>>())
                 .map(|tensors| results.extend(tensors));
         }
+        if let Action::Quantize(format) = **action {
+            return stream
+                .quantize(&others[0], format)
+                .map(|(codes, scales)| results.extend([codes, scales]));
+        }
         let (dtype, shape) = (outputs[0].dtype(), outputs[0].shape());
+        if let Action::Dequantize(format) = **action {
+            // SAFETY: the call writes every element, or else the tensor is dropped.
+            let mut y = unsafe { stream.uninitialized(dtype, shape) }?;
+            return stream.dequantize_into(&others[0], &others[1], format, &mut y).map(|()| results.push(y));
+        }
         stream
             .run_new(|y| action.op(sources, others, slice::from_mut(y.with_dtype(dtype).with_shape(shape)?)))
             .map(|tensor| results.push(tensor))
@@ -131,6 +154,7 @@ impl Action {
             }
             Action::Cast(cast) => Op::cast(cast, &others[0], &mut y[0]),
             Action::Affine(cast) => Op::affine_cast(cast, &others[0], &others[1], others.get(2), &mut y[0]),
+            Action::Quantize(_) | Action::Dequantize(_) => unreachable!("callers ask `is_op` first"),
         }
     }
 }
@@ -145,17 +169,21 @@ pub fn run_case(stream: &Stream, calls: &mut [Call], is_batch: bool) -> Result<(
     if is_batch { run_batch(stream, calls) } else { calls[0].run(stream) }
 }
 
-/// Submits the calls together, building the list of operations anew as a user would.
+/// Submits the calls together, building the list of operations anew as a user would. One that is no `Op` runs alone.
 pub fn run_batch(stream: &Stream, calls: &mut [Call]) -> Result<()> {
     let mut ops = Vec::with_capacity(calls.len());
     for call in calls {
-        ops.push(call.op()?);
+        match call.action.is_op() {
+            true => ops.push(call.action.op(&call.sources, &call.others, &mut call.outputs)?),
+            false => call.run(stream)?,
+        }
     }
     stream.run_batch(&ops)
 }
 
 #[cfg(test)]
 mod tests {
+    use anyhow::Context;
     use hip_tensor::{Device, Platform};
 
     use super::*;
@@ -166,7 +194,15 @@ mod tests {
     fn the_library_can_plan_every_large_case() -> anyhow::Result<()> {
         let stream = Device::open(Platform::Cpu, 0)?.stream()?;
         let mut cases = random_lines(1).take(300).map(Case::try_from).collect::<anyhow::Result<Vec<_>>>()?;
-        for suite in ["middle", "workloads", "composed-workloads", "program-workloads", "models", "ttc57"] {
+        for suite in [
+            "middle",
+            "workloads",
+            "composed-workloads",
+            "program-workloads",
+            "quantize-workloads",
+            "models",
+            "ttc57",
+        ] {
             cases.extend(read_cases(suite.as_ref())?);
         }
         let untouched = |operands: &[Operand]| -> Result<Vec<_>> {
@@ -180,7 +216,7 @@ mod tests {
             let task = &tasks[0];
             let mut buffers =
                 Buffers { inputs: untouched(&task.inputs)?, outputs: untouched(&task.outputs)? };
-            let plan = Call::new(task, &mut buffers).and_then(|mut call| stream.prepare(&call.op()?));
+            let plan = stream.prepare(&Call::new(task, &mut buffers)?.op().with_context(|| id.clone())?);
             assert!(plan.is_ok(), "{id}: {plan:?}");
             stream.device().trim()?;
         }

@@ -47,6 +47,8 @@ pub struct Line {
     pub program: Option<Vec<Value>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reduce: Option<Vec<isize>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub format: Option<String>,
     /// How large the terms of an `eval` are. Only `tests/cases/programs.py` uses it, for its tolerance.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scale: Option<Number>,
@@ -78,6 +80,8 @@ pub enum OpName {
     Cast,
     Affine,
     Eval,
+    Quantize,
+    Dequantize,
     Batch,
 }
 
@@ -118,9 +122,12 @@ impl Line {
     fn into_batch(mut self) -> Result<Vec<Task>> {
         let members = required(&mut self.cases, "cases")?.into_iter().enumerate();
         self.require_nothing_left()?;
-        members
-            .map(|(number, member)| member.into_task().with_context(|| format!("cases[{number}]")))
-            .collect()
+        let task = |member: Self| {
+            let (name, task) = (member.op.name(), member.into_task()?);
+            ensure!(task.action.is_op(), "a batch cannot hold `{name}`");
+            Ok(task)
+        };
+        members.map(|(number, member)| task(member).with_context(|| format!("cases[{number}]"))).collect()
     }
 
     fn into_task(mut self) -> Result<Task> {
@@ -170,6 +177,8 @@ impl Line {
                 let roots = required(&mut self.program, "program")?;
                 Action::Eval(Program::new(&roots, self.reduce.take(), self.inputs.len())?)
             }
+            OpName::Quantize => Action::Quantize(required(&mut self.format, "format")?.parse()?),
+            OpName::Dequantize => Action::Dequantize(required(&mut self.format, "format")?.parse()?),
             OpName::Batch => bail!("a batch cannot hold a batch"),
         })
     }
@@ -230,6 +239,7 @@ impl Line {
             ("cast", self.cast),
             ("program", self.program.is_some()),
             ("reduce", self.reduce.is_some()),
+            ("format", self.format.is_some()),
             ("scale", self.scale.is_some()),
             ("cases", self.cases.is_some()),
             ("expect", self.expect.is_some()),
@@ -247,13 +257,18 @@ impl Line {
             Action::Meshgrid(_) | Action::Eval(_) => return Ok(()),
             Action::Cat(_) | Action::Stack(_) => ("any inputs", true),
             Action::Set(_) | Action::Scale(_) => ("no input", inputs == 0),
-            Action::Binary { .. } | Action::IndexSelect { .. } | Action::IndexCopy { .. } => {
-                ("2 inputs", inputs == 2)
-            }
+            Action::Binary { .. }
+            | Action::IndexSelect { .. }
+            | Action::IndexCopy { .. }
+            | Action::Dequantize(_) => ("2 inputs", inputs == 2),
             Action::Affine(_) => ("2 or 3 inputs", inputs == 2 || inputs == 3),
             _ => ("1 input", inputs == 1),
         };
-        ensure!(is_right && outputs == 1, "`{name}` takes {takes} and 1 output, not {inputs} and {outputs}");
+        let (gives, count) = if self.op == OpName::Quantize { ("2 outputs", 2) } else { ("1 output", 1) };
+        ensure!(
+            is_right && outputs == count,
+            "`{name}` takes {takes} and {gives}, not {inputs} and {outputs}"
+        );
         Ok(())
     }
 }

@@ -8,7 +8,7 @@ mod random;
 mod reader;
 mod traffic;
 
-use hip_tensor::{BinaryOp, Cast, Factors, Indexing, Padding, Scalar};
+use hip_tensor::{BinaryOp, Cast, Factors, Format, Indexing, Padding, Scalar};
 pub use operand::Operand;
 pub use program::Program;
 pub use random::random_lines;
@@ -53,6 +53,15 @@ pub enum Action {
     Cast(Cast),
     Affine(Cast),
     Eval(Program),
+    Quantize(Format),
+    Dequantize(Format),
+}
+
+impl Action {
+    /// Whether the library has it as an `Op`, which can be prepared or put in a batch.
+    pub fn is_op(&self) -> bool {
+        !matches!(self, Self::Quantize(_) | Self::Dequantize(_))
+    }
 }
 
 impl Task {

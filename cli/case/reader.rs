@@ -21,12 +21,14 @@ const SUITES: &[(&str, &[u8])] = suites!(
     "refusals",
     "composed",
     "programs",
+    "formats",
     "small",
     "program-small",
     "middle",
     "workloads",
     "composed-workloads",
     "program-workloads",
+    "quantize-workloads",
     "models",
     "ttc57",
     "huge"
@@ -34,7 +36,7 @@ const SUITES: &[(&str, &[u8])] = suites!(
 
 /// The suites that take seconds on any device.
 pub const QUICK_SUITES: &[&str] =
-    &["moves", "arithmetic", "refusals", "composed", "programs", "small", "program-small"];
+    &["moves", "arithmetic", "refusals", "composed", "programs", "formats", "small", "program-small"];
 
 pub fn suite_names() -> String {
     SUITES.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ")

@@ -19,6 +19,7 @@
 //! |---|---|
 //! | every operation, and transfers | [`Stream`] |
 //! | formulas, reductions, softmax and the norms | [`Expr`], [`Stream::eval`] |
+//! | fp8 with scales, MXFP8 and MXFP4 | [`Format`], [`Stream::quantize`] |
 //! | tensors and views | [`TensorBase`], [`Layout`], [`flatten`] |
 //! | batches, prepared operations, graphs | [`Op`], [`Prepared`], [`Graph`] |
 //! | kernels of your own | [`Device::compile`], [`Stream::launch`], [`Descriptor`] |
@@ -56,7 +57,10 @@ pub use tensor::{
     AsView, Borrowed, BorrowedMut, Owned, Pending, Placeholder, Shared, SharedView, Storage, StorageMut,
     Tensor, TensorBase, View, ViewMut,
 };
-pub use types::{Cast, DType, Dyn, Element, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, Kind, Scalar};
+pub use types::{
+    Block, Cast, DType, Dyn, Element, F4E2M1x2, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F8E8M0, Format, Kind,
+    Scalar, ScaleRule,
+};
 
 /// The text of `hip_tensor/descriptor.h`, for kernels that you compile yourself. See [`Descriptor`].
 pub const DESCRIPTOR_HEADER: &str = kernels_hip::DESCRIPTOR_HEADER;

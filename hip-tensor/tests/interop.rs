@@ -112,6 +112,23 @@ struct Foreign {
     deleter: unsafe extern "C" fn(*mut Foreign),
 }
 
+/// These are `kDLFloat8_e8m0fnu`, and `kDLFloat4_e2m1fn` in pairs, which is how PyTorch gives it.
+#[test]
+fn dlpack_names_the_types_of_mx() -> Result<()> {
+    let stream = stream();
+    for (dtype, wanted) in [(DType::F8E8M0, (14, 8, 1)), (DType::F4E2M1x2, (17, 4, 2))] {
+        let view = stream.zeros_dyn(dtype, [3])?.into_shared();
+        let tensor = dlpack::export_unversioned(&stream, view)?.cast::<Foreign>().as_ptr();
+        // SAFETY: it has this layout and one dim, and is deleted once.
+        unsafe {
+            let DataType(code, bits, lanes) = (*tensor).dtype;
+            assert_eq!(((code, bits, lanes), *(*tensor).shape), (wanted, 3));
+            ((*tensor).deleter)(tensor);
+        }
+    }
+    Ok(())
+}
+
 #[test]
 fn dlpack_takes_pinned_memory_and_negative_strides() -> Result<()> {
     unsafe extern "C" fn count(tensor: *mut Foreign) {

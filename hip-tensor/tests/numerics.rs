@@ -10,7 +10,7 @@ fn stream() -> Stream {
 }
 
 fn types(keep: impl Fn(DType) -> bool) -> impl Iterator<Item = DType> {
-    DType::ALL.iter().copied().filter(move |&dtype| !dtype.is_complex() && keep(dtype))
+    DType::ALL.iter().copied().filter(move |&dtype| dtype.is_computable() && keep(dtype))
 }
 
 fn upload(stream: &Stream, dtype: DType, values: &[u64]) -> Tensor<Dyn> {

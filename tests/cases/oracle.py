@@ -14,6 +14,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import formats
 import ml_dtypes
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -40,6 +41,9 @@ SCALARS: dict[str, Any] = {
     "bf16": ml_dtypes.bfloat16,
     "f32": np.float32,
     "f64": np.float64,
+    # formats.py takes these as bytes.
+    "f8e8m0": np.uint8,
+    "f4e2m1x2": np.uint8,
 }
 COMPLEX = {"c32": "f16", "c64": "f32", "c128": "f64"}
 # Complex elements are only moved, so any type of their width will carry them.
@@ -68,7 +72,7 @@ def pattern(dtype: str, count: int, operand_number: int, first: int = 0) -> Arra
         z ^= z >> np.uint64(31)
         if dtype == "bool":
             z &= np.uint64(1)
-        elif not is_int(dtype):
+        elif out.dtype.kind not in "iu":
             z = ((z >> np.uint64(40)).astype(np.float32) - np.float32(1 << 23)) / np.float32(1 << 16)
         out[start : start + len(z)] = z.astype(out.dtype)
     return out
@@ -257,6 +261,12 @@ def output_buffers(case: Json) -> list[Array]:
     old = apply_view(bases[0], views[0])
     if case["op"] in MOVES:
         new = moved(case, inputs, old)
+    elif case["op"] == "quantize":
+        codes, scales = formats.quantize(inputs[0], case["format"])
+        new = [codes, scales.reshape(view_shape(case["outputs"][1]))]
+    elif case["op"] == "dequantize":
+        values = formats.dequantize(inputs[0], inputs[1], case["format"])
+        new = [formats.with_one_nan(convert(values, case["outputs"][0]["dtype"]))]
     else:
         new = [converted(case, inputs) if case["op"] in ("cast", "affine") else blended(case, inputs, old)]
     for base, steps, values in zip(bases, views, new, strict=True):

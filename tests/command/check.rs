@@ -6,7 +6,8 @@ use crate::{Folder, Run, SET, assert_contains, with};
 #[test]
 fn the_quick_suites_pass_on_the_best_device() {
     let run = Folder::new().run("check --json", 0);
-    let suites = ["moves", "arithmetic", "refusals", "composed", "programs", "small", "program-small"];
+    let suites =
+        ["moves", "arithmetic", "refusals", "composed", "programs", "formats", "small", "program-small"];
     let cases = suites.map(|name| std::fs::read_to_string(format!("tests/cases/{name}.jsonl")).unwrap());
     assert_eq!(run.rows().len(), cases.concat().lines().count());
     assert_contains(&run.stderr, "; kernels: ");

@@ -99,8 +99,10 @@ fn element_type(rng: &mut Rng, op: OpName) -> DType {
     let computes = matches!(op, Scale | Transform | Add | Mul | Min | Max | Cast | Affine);
     loop {
         let width = pick(rng, &[1, 1, 2, 2, 2, 4, 4, 4, 8, 8, 16]);
-        let suits =
-            |dtype: &DType| dtype.size() == width && (!computes || dtype.is_integer() || dtype.is_float());
+        let is_moved = |dtype: &DType| !computes && (dtype.is_computable() || dtype.is_complex());
+        let suits = |dtype: &DType| {
+            dtype.size() == width && (is_moved(dtype) || dtype.is_integer() || dtype.is_float())
+        };
         if let Some(dtype) = rng.choice(DType::ALL.iter().copied().filter(suits).collect::<Vec<_>>()) {
             return dtype;
         }

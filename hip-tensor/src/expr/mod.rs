@@ -19,7 +19,8 @@ use smallvec::SmallVec;
 use term::Term;
 
 use crate::error::error;
-use crate::program::{Literal, MAX_OUTPUTS, Operation};
+use crate::program::{Function, Literal, MAX_OUTPUTS, Operation};
+use crate::tensor::Operand;
 use crate::{DType, Dyn, Kind, Scalar, SignedIndex, Storage, TensorBase};
 
 /// A computation on views that has not run yet. It is built with operators and methods, from references to
@@ -124,6 +125,17 @@ impl<'a> Expr<'a, Dyn> {
         let mut terms = SmallVec::new();
         operands.into_iter().for_each(|operand| terms.push(operand.term));
         Self::of(Term::named(name, terms, dims.as_ref()))
+    }
+}
+
+impl<'a> Expr<'a, Dyn> {
+    pub(crate) fn reading(operand: Operand<'a>) -> Self {
+        Self::of(Term::View(operand))
+    }
+
+    /// `max`, which of no elements is the least value that there is.
+    pub(crate) fn peak(self, dims: &[isize]) -> Self {
+        Self::of(self.term.reduction(Function::Peak, dims))
     }
 }
 

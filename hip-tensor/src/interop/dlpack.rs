@@ -72,22 +72,11 @@ fn number_on(platform: Platform, address: usize) -> Option<usize> {
     (platform != Platform::Cpu).then_some(if platform == Platform::Nvidia { address.max(1) } else { address })
 }
 
-/// The `DLDataTypeCode`, the bits, and one lane.
+/// The bytes of a `DLDataType`.
 fn data_type(dtype: DType) -> [u8; 4] {
-    let code = match dtype {
-        DType::I8 | DType::I16 | DType::I32 | DType::I64 => 0,
-        DType::U8 | DType::U16 | DType::U32 | DType::U64 => 1,
-        DType::F16 | DType::F32 | DType::F64 => 2,
-        DType::BF16 => 4,
-        DType::C32 | DType::C64 | DType::C128 => 5,
-        DType::Bool => 6,
-        DType::F8E4M3 => 10,
-        DType::F8E4M3Fnuz => 11,
-        DType::F8E5M2 => 12,
-        DType::F8E5M2Fnuz => 13,
-    };
-    let [low, high] = 1u16.to_ne_bytes();
-    [code, 8 * dtype.size() as u8, low, high]
+    let (code, bits, lanes) = dtype.dlpack_type();
+    let [low, high] = lanes.to_ne_bytes();
+    [code, bits, low, high]
 }
 
 /// Takes a tensor from another library. Its deleter runs when the last view of it is dropped, once all work

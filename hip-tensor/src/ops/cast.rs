@@ -71,15 +71,19 @@ pub(super) fn cast_formula(name: &'static str, options: Cast, from: DType, to: D
 #[inline]
 fn require_real(name: &'static str, from: DType, to: DType) -> Result<()> {
     require!(
-        !from.is_complex() && !to.is_complex(),
+        from.is_computable() && to.is_computable(),
         DTypeMismatch,
         name,
-        "{from} to {to}: complex types cannot be cast; reinterpret them as their parts"
+        "{from} to {to}: {}",
+        match from.is_complex() || to.is_complex() {
+            true => "complex types cannot be cast; reinterpret them as their parts",
+            false => "the types of block-scaled formats cannot be cast; use `quantize` or `dequantize`",
+        }
     );
     Ok(())
 }
 
-/// The input broadcasts to the output's shape. Every type but the complex ones can be cast to every other.
+/// The input broadcasts to the output's shape. Every type that [is computable](DType::is_computable) can be cast to every other.
 impl Stream {
     running! {
         /// `y = convert(alpha * x)`. This is MIOpen's `CastTensor`.

@@ -4,7 +4,7 @@ use std::fmt::{self, Formatter};
 use std::slice::Chunks;
 
 use crate::types::conversion::convert;
-use crate::{DType, Dyn, Kind, Result, Storage, Stream, TensorBase, View};
+use crate::{DType, Dyn, F4E2M1x2, F8E8M0, Kind, Result, Storage, Stream, TensorBase, View};
 
 /// A tensor with fewer elements is shown whole, as is any with the `#` flag.
 const MANY_ELEMENTS: usize = 500;
@@ -127,6 +127,15 @@ impl Printer<'_> {
             DType::Bool => self.write_value(bits != 0, f),
             DType::U64 => self.write_value(bits, f),
             DType::F64 => self.write_value(f64::from_bits(bits), f),
+            DType::F8E8M0 => self.write_value(F8E8M0::from_bits(bytes[0]).to_f32(), f),
+            DType::F4E2M1x2 => {
+                let [first, second] = F4E2M1x2::from_bits(bytes[0]).to_f32();
+                f.write_str("(")?;
+                self.write_value(first, f)?;
+                f.write_str(", ")?;
+                self.write_value(second, f)?;
+                f.write_str(")")
+            }
             integer if integer.is_integer() => self.write_value(convert(bits, integer, DType::I64) as i64, f),
             float => self.write_value(f32::from_bits(convert(bits, float, DType::F32) as u32), f),
         }

@@ -48,7 +48,7 @@ impl<'a> Op<'a> {
         Self::evaluating(&mut joined, &operands)
     }
 
-    fn evaluating(joined: &mut Joined<'a>, outputs: &[Operand<'a>]) -> Result<Self> {
+    pub(super) fn evaluating(joined: &mut Joined<'a>, outputs: &[Operand<'a>]) -> Result<Self> {
         let evaluation = joined.evaluation(outputs)?;
         let mut operands = Operands::new(outputs[0]);
         outputs[1..].iter().chain(joined.inputs()).for_each(|&operand| operands.push(operand));

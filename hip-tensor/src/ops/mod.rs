@@ -14,6 +14,7 @@ mod eval;
 mod fetch;
 mod index;
 mod own_kernel;
+mod quantize;
 mod transfer;
 
 use std::fmt;

@@ -40,7 +40,7 @@ macro_rules! dtypes {
 
             /// Its `DLDataType` in DLPack: the code, the bits of a lane, and the lanes.
             pub const fn dlpack_type(self) -> (u8, u8, u16) {
-                (match self { $(Self::$variant => $dlpack,)* }, 8 * self.size() as u8, 1)
+                (match self { $(Self::$variant => $dlpack,)* }, (8 * self.size() / self.lanes()) as u8, self.lanes() as u16)
             }
         }
     };
@@ -67,15 +67,17 @@ dtypes! {
     C32 "c32" 4 HT_IEEE 5 "A complex number: two `f16`.",
     C64 "c64" 8 HT_IEEE 5 "A complex number: two `f32`.",
     C128 "c128" 16 HT_IEEE 5 "A complex number: two `f64`.",
+    F8E8M0 "f8e8m0" 1 HT_UNSIGNED 14 "[`F8E8M0`](crate::F8E8M0), the scale of an MX block.",
+    F4E2M1x2 "f4e2m1x2" 1 HT_UNSIGNED 17 "[`F4E2M1x2`](crate::F4E2M1x2), a pair of 4-bit floats.",
 }
 
 impl DType {
     /// Whether it is a signed or unsigned integer.
     pub const fn is_integer(self) -> bool {
-        matches!(self.code(), HT_SIGNED | HT_UNSIGNED)
+        matches!(self.code(), HT_SIGNED | HT_UNSIGNED) && self.is_computable()
     }
 
-    /// Whether it is a real floating-point type.
+    /// Whether it is a real floating-point type that has arithmetic.
     pub const fn is_float(self) -> bool {
         self.code() & HT_FLOAT != 0 && !self.is_complex()
     }
@@ -87,7 +89,12 @@ impl DType {
 
     /// Whether casts and expressions take it. The other types can only be moved and set.
     pub const fn is_computable(self) -> bool {
-        !self.is_complex()
+        !self.is_complex() && !matches!(self, Self::F8E8M0 | Self::F4E2M1x2)
+    }
+
+    /// The real values that are packed in one element.
+    pub(crate) const fn lanes(self) -> usize {
+        if matches!(self, Self::F4E2M1x2) { 2 } else { 1 }
     }
 
     /// The type of a complex type's parts; any other type is its own.

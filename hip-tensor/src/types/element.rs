@@ -1,6 +1,6 @@
 use half::{bf16, f16};
 
-use super::{DType, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz};
+use super::{DType, F4E2M1x2, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F8E8M0};
 
 mod sealed {
     pub trait Sealed {
@@ -58,6 +58,7 @@ elements!([Self, f32, i64] u8 => U8, i8 => I8, u16 => U16, i16 => I16, u32 => U3
 elements!([Self, f32, Self] u64 => U64);
 elements!([Self, Self, Self] F8E4M3 => F8E4M3, F8E5M2 => F8E5M2, F8E4M3Fnuz => F8E4M3Fnuz, F8E5M2Fnuz => F8E5M2Fnuz);
 elements!([Self, Self, Self] f16 => F16, bf16 => BF16, f32 => F32, f64 => F64);
+elements!([Self, Self, Self] F8E8M0 => F8E8M0, F4E2M1x2 => F4E2M1x2);
 #[cfg(feature = "num-complex")]
 elements!([Self, Self, Self] num_complex::Complex<f16> => C32, num_complex::Complex<f32> => C64, num_complex::Complex<f64> => C128);
 

@@ -5,13 +5,9 @@ use std::fmt;
 use super::conversion::convert;
 use super::{DType, Scalar};
 
-macro_rules! float8 {
-    ($($(#[$doc:meta])* $name:ident)*) => {$(
-        $(#[$doc])*
-        #[derive(Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
-        #[repr(transparent)]
-        pub struct $name(u8);
-
+/// What every type of one byte has, given its `to_f32`.
+macro_rules! byte_methods {
+    ($($name:ident)*) => {$(
         impl $name {
             /// The value with these bits.
             pub const fn from_bits(bits: u8) -> Self {
@@ -22,7 +18,31 @@ macro_rules! float8 {
             pub const fn to_bits(self) -> u8 {
                 self.0
             }
+        }
 
+        impl PartialEq for $name {
+            fn eq(&self, other: &Self) -> bool {
+                self.to_f32() == other.to_f32()
+            }
+        }
+
+        impl fmt::Debug for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                fmt::Debug::fmt(&self.to_f32(), f)
+            }
+        }
+    )*};
+}
+pub(super) use byte_methods;
+
+macro_rules! float8 {
+    ($($(#[$doc:meta])* $name:ident)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
+        #[repr(transparent)]
+        pub struct $name(u8);
+
+        impl $name {
             /// Rounds as a cast on the device does.
             pub fn from_f32(value: f32) -> Self {
                 Self(convert(value.to_bits().into(), DType::F32, DType::$name) as u8)
@@ -40,17 +60,7 @@ macro_rules! float8 {
             }
         }
 
-        impl PartialEq for $name {
-            fn eq(&self, other: &Self) -> bool {
-                self.to_f32() == other.to_f32()
-            }
-        }
-
-        impl fmt::Debug for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                fmt::Debug::fmt(&self.to_f32(), f)
-            }
-        }
+        byte_methods!($name);
 
         impl fmt::Display for $name {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -1,7 +1,7 @@
 use std::fmt;
 
-use super::DType;
 use super::conversion::convert;
+use super::{DType, F4E2M1x2, F8E8M0};
 
 /// A factor or a fill value. Any Rust number converts into one; integers stay exact.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -54,6 +54,8 @@ impl Scalar {
                 match to {
                     DType::F32 => ($value as f32).to_bits().into(),
                     DType::F64 => ($value as f64).to_bits(),
+                    DType::F8E8M0 => F8E8M0::from_f32($value as f32).to_bits().into(),
+                    DType::F4E2M1x2 => F4E2M1x2::from_f32([$value as f32; 2]).to_bits().into(),
                     _ => convert($bits, DType::$from, to),
                 }
             };

@@ -6,7 +6,7 @@ use hip_tensor::{DType, Device, Dyn, Expr, Exprs, Input, IntoExpr, Op, Output, R
 use crate::{stream, tunings, values};
 
 #[track_caller]
-fn refused<T>(result: Result<T>, kind: ErrorKind, words: &str) {
+pub fn refused<T>(result: Result<T>, kind: ErrorKind, words: &str) {
     let error = result.map(drop).expect_err("it is refused");
     assert!(error.kind() == kind && error.to_string().starts_with(words), "{error:?}");
 }
@@ -60,6 +60,7 @@ fn dims() -> Result<()> {
     bad(s, x.argmin(u64::MAX), InvalidDim, "argmin: dim ");
     bad(s, (&x + Expr::index(0)).var([2]), InvalidDim, "var: dim 2 is out of range for 2 dims");
     bad(s, &x + Expr::index(2), InvalidDim, "index: dim 2 is out of range for 2 dims");
+    bad(s, &x + Expr::index(1000), InvalidDim, "index: dim 1000 is out of range");
     bad(s, x.max([1, -1]), InvalidDim, "max: [1, -1] names dim -1 twice");
     bad(s, (&x + Expr::index(0)).max([1, -1]), InvalidDim, "max: dim 1 is named twice");
     let disagreement = "softmax: it is over dims [1], and an earlier reduction over [0]";
@@ -76,6 +77,7 @@ fn types_and_literals() -> Result<()> {
     let (real, whole, unsigned) = (s.zeros::<f32>([2, 3])?, s.zeros::<i32>([2, 3])?, s.zeros::<u64>([2, 3])?);
     bad(s, &whole & &real, DTypeMismatch, "and: operand 1 is a float");
     bad(s, &whole << 1.0, DTypeMismatch, "shl: operand 1 is a float");
+    bad(s, real.bits_as_f32(), DTypeMismatch, "bits_as_f32: operand 0 is a float");
     bad(s, !&real, DTypeMismatch, "not: operand 0 is a float");
     bad(s, &unsigned + &whole, DTypeMismatch, "add: operand 0 is read as u64 and operand 1 as i32");
     bad(

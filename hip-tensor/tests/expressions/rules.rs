@@ -64,10 +64,35 @@ fn integers_wrap_and_never_trap() -> Result<()> {
 }
 
 #[test]
+fn floats_and_their_bits() -> Result<()> {
+    let stream = stream();
+    let (x, bits) = ([1.5f32, -0.0, 1e-45], [0x3fc0_0000, i32::MIN, 1]);
+    let (singles, doubles) = (stream.upload(&x, [3])?, stream.upload(&x.map(f64::from), [3])?);
+    assert_eq!([values(&stream, singles.f32_bits()), values(&stream, doubles.f32_bits())], [bits; 2]);
+    assert_eq!(values(&stream, singles.f32_bits().to::<i64>()), bits.map(i64::from));
+    assert_eq!(values(&stream, singles.max([0]).f32_bits()), [bits[0]]);
+    let doubled = (singles.f32_bits() + (1 << 23)).bits_as_f32();
+    assert_eq!(values(&stream, &doubled - &singles), [1.5, -f32::MIN_POSITIVE, f32::MIN_POSITIVE]);
+    assert_eq!(values(&stream, stream.upload(&[0xbf80_0000u32], [1])?.bits_as_f32()), [-1.0]);
+    assert_eq!(values(&stream, stream.upload(&[2u8], [1])?.f32_bits()), [0x4000_0000]);
+    Ok(())
+}
+
+#[test]
+fn parts_are_merged_only_if_their_literals_are_equal() -> Result<()> {
+    let stream = stream();
+    let x = stream.upload(&[1.0f32], [1])?;
+    assert_eq!(values(&stream, (&x + 1) * (&x + 2) * (&x + 1) - (&x + 2) * (2 + &x)), [3.0]);
+    assert_eq!(values(&stream, x.where_cond(2, 3) * x.where_cond(3, 2) * x.where_cond(2, 5)), [12]);
+    assert_eq!(values(&stream, (&x * 0.0).recip() - (&x * -0.0).recip()), [INFINITY]);
+    Ok(())
+}
+
+#[test]
 fn a_literal_keeps_all_its_bits_beside_an_f64() -> Result<()> {
     let stream = stream();
     assert_eq!(values(&stream, &stream.full::<f64>([1], 1)? * 0.1), [0.1]);
-    assert_eq!(values(&stream, (&stream.full::<f32>([1], 1)? * 0.1).to::<f64>()), [0.1f32.into()]);
+    assert_eq!(values(&stream, (&stream.full::<f32>([1], 1)? * 0.1).to::<f64>()), [f64::from(0.1f32)]);
     Ok(())
 }
 

@@ -68,7 +68,7 @@ pub fn blend(case: &mut Case) {
 }
 
 fn cast_operands(case: &mut Case) -> (Operand, Operand, [bool; 2]) {
-    let ([from, to], shape) = ([(); 2].map(|()| case.dtype(|dtype| !dtype.is_complex())), case.shape(8));
+    let ([from, to], shape) = ([(); 2].map(|()| case.dtype(|dtype| dtype.is_computable())), case.shape(8));
     (case.input(from, &shape), case.output(to, &shape), [case.rng.bool(), case.rng.bool()])
 }
 
@@ -107,7 +107,7 @@ pub fn affine(case: &mut Case) {
 /// `index_copy_cast`.
 pub fn scatter(case: &mut Case) {
     let ([from, to], indices) =
-        ([(); 2].map(|()| case.dtype(|dtype| !dtype.is_complex())), Indices::new(case));
+        ([(); 2].map(|()| case.dtype(|dtype| dtype.is_computable())), Indices::new(case));
     let (x, mut y) = (case.input(from, &indices.rows_shape), case.output(to, &indices.table_shape));
     let (alpha, saturate) = (case.rng.choice([1.0, -0.75]).unwrap(), case.rng.bool());
     let options = if alpha == 1.0 { Cast::default() } else { Cast::scaled(alpha) }.saturate(saturate);

@@ -53,7 +53,7 @@ fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
 }
 
 fn any_dtype(rng: &mut Rng) -> DType {
-    rng.choice(DType::ALL.iter().copied().filter(|dtype| !dtype.is_complex()).collect::<Vec<_>>()).unwrap()
+    rng.choice(DType::ALL.iter().copied().filter(|dtype| dtype.is_computable()).collect::<Vec<_>>()).unwrap()
 }
 
 impl Node {
