@@ -87,6 +87,7 @@ impl Node {
             Value::Number(number) => Self::Number(scalar(number)),
             Value::String(name) => match (name.as_str(), numbered(name, 'x'), numbered(name, 'y')) {
                 ("inf", ..) => Self::Number(f64::INFINITY.into()),
+                ("nan", ..) => Self::Number(f64::NAN.into()),
                 ("-inf", ..) => Self::Number(f64::NEG_INFINITY.into()),
                 (_, Some(input), _) if input < inputs => Self::Input(input),
                 (.., Some(output)) => Self::Output(output),

@@ -136,8 +136,13 @@ impl<'a> Joined<'a> {
             is_reduced || own.iter().eq(shape),
             ShapeMismatch,
             NAME,
-            "result {number} has shape {:?}, its output {own:?}",
-            if varies() { shape.to_vec() } else { reduced_lens().collect() }
+            "result {number} has shape {:?}, its output {own:?}{}",
+            if varies() { shape.to_vec() } else { reduced_lens().collect() },
+            if self.reduces() && own.len() < shape.len() {
+                "; a reduced dim stays, so `unsqueeze` the output"
+            } else {
+                ""
+            }
         );
         let root = match root {
             Argument::Node(node) => node,

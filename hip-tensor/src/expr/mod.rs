@@ -21,7 +21,7 @@ use term::Term;
 use crate::error::error;
 use crate::program::{Function, Literal, MAX_OUTPUTS, Operation};
 use crate::tensor::Operand;
-use crate::{DType, Dyn, Kind, Scalar, SignedIndex, Storage, TensorBase};
+use crate::{DType, Dyn, Element, Kind, Scalar, SignedIndex, Storage, TensorBase};
 
 /// A computation on views that has not run yet. It is built with operators and methods, from references to
 /// tensors and views, and from `f64` and `i64` literals.
@@ -73,6 +73,22 @@ impl<'a, T> Expr<'a, T> {
     /// The same, with the element type as a run-time value.
     pub fn into_dyn(self) -> Expr<'a, Dyn> {
         Expr::of(self.term)
+    }
+}
+
+impl<T: Element> Expr<'_, T> {
+    /// A number, converted to `T`. Unlike a literal it has a type of its own, and so has the methods.
+    ///
+    /// ```
+    /// # use hip_tensor::Expr;
+    /// # let stream = hip_tensor::Device::best()?.stream()?;
+    /// let exponents = stream.upload(&[0.0f32, 2.0], [2])?;
+    /// let powers = stream.eval(Expr::<f32>::constant(10).pow(&exponents))?;
+    /// assert_eq!(stream.download(&powers)?, [1.0, 100.0]);
+    /// # Ok::<(), hip_tensor::Error>(())
+    /// ```
+    pub fn constant(value: impl Into<Scalar>) -> Self {
+        Self::of(Term::Literal(Literal::Number(value.into())).cast(T::DTYPE))
     }
 }
 

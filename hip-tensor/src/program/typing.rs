@@ -169,7 +169,8 @@ impl Typing<'_> {
         if matches!(rule, Rule::ToBits | Rule::FromBits) {
             let (from, to) = if rule == Rule::ToBits { (F32, I32) } else { (I32, F32) };
             // The machine holds plain words, so the step does nothing.
-            let of = self.convert(terms[0], from);
+            let of = self.convert(terms[0], if met.is_float() { from } else { met });
+            let of = self.cast(of, from);
             let id = self.add(Value::Unary(code, of), to);
             return Ok(self.plain(id));
         }

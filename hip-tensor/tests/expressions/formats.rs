@@ -72,6 +72,15 @@ fn scales_and_pairs_are_set_moved_and_printed_but_have_no_arithmetic() -> Result
 }
 
 #[test]
+fn an_empty_tensor_takes_no_time_however_long_its_other_dims() -> Result<()> {
+    let (s, mut shape) = (stream(), [1 << 40; 8]);
+    shape[7] = 0;
+    let (codes, scales) = s.quantize(&s.zeros::<f32>([1])?.broadcast(shape)?, Format::MXFP4)?;
+    assert_eq!([codes.shape(), scales.shape()], [shape; 2]);
+    Ok(())
+}
+
+#[test]
 fn a_graph_can_quantize_and_dequantize() -> Result<()> {
     let s = stream();
     let (mut x, mut y) = (s.zeros::<bf16>([3, 40])?, s.zeros::<f32>([3, 40])?);

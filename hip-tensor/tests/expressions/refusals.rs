@@ -128,7 +128,7 @@ fn outputs() -> Result<()> {
     refused(
         s.eval_into(x.sum([1]), &mut flat),
         ShapeMismatch,
-        "eval: result 0 has shape [2, 1], its output [2]",
+        "eval: result 0 has shape [2, 1], its output [2]; a reduced dim stays",
     );
     let message = "eval: result 1 has shape [2, 3], its output [2, 1]";
     refused(s.eval_into((&x, x.softmax([1])), (&mut y, &mut rows)), ShapeMismatch, message);

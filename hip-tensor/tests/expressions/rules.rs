@@ -74,6 +74,8 @@ fn floats_and_their_bits() -> Result<()> {
     let doubled = (singles.f32_bits() + (1 << 23)).bits_as_f32();
     assert_eq!(values(&stream, &doubled - &singles), [1.5, -f32::MIN_POSITIVE, f32::MIN_POSITIVE]);
     assert_eq!(values(&stream, stream.upload(&[0xbf80_0000u32], [1])?.bits_as_f32()), [-1.0]);
+    let named = Expr::call("bits_as_f32", [Scalar::from(0xbf80_0000u32).into_expr()], []);
+    assert_eq!(values(&stream, named.to::<f32>()), [-1.0]);
     assert_eq!(values(&stream, stream.upload(&[2u8], [1])?.f32_bits()), [0x4000_0000]);
     Ok(())
 }
@@ -93,6 +95,10 @@ fn a_literal_keeps_all_its_bits_beside_an_f64() -> Result<()> {
     let stream = stream();
     assert_eq!(values(&stream, &stream.full::<f64>([1], 1)? * 0.1), [0.1]);
     assert_eq!(values(&stream, (&stream.full::<f32>([1], 1)? * 0.1).to::<f64>()), [f64::from(0.1f32)]);
+    assert_eq!(
+        values(&stream, Expr::<f64>::constant(0.1).gt(0).where_cond(Expr::<f64>::constant(0.1), 0.2)),
+        [0.1]
+    );
     Ok(())
 }
 

@@ -32,6 +32,9 @@ pub(super) fn block_dims(format: Format, rank: usize) -> Vec<isize> {
 /// The layouts must have the format's shapes, and no roll along a dim that it cuts.
 pub(super) fn parts(format: Format, [values, codes, scales]: [Layout; 3]) -> Result<Vec<Part>> {
     let (sides, per_code) = (tile_sides(format), format.values_per_code());
+    if values.is_empty() && !sides.is_empty() {
+        return Ok(Vec::new());
+    }
     // Each of these has the values, the codes and the scales.
     let mut parts = vec![[values, codes, scales]];
     // Each cut adds a dim. To make room, the shortest other dims are taken an index at a time.
