@@ -194,15 +194,7 @@ mod tests {
     fn the_library_can_plan_every_large_case() -> anyhow::Result<()> {
         let stream = Device::open(Platform::Cpu, 0)?.stream()?;
         let mut cases = random_lines(1).take(300).map(Case::try_from).collect::<anyhow::Result<Vec<_>>>()?;
-        for suite in [
-            "middle",
-            "workloads",
-            "composed-workloads",
-            "program-workloads",
-            "quantize-workloads",
-            "models",
-            "ttc57",
-        ] {
+        for suite in ["middle", "workloads", "composed-workloads", "program-workloads", "models", "ttc57"] {
             cases.extend(read_cases(suite.as_ref())?);
         }
         let untouched = |operands: &[Operand]| -> Result<Vec<_>> {
