@@ -1,6 +1,7 @@
 //! Gives each node its type, and writes out the conversions that this implies.
 
 use kernels_hip::*;
+use smallvec::{SmallVec, smallvec};
 
 use super::function::Rule;
 use super::node::SMALL_BITS;
@@ -66,12 +67,12 @@ pub(super) enum Value {
 }
 
 impl Value {
-    pub fn arguments(self) -> Vec<Id> {
+    pub fn arguments(self) -> SmallVec<[Id; 3]> {
         match self {
-            Self::Constant(_) | Self::Load(..) | Self::Index(_) => vec![],
-            Self::Cast(of, _) | Self::Unary(_, of) | Self::Reduce { of, .. } => vec![of],
-            Self::Binary(_, a, b) => vec![a, b],
-            Self::Where { condition, then, otherwise } => vec![condition, then, otherwise],
+            Self::Constant(_) | Self::Load(..) | Self::Index(_) => smallvec![],
+            Self::Cast(of, _) | Self::Unary(_, of) | Self::Reduce { of, .. } => smallvec![of],
+            Self::Binary(_, a, b) => smallvec![a, b],
+            Self::Where { condition, then, otherwise } => smallvec![condition, then, otherwise],
         }
     }
 }
