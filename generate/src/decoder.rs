@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use anyhow::{Result, ensure};
 use hip_tensor::{Graph, Pinned, Stream, Tensor};
 
-use crate::model::State;
+use crate::state::State;
 use crate::{Config, Model};
 
 /// One sequence of tokens, which grows by a token with each replay of a graph.
@@ -23,9 +23,7 @@ impl<'a> Decoder<'a> {
     pub fn new(stream: &'a Stream, model: &'a Model, places: usize) -> Result<Self> {
         let config = &model.config;
         config.check_length(places)?;
-        let caches = (0..config.layers).map(|_| stream.zeros([2 * config.groups, config.head_dim, places]));
-        let caches = caches.collect::<Result<_, _>>()?;
-        let mut state = State { token: stream.zeros([1])?, position: stream.zeros([1])?, caches };
+        let mut state = State::new(stream, config, places)?;
         let (step, logits) = stream.capture_returning(|recorder| model.step(recorder, &mut state))?;
         Ok(Self { stream, config, state, step, logits, free_places: places })
     }

@@ -8,6 +8,7 @@ mod config;
 mod decoder;
 mod model;
 mod seeded;
+mod state;
 
 pub use checkpoint::Checkpoint;
 pub use config::Config;

@@ -69,7 +69,7 @@ fn continue_text(arguments: &Arguments, config: &Config, prompt: &str) -> Result
     config.check_length(prompt.len() + arguments.tokens as usize - 1)?;
     let checkpoint = Checkpoint::open(&arguments.model_dir)?;
 
-    let stream = open_stream(arguments)?;
+    let stream = open_stream()?;
     let style = ProgressStyle::with_template("{wide_bar} {bytes} of {total_bytes}")?;
     let bar = ProgressBar::new(checkpoint.bytes()).with_style(style).with_finish(ProgressFinish::AndClear);
     let model = checkpoint.load(&stream, config.clone(), move |bytes| bar.inc(bytes))?;
@@ -78,7 +78,7 @@ fn continue_text(arguments: &Arguments, config: &Config, prompt: &str) -> Result
     let mut text = tokenizer.decode_stream(prompt.clone(), DecodeOptions::default());
     let mut decode = |token| text.step(&[token]).map_err(|cause| anyhow!(cause));
     let mut out = io::stdout().lock();
-    let speed = generate(&stream, &model, &prompt, arguments.tokens, |token| {
+    let speed = generate(&stream, &model, &prompt, arguments, |token| {
         if config.is_end(token) {
             return Ok(ControlFlow::Break(()));
         }
@@ -93,9 +93,9 @@ fn continue_text(arguments: &Arguments, config: &Config, prompt: &str) -> Result
 
 fn time_seeded(arguments: &Arguments, config: Config) -> Result<()> {
     config.check_length(arguments.tokens as usize)?;
-    let stream = open_stream(arguments)?;
+    let stream = open_stream()?;
     let model = Model::new(&stream, config, |name, shape| Ok(seeded_weight(&stream, name, shape)?))?;
-    let speed = generate(&stream, &model, &[0], arguments.tokens, |_| Ok(ControlFlow::Continue(())))?;
+    let speed = generate(&stream, &model, &[0], arguments, |_| Ok(ControlFlow::Continue(())))?;
     Ok(writeln!(io::stdout(), "{speed}")?)
 }
 
@@ -113,12 +113,9 @@ fn encode(tokenizer: &Tokenizer, text: &str) -> Result<Vec<u32>> {
     Ok(encodings.iter().flat_map(|encoding| encoding.ids()).copied().collect())
 }
 
-fn open_stream(arguments: &Arguments) -> Result<Stream> {
+fn open_stream() -> Result<Stream> {
     let device = Device::best()?;
-    let compiles = !arguments.no_compile && device.can_compile();
-    // A step's smallest expressions count too, since each waits for the one before.
-    device.set_compiling(if compiles { Compiling::Always } else { Compiling::Never });
-    eprintln!("Loading on {device}, with {} kernels", if compiles { "compiled" } else { "built-in" });
+    eprintln!("Loading on {device}");
     Ok(device.stream()?)
 }
 
@@ -127,17 +124,23 @@ fn generate(
     stream: &Stream,
     model: &Model,
     prompt: &[u32],
-    count: u32,
+    arguments: &Arguments,
     mut take: impl FnMut(u32) -> Result<ControlFlow<()>>,
 ) -> Result<String> {
-    let mut decoder = Decoder::new(stream, model, prompt.len() + count as usize - 1)?;
+    if !arguments.no_compile && stream.device().can_compile() {
+        eprintln!("Compiling the step's kernels, unless they are cached; --no-compile skips this");
+        // A step's smallest expressions count too, since each waits for the one before.
+        stream.device().set_compiling(Compiling::Always);
+    }
+    let count = arguments.tokens as usize;
+    let mut decoder = Decoder::new(stream, model, prompt.len() + count - 1)?;
     // The prompt's last step gives the first new token, so the clock starts before it.
     let (earlier, last) = prompt.split_at(prompt.len() - 1);
     decoder.feed(earlier)?;
     stream.synchronize()?;
     let (start, mut made) = (Instant::now(), 0);
     decoder.feed(last)?;
-    decoder.generate(count as usize, |token| {
+    decoder.generate(count, |token| {
         made += 1;
         take(token)
     })?;

@@ -6,6 +6,7 @@
 use hip_tensor::{Dyn, Expr, Result, Storage, Stream, Tensor, TensorBase};
 
 use crate::Config;
+use crate::state::State;
 
 type Weight = Tensor<Dyn>;
 
@@ -17,8 +18,6 @@ pub struct Model {
     final_gain: Weight,
     /// `None` if the embedding serves as the last product's matrix too.
     unembedding: Option<Weight>,
-    /// How far each pair of each head turns from one position to the next. The values' heads do not turn.
-    frequencies: Tensor<f32>,
 }
 
 struct Layer {
@@ -30,14 +29,6 @@ struct Layer {
     gate: Weight,
     up: Weight,
     down: Weight,
-}
-
-/// What a step reads and advances. It is all on the device, so one graph serves every step.
-pub(crate) struct State {
-    pub token: Tensor<i64>,
-    pub position: Tensor<i32>,
-    /// For each layer, the heads of the keys and then of the values: `[2 * groups, head_dim, places]`.
-    pub caches: Vec<Tensor<f32>>,
 }
 
 impl Model {
@@ -68,25 +59,18 @@ impl Model {
         }
         let final_gain = weight("model.norm.weight", &[width])?;
         let unembedding = (!config.is_tied).then(|| weight("lm_head.weight", &[words, width])).transpose()?;
-        let turning =
-            s.upload(&config.frequencies().repeat(heads + groups), [heads + groups, head_dim / 2, 1])?;
-        let frequencies = s.pad(&turning, [(0, groups), (0, 0), (0, 0)], 0)?;
-        Ok(Self { config, embedding, layers, final_gain, unembedding, frequencies })
+        Ok(Self { config, embedding, layers, final_gain, unembedding })
     }
 
     /// Reads the state's token, replaces it with the likeliest next one, and returns the logits.
-    pub(crate) fn step(
-        &self,
-        s: &Stream,
-        State { token, position, caches }: &mut State,
-    ) -> Result<Tensor<f32>> {
-        let Config { width, hidden, heads, groups, head_dim, .. } = self.config;
-        let places = caches[0].shape()[2];
+    pub(crate) fn step(&self, s: &Stream, state: &mut State) -> Result<Tensor<f32>> {
+        let Config { words, width, hidden, heads, groups, head_dim, .. } = self.config;
+        let State { token, position, caches, mask, turns } = state;
         let mut x = s.to::<f32>(&s.index_select(&self.embedding, 0, token)?)?.into_shape([width])?;
-        let angle = &*position * &self.frequencies;
-        let (cos, sin) = s.eval((angle.clone().cos(), angle.sin()))?;
-        let mut mask = s.zeros::<f32>([places])?;
-        s.eval_into(Expr::index(0).le(&*position).where_cond(0.0, f64::NEG_INFINITY), &mut mask)?;
+        let turn =
+            s.index_select(turns, 0, position)?.into_shape([2, heads + 2 * groups, head_dim / 2, 1])?;
+        let (cos, sin) = (turn.select(0, 0)?, turn.select(0, 1)?);
+        s.index_copy(&s.zeros([1])?, 0, position, mask)?; // This place may now be attended to.
         let mut qkv = s.zeros::<f32>([heads + 2 * groups, 2, head_dim / 2, 1])?;
 
         for (layer, cache) in self.layers.iter().zip(caches) {
@@ -102,7 +86,7 @@ impl Model {
             // Attend. The dims are the group, the query within its group, the head's own dim and the place.
             let q = q.reshape([groups, heads / groups, head_dim, 1])?;
             let (keys, values) = cache.unsqueeze(1)?.split_at(0, groups)?;
-            let scores = s.eval((&q * &keys).sum([2]) / (head_dim as f64).sqrt() + &mask)?;
+            let scores = s.eval((&q * &keys).sum([2]) / (head_dim as f64).sqrt() + &*mask)?;
             let weights = (&scores - scores.max([3])).exp();
             let mixed = s.eval((&weights * &values).sum([3]) / weights.sum([3]))?;
             add_product(s, &mut x, &layer.out, mixed.into_shape([heads * head_dim])?)?;
@@ -113,9 +97,7 @@ impl Model {
         }
 
         let unembedding = self.unembedding.as_ref().unwrap_or(&self.embedding);
-        let logits = s
-            .eval(self.normed_product(unembedding, &x, &self.final_gain))?
-            .into_shape([self.config.words])?;
+        let logits = s.eval(self.normed_product(unembedding, &x, &self.final_gain))?.into_shape([words])?;
         s.eval_into(logits.argmax(0), token)?;
         s.update(position, |position| position + 1)?;
         Ok(logits)

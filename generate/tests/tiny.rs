@@ -16,6 +16,8 @@ type Weights = BTreeMap<String, Tensor<Dyn>>;
 
 /// The tokenizer has these characters, and nothing else.
 const LETTERS: &str = "abcdefghijklmnopqrstuvwxyz";
+/// The SHA-256 of ten steps' logits. It changes with the equations, or with how their sums are grouped.
+const DIGEST: &str = "dc2acfc4da2b6f431b47920fd2c57423c844ca1f9292ea4ecd5410a61b17e4e2";
 
 fn config() -> Value {
     json!({
@@ -33,28 +35,35 @@ fn model(stream: &Stream) -> Result<(Model, Weights)> {
     Ok((model, weights))
 }
 
+fn assert_logits_have_their_bits(device: Device, compiling: Compiling) -> Result<()> {
+    let stream = device.stream()?;
+    let (model, _) = model(&stream)?;
+    device.set_compiling(compiling);
+    let decoder = Decoder::new(&stream, &model, 16);
+    device.set_compiling(Compiling::Never);
+    let (mut decoder, mut digest) = (decoder?, Sha256::new());
+    for token in [3, 1, 4, 1, 5, 9, 2, 6, 25, 0] {
+        decoder.feed(&[token])?;
+        let logits = decoder.logits()?;
+        assert!(logits.iter().all(|logit| logit.is_normal()), "{logits:?}");
+        logits.iter().for_each(|logit| digest.update(logit.to_le_bytes()));
+    }
+    assert_eq!(format!("{:x}", digest.finalize()), DIGEST, "on {device}");
+    println!("the logits have their bits on {device}, compiling {compiling:?}");
+    Ok(())
+}
+
 #[test]
 fn the_logits_have_the_same_bits_on_every_device() -> Result<()> {
-    let stream = Device::best()?.stream()?;
-    let (model, _) = model(&stream)?;
-    let compiled = stream.device().can_compile().then_some(Compiling::Always);
-    for compiling in [Compiling::Never].into_iter().chain(compiled) {
-        stream.device().set_compiling(compiling);
-        let (mut decoder, mut digest) = (Decoder::new(&stream, &model, 16)?, Sha256::new());
-        for token in [3, 1, 4, 1, 5, 9, 2, 6, 25, 0] {
-            decoder.feed(&[token])?;
-            let logits = decoder.logits()?;
-            assert!(logits.iter().all(|logit| logit.is_normal()), "{logits:?}");
-            logits.iter().for_each(|logit| digest.update(logit.to_le_bytes()));
-        }
-        assert_eq!(
-            format!("{:x}", digest.finalize()),
-            "5f266e0d919d199f8e534fa7c67a5eb2017e5e673c3b75b8f69313763cf9cd0a",
-            "{compiling:?} on {}",
-            stream.device()
-        );
-    }
-    Ok(())
+    assert_logits_have_their_bits(Device::best()?, Compiling::Never)
+}
+
+#[test]
+#[ignore = "needs a GPU and its compiler"]
+fn compiling_changes_no_bit_of_the_logits() -> Result<()> {
+    let device = Device::best()?;
+    assert!(device.can_compile(), "{device} has no compiler");
+    assert_logits_have_their_bits(device, Compiling::Always)
 }
 
 #[test]

@@ -1,0 +1,46 @@
+//! What a step reads and advances. It is all on the device, so one graph serves every step.
+
+use hip_tensor::{Result, Stream, Tensor};
+
+use crate::Config;
+
+/// A *place* is the room for one token of the text.
+pub struct State {
+    pub token: Tensor<i64>,
+    pub position: Tensor<i32>,
+    /// For each layer, the heads of the keys and then of the values: `[2 * groups, head_dim, places]`.
+    pub caches: Vec<Tensor<f32>>,
+    /// Added to the attention scores: 0 for each place that holds a token, and minus infinity for the rest.
+    pub mask: Tensor<f32>,
+    /// The cosine and sine by which each pair of each head turns: `[places, 2, heads + 2 * groups, head_dim / 2]`.
+    pub turns: Tensor<f32>,
+}
+
+impl State {
+    pub fn new(s: &Stream, config: &Config, places: usize) -> Result<Self> {
+        let caches = (0..config.layers).map(|_| s.zeros([2 * config.groups, config.head_dim, places]));
+        Ok(Self {
+            token: s.zeros([1])?,
+            position: s.zeros([1])?,
+            caches: caches.collect::<Result<_>>()?,
+            mask: s.full([places], f32::NEG_INFINITY)?,
+            turns: turns(s, config, places)?,
+        })
+    }
+}
+
+/// The values' heads get an angle of 0, so that one expression serves them with the queries' and the keys'.
+fn turns(s: &Stream, config: &Config, places: usize) -> Result<Tensor<f32>> {
+    let (frequencies, mut table) = (config.frequencies(), Vec::new());
+    for place in 0..places {
+        // Models are trained with the angle rounded to f32. The rest is in f64, where hosts differ too little to show.
+        let angles = frequencies.iter().map(|frequency| f64::from(place as f32 * frequency));
+        table.extend(angles.clone().map(f64::cos).chain(angles.map(f64::sin)).map(|value| value as f32));
+    }
+    let shape = |heads| [places, 2, heads, frequencies.len()];
+    let (turning, still) = (s.upload(&table, shape(1))?, s.upload(&[1.0, 0.0], [2, 1, 1])?);
+    s.cat(
+        &[turning.broadcast(shape(config.heads + config.groups))?, still.broadcast(shape(config.groups))?],
+        2,
+    )
+}
