@@ -15,7 +15,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use hip_tensor::{bf16, f16};
+use hip_tensor::{Device, bf16, f16};
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 use tempfile::TempDir;
@@ -92,6 +92,35 @@ fn a_checkpoint_is_rearranged_and_cast() {
 }
 
 #[test]
+fn matrices_with_ragged_blocks_are_quantised_and_the_rest_is_kept() -> hip_tensor::Result<()> {
+    let (stream, folder) = (Device::best()?.stream()?, TempDir::new().unwrap());
+    // Each block has `largest / 8`, and so gets a scale of 1/8, at which its format holds every value exactly.
+    for (format, largest, codes, scales, scale_shape) in [
+        ("f8e4m3-128x128", 448.0, Dtype::F8_E4M3, Dtype::F32, [2, 5]),
+        ("f8e4m3-row", 448.0, Dtype::F8_E4M3, Dtype::F32, [130, 1]),
+        ("mxfp8", 448.0, Dtype::F8_E4M3, Dtype::F8_E8M0, [130, 18]),
+        ("mxfp4", 4.0, Dtype::F4, Dtype::F8_E8M0, [130, 18]),
+    ] {
+        let values: Vec<f32> = (0..130 * 576).map(|i| [largest, -1.5, 0.5, 3.0, 0.0][i % 5] / 8.0).collect();
+        let bytes: Vec<u8> = values.iter().flat_map(|value| value.to_le_bytes()).collect();
+        let header = header(&[("w", "F32", &[130, 576], bytes.len()), ("gain", "F32", &[1], 4)]);
+        let input = [&header, &bytes, &bytes[..4]].concat();
+        convert(folder.path(), &input, &["--quantize", format, "--dtype", "f16"]).unwrap();
+
+        let output = fs::read(folder.path().join("out")).unwrap();
+        let (_, header) = SafeTensors::read_metadata(&output).unwrap();
+        assert_eq!(header.metadata().as_ref().unwrap()["quantization"], format);
+        let facts = ["w", "w_scale", "gain"].map(|name| header.info(name).unwrap());
+        let wanted: [(_, &[usize]); 3] = [(codes, &[130, 576]), (scales, &scale_shape), (Dtype::F16, &[1])];
+        assert_eq!(facts.map(|info| (info.dtype, &info.shape[..])), wanted);
+        let tensors = stream.load_safetensors(folder.path().join("out"))?;
+        let restored = stream.dequantize::<f32>(&tensors["w"], &tensors["w_scale"], format.parse()?)?;
+        assert!(stream.download(&restored)? == values, "{format}");
+    }
+    Ok(())
+}
+
+#[test]
 fn a_bad_checkpoint_is_named_and_leaves_nothing() {
     let model = model();
     let sixes = TensorView::new(Dtype::F6_E2M3, vec![2, 2], &[0; 3]).unwrap();
@@ -99,7 +128,7 @@ fn a_bad_checkpoint_is_named_and_leaves_nothing() {
     let one = |dtype, shape: &[usize], bytes: &[u8]| {
         [header(&[("big", dtype, shape, bytes.len())]), bytes.into()].concat()
     };
-    let runs: [(&[u8], &[&str], &str); 9] = [
+    let runs: [(&[u8], &[&str], &str); 15] = [
         (
             &one("F32", &[1], &7e4f32.to_le_bytes()),
             &["--dtype", "f16"],
@@ -112,6 +141,16 @@ fn a_bad_checkpoint_is_named_and_leaves_nothing() {
         (&model[..model.len() - 1], &[], "not fully covered"),
         (b"version https://git-lfs.github.com/spec/v1", &[], "in is not a sound safetensors file"),
         (&sixes, &[], "tensor `sixes`: hip-tensor has no element type for F6_E2M3"),
+        (&one("F4", &[2, 2], &[0; 2]), &[], "tensor `big`: its pairs cannot be rearranged"),
+        (&one("F4", &[2, 1], &[0]), &[], "tensor `big`: rows of shape [2, 1] are not whole pairs"),
+        (&one("F8_E4M3", &[1, 1], &[0]), &["--quantize", "mxfp8"], "tensor `big`: it is quantised already"),
+        (
+            &one("F32", &[1, 1], &[0; 4]),
+            &["--quantize", "mxfp4"],
+            "tensor `big`: format: mxfp4 packs values in pairs",
+        ),
+        (&model, &["--quantize", "int3"], "int3"),
+        (&model, &["--quantise", "mxfp4"], "usage"),
         (&model, &["--dtype", "f8"], "--dtype is f16 or bf16, not f8"),
     ];
     for (input, options, cause) in runs {

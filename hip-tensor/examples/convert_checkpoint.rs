@@ -1,8 +1,11 @@
-//! Converts a safetensors model on the device: `convert_checkpoint [--dtype f16|bf16] IN OUT`.
+//! Converts a safetensors model on the device: `convert_checkpoint [--dtype f16|bf16] [--quantize FORMAT] IN OUT`.
 //!
 //! Every 4-d tensor becomes channels-last, every 2-d one is transposed, and the rest keep their layout. With
 //! `--dtype` the floating-point tensors are cast as well, in the same pass; a value too large for that type is an
 //! error. The device holds one tensor and its result at a time, and the host only a piece of either. OUT may be IN.
+//!
+//! With `--quantize` no layout changes, so that blocks lie along a matrix's rows, where its products sum. Each matrix
+//! of floats becomes its codes, under its own name, and its scales, under that name and `_scale`.
 
 use std::error::Error;
 use std::ffi::OsString;
@@ -10,15 +13,16 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use hip_tensor::safetensors::{Entry, Reader, Writer};
-use hip_tensor::{Cast, DType, Device, Stream};
+use hip_tensor::{Cast, DType, Device, Format, Stream};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-const USAGE: &str = "usage: convert_checkpoint [--dtype f16|bf16] IN OUT";
+const USAGE: &str = "usage: convert_checkpoint [--dtype f16|bf16] [--quantize FORMAT] IN OUT";
 
 #[derive(Default)]
 struct Options {
     float_type: Option<DType>,
+    format: Option<Format>,
 }
 
 /// What happens to one tensor.
@@ -26,7 +30,11 @@ enum Change {
     /// Its bytes are copied, so its type may be one that the library lacks.
     None,
     /// Its dims are put in this order, if there is one, and it is stored as `to`.
-    Rearrange { order: Option<&'static [isize]>, to: DType },
+    Rearrange {
+        order: Option<&'static [isize]>,
+        to: DType,
+    },
+    Quantize(Format),
 }
 
 fn main() -> ExitCode {
@@ -49,6 +57,7 @@ pub fn run(arguments: &[OsString]) -> Result<()> {
                 name @ ("f16" | "bf16") => options.float_type = Some(name.parse()?),
                 name => return Err(format!("--dtype is f16 or bf16, not {name}").into()),
             },
+            Some("--quantize") => options.format = Some(value()?.parse()?),
             Some(flag) if flag.starts_with("--") => return Err(USAGE.into()),
             _ => files.push(Path::new(argument)),
         }
@@ -60,20 +69,22 @@ pub fn run(arguments: &[OsString]) -> Result<()> {
 fn convert_file(input: &Path, output: &Path, options: &Options) -> Result<()> {
     let mut source = Reader::open(input)?;
     let entries = source.entries().to_vec();
+    let blame = |entry: &Entry, cause| format!("{}: tensor `{}`: {cause}", input.display(), entry.name());
     let (mut changes, mut results) = (Vec::new(), Vec::new());
     for entry in &entries {
         let change = Change::of(entry, options)?;
-        results.extend(change.results(entry)?);
+        results.extend(change.results(entry).map_err(|cause| blame(entry, cause))?);
         changes.push(change);
     }
+    let mut metadata = source.metadata().clone();
+    metadata.extend(options.format.map(|format| ("quantization".into(), format.to_string())));
 
     let stream = Device::best()?.stream()?;
-    let mut writer = Writer::create(output, results, source.metadata())?;
+    let mut writer = Writer::create(output, results, &metadata)?;
     #[cfg(unix)]
     guard_draft(writer.draft_path().into(), input, output)?;
     for (entry, change) in entries.iter().zip(changes) {
-        let blame = |cause| format!("{}: tensor `{}`: {cause}", input.display(), entry.name());
-        change.apply(&stream, entry, &mut source, &mut writer).map_err(blame)?;
+        change.apply(&stream, entry, &mut source, &mut writer).map_err(|cause| blame(entry, cause))?;
     }
     writer.finish()?;
     println!("Converted {} tensors on {}", entries.len(), stream.device());
@@ -82,12 +93,17 @@ fn convert_file(input: &Path, output: &Path, options: &Options) -> Result<()> {
 
 impl Change {
     fn of(entry: &Entry, options: &Options) -> Result<Self> {
-        let order: Option<&[isize]> = match entry.shape().len() {
-            4 => Some(&[0, 2, 3, 1]),
-            2 => Some(&[1, 0]),
+        let (from, rank) = (entry.dtype(), entry.shape().len());
+        let order: Option<&[isize]> = match (rank, options.format) {
+            (2, Some(format))
+                if from.as_ref().is_ok_and(|&from| from.is_float() || from == DType::F4E2M1x2) =>
+            {
+                return Ok(Self::Quantize(format));
+            }
+            (2, None) => Some(&[1, 0]),
+            (4, None) => Some(&[0, 2, 3, 1]),
             _ => None,
         };
-        let from = entry.dtype();
         let cast =
             options.float_type.filter(|&to| from.as_ref().is_ok_and(|&from| from.is_float() && from != to));
         Ok(match (order, cast) {
@@ -101,6 +117,15 @@ impl Change {
         let (name, shape) = (entry.name(), entry.shape());
         Ok(match *self {
             Self::None => vec![entry.clone()],
+            Self::Rearrange { to: DType::F4E2M1x2, .. } => {
+                return Err("its pairs cannot be rearranged".into());
+            }
+            Self::Quantize(_) if entry.dtype()?.size() == 1 => return Err("it is quantised already".into()),
+            Self::Quantize(format) => {
+                let [codes, scales] = format.shapes(shape)?;
+                let scales = Entry::new(&scales_name(name), format.scale_dtype(), &scales)?;
+                vec![Entry::new(name, format.code_dtype(), &codes)?, scales]
+            }
             Self::Rearrange { order, to } => {
                 let reordered = order.map(|order| order.iter().map(|&dim| shape[dim as usize]).collect());
                 vec![Entry::new(name, to, &reordered.unwrap_or(shape))?]
@@ -112,6 +137,11 @@ impl Change {
         let name = entry.name();
         match self {
             Self::None => writer.copy(source, name)?,
+            Self::Quantize(format) => {
+                let (codes, scales) = stream.quantize(&source.load(stream, name)?, format)?;
+                writer.save(stream, name, &codes)?;
+                writer.save(stream, &scales_name(name), &scales)?;
+            }
             Self::Rearrange { order, to } => {
                 // What keeps its layout stays flat, so that its rank does not matter.
                 let flat = source.load_flat(stream, name)?;
@@ -129,6 +159,10 @@ impl Change {
         }
         Ok(())
     }
+}
+
+fn scales_name(name: &str) -> String {
+    format!("{name}_scale")
 }
 
 /// Makes a new file as private as its source, as `cp` does, and has an interruption remove the draft.

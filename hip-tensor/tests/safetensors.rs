@@ -17,7 +17,7 @@ fn every_type_that_the_format_has_goes_there_and_back() -> Result<()> {
     let (stream, folder) = (stream(), TempDir::new().unwrap());
     let [first, second] = ["first", "second"].map(|name| folder.path().join(name));
     let bytes = |dtype: DType| (0..6 * dtype.size() as u8).map(|byte| byte % 2).collect::<Vec<_>>();
-    let dtypes = DType::ALL.iter().copied().filter(|&dtype| Entry::new("", dtype, &[2, 3]).is_ok());
+    let dtypes = DType::ALL.iter().copied().filter(|dtype| !matches!(dtype, DType::C32 | DType::C128));
     let tensors = dtypes.map(|dtype| Ok((dtype.name(), stream.upload_bytes(&bytes(dtype), dtype, [2, 3])?)));
     let tensors = tensors.collect::<Result<Vec<_>>>()?;
     stream.save_safetensors(&first, tensors.iter().map(|(name, tensor)| (name, tensor)))?;

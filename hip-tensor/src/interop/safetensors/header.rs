@@ -24,7 +24,7 @@ const MOST_DATA_BYTES: u64 = isize::MAX as u64 / 2;
 const TYPES: &[(&str, DType)] = &[
     ("BOOL", DType::Bool), ("U8", DType::U8), ("I8", DType::I8), ("U16", DType::U16), ("I16", DType::I16),
     ("U32", DType::U32), ("I32", DType::I32), ("U64", DType::U64), ("I64", DType::I64),
-    ("F8_E4M3", DType::F8E4M3), ("F8_E5M2", DType::F8E5M2), ("F8_E8M0", DType::U8),
+    ("F8_E4M3", DType::F8E4M3), ("F8_E5M2", DType::F8E5M2), ("F8_E8M0", DType::F8E8M0), ("F4", DType::F4E2M1x2),
     ("F8_E4M3FNUZ", DType::F8E4M3Fnuz), ("F8_E5M2FNUZ", DType::F8E5M2Fnuz),
     ("F16", DType::F16), ("BF16", DType::BF16), ("F32", DType::F32), ("F64", DType::F64), ("C64", DType::C64),
 ];
@@ -35,6 +35,7 @@ pub struct Entry {
     #[serde(skip)]
     name: String,
     dtype: String,
+    /// It counts values, of which an element of ours may hold two.
     shape: Vec<usize>,
     /// Where its bytes begin and end, counted from the end of the header.
     data_offsets: [u64; 2],
@@ -47,8 +48,14 @@ impl Entry {
         let &(type_name, _) = TYPES.iter().find(|(_, known)| *known == dtype).ok_or_else(|| {
             error!(DTypeMismatch, NAME, "tensor `{name}`: the format has no type for {dtype}")
         })?;
+        let mut stored = shape.to_vec();
+        match stored.last_mut() {
+            Some(len) => *len = len.saturating_mul(dtype.lanes()),
+            None if dtype.lanes() > 1 => stored.push(dtype.lanes()),
+            None => {}
+        }
         let mut entry =
-            Self { name: name.into(), dtype: type_name.into(), shape: shape.into(), data_offsets: [0, 0] };
+            Self { name: name.into(), dtype: type_name.into(), shape: stored, data_offsets: [0, 0] };
         entry.data_offsets[1] = entry
             .bytes_as(dtype)
             .ok_or_else(|| error!(Overflow, NAME, "tensor `{name}`: shape {shape:?} has too many bytes"))?;
@@ -60,22 +67,30 @@ impl Entry {
         &self.name
     }
 
-    /// Its element type. It is an error if this library has none for the file's.
+    /// Its element type. It is an error if this library has none for the file's, or if rows of `F4` are not whole bytes.
     pub fn dtype(&self) -> Result<DType> {
-        let Self { name, dtype, .. } = self;
-        let known = TYPES.iter().find(|(known, _)| known == dtype).map(|&(_, dtype)| dtype);
-        known.ok_or_else(|| {
-            error!(
-                DTypeMismatch,
-                super::reader::NAME,
-                "tensor `{name}`: hip-tensor has no element type for {dtype}"
-            )
-        })
+        const NAME: &str = super::reader::NAME;
+        let Self { name, dtype, shape, .. } = self;
+        let &(_, known) = TYPES.iter().find(|(known, _)| known == dtype).ok_or_else(|| {
+            error!(DTypeMismatch, NAME, "tensor `{name}`: hip-tensor has no element type for {dtype}")
+        })?;
+        let is_whole = shape.last().unwrap_or(&1) % known.lanes() == 0;
+        require!(
+            is_whole,
+            ShapeMismatch,
+            NAME,
+            "tensor `{name}`: rows of shape {shape:?} are not whole pairs of {dtype}"
+        );
+        Ok(known)
     }
 
-    /// Its shape.
+    /// Its shape, in elements. The file counts each value of `F4`, so there the last dim is twice as long.
     pub fn shape(&self) -> Vec<usize> {
-        self.shape.clone()
+        let mut shape = self.shape.clone();
+        if let (Some(len), Ok(dtype)) = (shape.last_mut(), self.dtype()) {
+            *len /= dtype.lanes();
+        }
+        shape
     }
 
     /// The bytes that it takes in the file.
