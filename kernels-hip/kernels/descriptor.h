@@ -36,6 +36,11 @@ typedef struct HtDescriptor {
 HT_DESCRIPTOR_FUNCTION long long ht_offset(const HtDescriptor& view, unsigned long long i) {
     i += view.flat_shift;
     if (i >= view.count) i -= view.count;
+    if (view.rank == 1) {
+        // Most views are like this once they are flattened, and it needs no division.
+        i += view.shifts[0];
+        return static_cast<long long>(i < view.count ? i : i - view.count) * view.strides[0];
+    }
     long long offset = 0;
     // Constant indices keep a by-value descriptor out of scratch memory.
 #if defined(__HIP__) || defined(__CUDACC__)

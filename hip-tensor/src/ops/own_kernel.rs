@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use crate::error::require;
 use crate::runtime::{Access, Touch, Value};
 use crate::tensor::Operand;
-use crate::{Function, Kind, LaunchConfig, Result, Storage, StorageMut, Stream, TensorBase};
+use crate::{Function, Kind, LaunchConfig, Result, Storage, StorageMut, Stream, TensorBase, flatten};
 
 /// The limit of both vendors' runtimes, which HIP does not check.
 const MOST_ARGUMENT_BYTES: usize = 4096;
@@ -47,6 +47,29 @@ impl<'a> Argument<'a> {
     /// A `T*` to the offset of a view that the kernel writes. The launch refuses a rolled view.
     pub fn pointer_mut(view: &'a mut TensorBase<impl StorageMut, impl Kind>) -> Self {
         Self::of(view.operand(), Access::Write, true)
+    }
+
+    /// Gives the descriptors among `arguments` the fewest dims that keep each element's number, so that `ht_at`
+    /// has less to divide. A packed tensor of any rank is left with one dim, and needs no division at all.
+    ///
+    /// Views of equal shape are [flattened](crate::flatten) together, so their dims still agree. Leave this out for
+    /// a kernel that reads a descriptor's `lens` or `strides` to find the dims that its caller knows.
+    pub fn flatten<A: AsMut<[Self]>>(mut arguments: A) -> A {
+        let mut waiting: Vec<_> = (arguments.as_mut().iter_mut())
+            .filter_map(|argument| {
+                Some((argument.view.filter(|_| !argument.is_pointer)?.0, &mut argument.value))
+            })
+            .collect();
+        while let Some(&(first, _)) = waiting.first() {
+            let alike: Vec<_> =
+                waiting.extract_if(.., |(view, _)| view.layout.shape() == first.layout.shape()).collect();
+            let layouts: Vec<_> = alike.iter().map(|(view, _)| *view.layout).collect();
+            let flat = flatten(&layouts).expect("their shapes are equal");
+            for ((view, value), layout) in alike.into_iter().zip(flat) {
+                *value = Self::value(layout.descriptor(view.buffer.address, view.dtype.size())).value;
+            }
+        }
+        arguments
     }
 
     fn of(view: Operand<'a>, access: Access, is_pointer: bool) -> Self {
@@ -107,5 +130,29 @@ impl Stream {
         let values: SmallVec<[_; 8]> = arguments.iter().map(|argument| argument.value.clone()).collect();
         // SAFETY: passed on to the caller.
         self.submit(&mut touched, |stream| unsafe { function.launch(config, &values, stream) })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Descriptor, Device};
+
+    #[test]
+    fn descriptors_of_one_shape_are_flattened_together() -> Result<()> {
+        let stream = Device::best()?.stream()?;
+        let (wide, packed) = (stream.zeros::<f32>([2, 3, 8])?, stream.zeros::<u8>([2, 3, 4])?);
+        let (window, other) = (wide.slice(2, 4..)?, wide.roll_flat(5)?);
+        let views = [Argument::view(&window), Argument::view(&other), Argument::view(&packed)];
+        let arguments =
+            Argument::flatten(views.into_iter().chain([Argument::pointer(&wide)]).collect::<Vec<_>>());
+
+        let descriptor = |k: usize| bytemuck::cast_slice::<_, Descriptor>(&arguments[k].value[..])[0].0;
+        let dims =
+            [0, 1, 2].map(descriptor).map(|view| (view.rank, view.lens[0], view.strides[0], view.shifts[0]));
+        assert_eq!(dims, [(2, 6, 8, 0), (1, 48, 1, 43), (2, 6, 4, 0)]);
+        assert_eq!(descriptor(0).address, window.operand().address());
+        assert_eq!(arguments[3].value, Argument::pointer(&wide).value);
+        Ok(())
     }
 }

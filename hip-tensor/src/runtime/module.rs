@@ -7,7 +7,7 @@ use std::{fmt, ptr};
 use hip_sys::{Api, PFN_hipModuleLaunchKernel, hipStream_t, ihipModuleSymbol_t};
 use smallvec::SmallVec;
 
-use super::compile::compile;
+use super::compile::{compile_with, users_headers};
 use super::handle::{Handle, Raw, Resource};
 use super::{Buffer, Device, checked, fetch, hip, tape};
 use crate::Result;
@@ -96,11 +96,21 @@ impl Device {
 
     /// Compiles HIP source for this GPU, with hiprtc or NVRTC, and loads it. The result is cached on disk.
     ///
-    /// The source may `#include "hip_tensor/descriptor.h"`. Declare its kernels `extern "C"`. The CPU device
-    /// gives an error.
+    /// Declare its kernels `extern "C"`. It may include `"hip_tensor/descriptor.h"`, to index views, or
+    /// `"hip_tensor/kernel.h"`, which adds the library's float types, its functions and block reductions. The
+    /// manual's page `docs/kernels.md` describes both. The CPU device gives an error.
     pub fn compile(self, source: &str) -> Result<Module> {
-        let headers = &[("hip_tensor/descriptor.h", kernels_hip::DESCRIPTOR_HEADER)];
-        let (image, _) = compile(self, source, headers)?;
+        self.compile_with(source, &[])
+    }
+
+    /// [`Device::compile`], with more options for the compiler, such as `-DWIDTH=128`.
+    ///
+    /// One that has the name of a default option, such as `-std=c++20`, replaces it. If one names headers on disk,
+    /// as `-I` does, the result is not cached.
+    pub fn compile_with(self, source: &str, options: &[&str]) -> Result<Module> {
+        let headers = users_headers(options);
+        let headers: Vec<_> = headers.iter().map(|(name, text)| (name.as_str(), text.as_str())).collect();
+        let (image, _) = compile_with(self, source, &headers, options)?;
         // SAFETY: the image is the compiler's output, whole.
         unsafe { self.load_module(&image) }
     }
