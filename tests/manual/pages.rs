@@ -15,3 +15,12 @@ mod migrating {}
 
 #[doc = include_str!("../../docs/frameworks.md")]
 mod frameworks {}
+
+#[doc = include_str!("../../docs/kernels.md")]
+mod kernels {}
+
+#[doc = include_str!("../../docs/models.md")]
+mod models {}
+
+#[doc = include_str!("../../docs/formats.md")]
+mod formats {}
