@@ -49,7 +49,10 @@ fn serve(rng: &mut Rng, streams: &[Stream]) -> Result<()> {
         1 => s.prepare(&Op::set(0, &mut y)?).map(drop),
         2 => s.index_select(&picked, 0, &s.upload(&[0u32], [1])?).map(drop),
         3 => s.device().stream()?.download_bytes(&picked).map(drop),
-        4 => Ok(assert!(s.eval(x.sum([7])).is_err())),
+        4 => {
+            assert!(s.eval(x.sum([7])).is_err(), "there is no dim 7");
+            Ok(())
+        }
         5..9 => other.download_bytes(&picked).map(drop),
         _ => Ok(()),
     }
@@ -74,11 +77,11 @@ fn peaks(calls: usize) -> Result<[[usize; 2]; 5]> {
     Ok(peaks)
 }
 
-/// The caches of plans and programs are still filling, so the heap is only held to their limit.
+/// This is just long enough to fill the caches of plans and programs, so it only holds the heap to their limit.
 #[test]
 #[serial]
 fn a_short_service_stays_within_its_caches() -> Result<()> {
-    let [.., [heap, on_device]] = peaks(5_000)?;
+    let [.., [heap, on_device]] = peaks(20_000)?;
     assert!(heap < 48 << 20 && on_device < 8 << 20, "{heap} and {on_device} bytes");
     Ok(())
 }
