@@ -232,7 +232,7 @@ fn a_placeholder_is_only_for_a_whole_new_result() -> Result<()> {
     refused(stream.run_new::<bool>(|_| Op::set(1, &mut other)), InvalidArgument, "fill the placeholder");
     refused(stream.run_new(|y| Op::copy(&x, y.with_shape([3])?)), ShapeMismatch, "destination [3]");
     let copy = stream.run_new(|y| {
-        assert_eq!(stream.download(y)?, []);
+        assert_eq!(stream.download(y)?, [0; 0]);
         let op = Op::copy(&x, y)?;
         refused(stream.run(&op), InvalidArgument, "only `run_new`");
         assert_eq!((op.shape(), op.dtype()), (&[2][..], DType::I32));
