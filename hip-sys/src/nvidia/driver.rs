@@ -42,6 +42,7 @@ driver! {
 
     fn cuDevicePrimaryCtxRetain(context: *mut CUcontext, device: CUdevice);
     fn cuCtxGetCurrent(context: *mut CUcontext);
+    fn cuCtxGetDevice(device: *mut CUdevice);
     fn cuCtxSetCurrent(context: CUcontext);
     fn cuCtxEnablePeerAccess(peer: CUcontext, flags: c_uint);
 
@@ -55,6 +56,10 @@ driver! {
         bytes: usize, stream: hipStream_t
     );
     fn cuMemsetD8Async(dst: *mut c_void, value: u8, bytes: usize, stream: hipStream_t);
+
+    fn cuModuleGetFunction(kernel: *mut hipFunction_t, module: hipModule_t, name: *const c_char);
+    fn cuFuncGetAttribute(value: *mut c_int, attribute: c_uint, kernel: hipFunction_t);
+    fn cuFuncSetAttribute(kernel: hipFunction_t, attribute: c_uint, value: c_int);
 
     fn cuEventCreate(event: *mut hipEvent_t, flags: c_uint);
 }

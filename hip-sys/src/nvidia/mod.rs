@@ -17,7 +17,7 @@ use std::ffi::{c_char, c_uint};
 use std::mem::MaybeUninit;
 use std::sync::OnceLock;
 
-use crate::api::{emulated_runtime_version, no_last_error};
+use crate::api::{emulated_runtime_version, no_last_error, reply};
 use crate::loader::{Directories, Resolve, Search, function};
 use crate::{Api, Library, LoadError, PropertiesLayout, Status, bindings::*};
 use driver::Driver;
@@ -95,7 +95,7 @@ unsafe fn table(resolve: Resolve) -> Result<Api, LoadError> {
 
             hipModuleLoadData: function(resolve, "cuModuleLoadData")?,
             hipModuleUnload: function(resolve, "cuModuleUnload")?,
-            hipModuleGetFunction: function(resolve, "cuModuleGetFunction")?,
+            hipModuleGetFunction,
             hipModuleLaunchKernel: function(resolve, "cuLaunchKernel")?,
             launch_overlapping: overlap::load(resolve),
 
@@ -139,6 +139,30 @@ extern "C" fn hipGetErrorName(code: hipError_t) -> *const c_char {
         None => unsafe { fetch(|name| (driver().cuGetErrorName)(code, name)) }
             .unwrap_or(c"hipErrorUnknown".as_ptr()),
     }
+}
+
+/// On AMD any kernel may take all the shared memory that a block can have. CUDA allows 48 KB unless it is asked.
+unsafe extern "C" fn hipModuleGetFunction(
+    kernel: *mut hipFunction_t,
+    module: hipModule_t,
+    name: *const c_char,
+) -> hipError_t {
+    /// `CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES` and `CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES`.
+    const STATIC_BYTES: c_uint = 1;
+    const MOST_DYNAMIC_BYTES: c_uint = 8;
+    let (driver, limit) = (driver(), driver::attribute(hipDeviceAttributeSharedMemPerBlockOptin));
+    // SAFETY: HIP's contract is the driver's, and each call that succeeds writes its value.
+    code_of(|| unsafe {
+        let found = fetch(|found| (driver.cuModuleGetFunction)(found, module, name))?;
+        let (device, limit) =
+            (fetch(|device| (driver.cuCtxGetDevice)(device))?, limit.ok_or(hipErrorUnknown)?);
+        let most = fetch(|bytes| (driver.cuDeviceGetAttribute)(bytes, limit, device))?;
+        let taken = fetch(|bytes| (driver.cuFuncGetAttribute)(bytes, STATIC_BYTES, found))?;
+        Ok(match (driver.cuFuncSetAttribute)(found, MOST_DYNAMIC_BYTES, most - taken) {
+            hipSuccess => reply(kernel, Ok(found)),
+            code => code,
+        })
+    })
 }
 
 unsafe extern "C" fn hipEventCreateWithFlags(event: *mut hipEvent_t, flags: c_uint) -> hipError_t {

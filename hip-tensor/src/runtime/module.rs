@@ -133,7 +133,7 @@ pub struct LaunchConfig {
     pub blocks: [u32; 3],
     /// The threads of a block along x, y and z.
     pub threads: [u32; 3],
-    /// The dynamic shared memory of a block. NVIDIA's driver refuses more than 48 KB.
+    /// The dynamic shared memory of a block.
     pub shared_bytes: u32,
 }
 
