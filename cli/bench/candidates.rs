@@ -15,7 +15,7 @@ use super::timing::{calls_per_round, rounded};
 use super::{Options, doors, plans, rotation};
 use crate::buffers::{self, Buffers, Contents};
 use crate::call::Call;
-use crate::case::{Case, Expect};
+use crate::case::Case;
 use crate::print;
 use crate::progress::Progress;
 
@@ -40,8 +40,7 @@ pub fn run(options: &Options, cases: &[Case], most: usize) -> Result<ExitCode> {
         let (device, tuning) = (stream.device().to_string(), stream.device().tuning_table());
         print(json!({"device": device, "arguments": arguments, "tuning": tuning}))?;
     }
-    let cases: Vec<_> =
-        cases.iter().filter(|case| !case.is_batch && case.expect != Some(Expect::Refusal)).collect();
+    let cases: Vec<_> = cases.iter().filter(|case| !case.is_batch && plans::has_plans(case)).collect();
     let progress = Progress::quiet(cases.len());
     for case in cases {
         progress.start(&case.id);

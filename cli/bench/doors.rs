@@ -5,6 +5,7 @@ use hip_tensor::{
     DType, Element, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, Input, Output, Prepared, Stream, bf16, f16,
 };
 
+use super::plans;
 use super::rotation::Rotation;
 use super::timing::{calls_per_round, microseconds, microseconds_in_graph};
 use crate::call::{Call, run_batch, run_case};
@@ -46,6 +47,9 @@ impl Door {
     /// Why it cannot take the case, if it cannot.
     pub fn obstacle(self, case: &Case) -> Option<&'static str> {
         match (self, &case.tasks[..]) {
+            (Self::Prepared | Self::Batch, _) if !plans::has_plans(case) => {
+                Some("quantize and dequantize have no Op")
+            }
             (Self::Dyn | Self::Batch | Self::Graph, _) => None,
             (Self::Typed, [task]) if !case.is_batch => {
                 let is_complex = task.outputs.iter().any(|output| output.dtype.is_complex());

@@ -115,7 +115,9 @@ fn figures(stream: &Stream, case: &Case, options: &Options, peers: &Peers) -> Re
     let tasks = || repeated(sets * copies);
     let mut buffers = Buffers::of(stream, tasks(), Contents::Repeated)?;
     let mut calls = Call::of(tasks(), &mut buffers)?;
-    let plan = options.plans.then(|| plans::describe(stream, &mut calls[..case.tasks.len()])).transpose()?;
+    let plan = (options.plans && plans::has_plans(case))
+        .then(|| plans::describe(stream, &mut calls[..case.tasks.len()]))
+        .transpose()?;
     let us = rounded(options.door.microseconds(stream, case, calls, sets)? / copies as f64);
     drop(buffers);
 

@@ -12,10 +12,10 @@ use crate::case::{Case, Expect, Operand, Task};
 use crate::common::CommonOptions;
 use crate::print;
 
-/// `--dry-run`: prints each case's plan, and runs nothing. A case that is meant to be refused has none.
+/// `--dry-run`: prints each case's plan, and runs nothing.
 pub fn run(common: &CommonOptions, cases: &[Case]) -> Result<ExitCode> {
     let stream = common.open(hip_tensor::Compiling::Large)?.stream()?;
-    for case in cases.iter().filter(|case| case.expect != Some(Expect::Refusal)) {
+    for case in cases.iter().filter(|case| has_plans(case)) {
         let plan = || describe(&stream, &mut Call::of(case.tasks.iter(), &mut reserve(&stream, case)?)?);
         let (id, plan) = (&case.id, plan().with_context(|| case.id.clone())?);
         print(if common.json {
@@ -25,6 +25,11 @@ pub fn run(common: &CommonOptions, cases: &[Case]) -> Result<ExitCode> {
         })?;
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// Whether it is made of `Op`s, and is not meant to be refused.
+pub fn has_plans(case: &Case) -> bool {
+    case.expect != Some(Expect::Refusal) && case.tasks.iter().all(|task| task.action.is_op())
 }
 
 /// A case's buffers, to plan with. They are never touched, so on the CPU device they take no memory.
