@@ -28,7 +28,7 @@ from numpy.typing import NDArray
 Array = NDArray[np.float64]
 Table = dict[str, str]
 
-NOT_FITTED = ("family", "units", "wave", "cache_megabytes")
+NOT_FITTED = ("family", "units", "wave", "cache_megabytes", "non_temporal", "dies", "crowding_stride")
 # A shorter case times the launch, not the plan.
 LEAST_MICROSECONDS = 10.0
 # Every so many cases, one is kept out of the fit, to judge it by.

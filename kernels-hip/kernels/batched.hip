@@ -12,17 +12,19 @@ HT_INLINE void batched_kernel(const Block& launched, const HtBatched& batch) {
     u32 round = block.index, found = 0;
     const u32 slot = take_digit(round, batch.slots);
     HT_NO_UNROLL for (u32 left = batch.members; left > 1; left -= left / 2) {
-        if (member_at(found + left / 2).first_slot <= slot) found += left / 2;
+        if (member_at(found + left / 2).place >> HT_RECIPE_BITS <= slot) found += left / 2;
     }
     const HtMember& member = member_at(found);
-    const HtRecipe& recipe = *reinterpret_cast<const HtRecipe*>(batch.words + member.recipe);
+    const u64* words = batch.words + member.place % (1 << HT_RECIPE_BITS);
+    const HtRecipe& recipe = *reinterpret_cast<const HtRecipe*>(words);
+    const u32 blocks = ((member.size - 1) >> recipe.block_shift) + 1;
 
     // The member's blocks may not divide evenly among the rounds, so its last slot is idle in some.
-    const auto share_start = [&](u32 round) { return u32(u64(round) * recipe.blocks >> batch.round_shift); };
-    block.index = share_start(round) + slot - member.first_slot;
+    const auto share_start = [&](u32 round) { return u32(u64(round) * blocks >> batch.round_shift); };
+    block.index = share_start(round) + slot - (member.place >> HT_RECIPE_BITS);
     if (block.index >= share_start(round + 1)) return;
 
-    const u64* plan = batch.words + member.recipe + sizeof recipe / sizeof(u64);
+    const u64* plan = words + sizeof recipe / sizeof(u64);
     // To keep the code object small, only moves have the tile kernel here, and they follow no indices in it.
     if constexpr (Formula<WIDEST>::IS_MOVE) {
         if (recipe.tile_input) {
@@ -36,7 +38,7 @@ HT_INLINE void batched_kernel(const Block& launched, const HtBatched& batch) {
         block.index *= batch.turns;
         HT_NO_UNROLL for (u32 turn = 0; turn < batch.turns; ++turn, ++block.index) {
             run_direct<typename Formula<width.BYTES>::Member>(block, member.operands, recipe.formula,
-                                                              *reinterpret_cast<const HtDirectPlan*>(plan));
+                                                              *reinterpret_cast<const HtDirectPlan*>(plan), member.size);
         }
     });
 }

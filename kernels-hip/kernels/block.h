@@ -10,6 +10,12 @@ namespace ht {
 extern __attribute__((shared, aligned(128))) u8 shared_memory[];
 #endif
 
+#if HT_AMD && defined(__GFX9__)
+constexpr u32 WAVE = 64;
+#else
+constexpr u32 WAVE = 32;
+#endif
+
 // An aligned copy from device memory to shared memory.
 struct Copy {
     bool wanted;
@@ -79,27 +85,31 @@ struct Block {
     }
 
     // The same for each `visit(row, column)` of a table.
-    template <class Visit>
-    HT_INLINE void for_each_cell(u32 rows, const HtDivisor& columns, Visit visit) const {
+    template <class Divisor, class Visit>
+    HT_INLINE void for_each_cell(u32 rows, const Divisor& columns, Visit visit) const {
 #if HT_CPU
-        for_each(rows, [&](u32 row) { for_each(columns.value, [&](u32 column) { visit(row, column); }); });
+        for_each(rows, [&](u32 row) { for_each(value_of(columns), [&](u32 column) { visit(row, column); }); });
 #else
-        for_each(rows * columns.value, [&](u32 row) {
+        for_each(rows * value_of(columns), [&](u32 row) {
             const u32 column = take_digit(row, columns);
             visit(row, column);
         });
 #endif
     }
 
-    // The same for a few long visits that take different paths. Each goes to a wave of its own, or nearly.
+    // The same for a few long visits that take different paths. Each goes to a wave of its own.
     template <class Visit>
     HT_INLINE void for_each_apart(u32 count, Visit visit) const {
 #if HT_CPU
         for_each(count, visit);
 #else
-        constexpr u32 APART = HT_MAX_THREADS / HT_MAX_RANK;
-        const Block visitors{index, (threads + APART - 1) / APART, memory, thread / APART};
-        if (thread % APART == 0) visitors.for_each(count, visit);
+#if HT_AMD
+        // A number that the wave is known to share lets it read the arguments through the scalar cache.
+        const u32 wave = __builtin_amdgcn_readfirstlane(thread / WAVE);
+#else
+        const u32 wave = thread / WAVE;
+#endif
+        if (thread % WAVE == 0) Block{index, (threads + WAVE - 1) / WAVE, memory, wave}.for_each(count, visit);
 #endif
     }
 
@@ -152,8 +162,8 @@ struct Block {
     }
 
     // Shares the copies of a table of vectors, each `find(row, column)`, among the threads.
-    template <class Find>
-    HT_INLINE void stage_vectors(u32 rows, const HtDivisor& columns, Find find) const {
+    template <class Divisor, class Find>
+    HT_INLINE void stage_vectors(u32 rows, const Divisor& columns, Find find) const {
 #if HT_COPIES_ASYNCHRONOUSLY
         for_each_cell(rows, columns, [&](u32 row, u32 column) {
             const Copy copy = find(row, column);
@@ -165,14 +175,15 @@ struct Block {
 #else
         // A thread waits for its loads, so it issues several before it stores the first.
         constexpr int IN_FLIGHT = 4;
-        const u32 count = rows * columns.value;
+        const u32 count = rows * value_of(columns);
         for_each_thread([&](u32 own) {
             HT_NO_UNROLL for (u32 first = own; first < count; first += IN_FLIGHT * threads) {
                 stage<u32x4, IN_FLIGHT>([&](int k) {
-                    u32 row = first + k * threads;
-                    if (row >= count) return Copy{};
+                    u32 row = least(first + k * threads, count - 1);
                     const u32 column = take_digit(row, columns);
-                    return find(row, column);
+                    Copy copy = find(row, column);
+                    copy.wanted &= first + k * threads < count;
+                    return copy;
                 });
             }
         });
@@ -218,6 +229,29 @@ HT_INLINE void prefetch([[maybe_unused]] u64 address) {
 #if HT_NVIDIA
     asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 #endif
+}
+
+// Asks for the first BYTES of a kernel's arguments all at once, in the blocks that start first. AMD's runtime may keep
+// them in the host's memory, where each load that waits for another would be a trip across PCIe.
+template <int BYTES>
+HT_INLINE void fetch_arguments([[maybe_unused]] const Block& block, [[maybe_unused]] const void* arguments) {
+#if HT_AMD
+    constexpr int CACHE_LINE = 64, LINES = (BYTES + CACHE_LINE - 1) / CACHE_LINE, FIRST_BLOCKS = 1024;
+    if (block.index >= FIRST_BLOCKS) return;
+    u32 any = 0;
+    HT_EACH_OF(line, LINES) any |= static_cast<const u32*>(arguments)[line * CACHE_LINE / 4];
+    asm volatile("" ::"s"(any));
+#endif
+}
+
+// The address of part of a kernel's arguments, for threads that each read another piece of it. NVIDIA's constant cache
+// would serve them one at a time.
+HT_INLINE u64 argument_address(const void* part) {
+    u64 address = reinterpret_cast<u64>(part);
+#if HT_NVIDIA
+    asm("" : "+l"(address));
+#endif
+    return address;
 }
 
 #if HT_AMD

@@ -41,6 +41,7 @@ void run_best(const void* arguments, u32 first_block, u32 end_block, u32 threads
 #endif
 
 #define HT_KERNEL(name, BLOCKS, Arguments, ...) {#name, sizeof(Arguments), run_inlined<Arguments, __VA_ARGS__>},
+#define HT_LARGE_KERNEL(name, THREADS, REGISTERS, ...) HT_KERNEL(name, 0, __VA_ARGS__)
 const CpuKernel KERNELS[] = {
     HT_ALL_KERNELS
     HT_INTERPRETER(lean_expression, HtExpression)
@@ -54,7 +55,7 @@ struct OneValue {
 
     u64 bits;
 
-    u32 inputs() const { return 1; }
+    u32 factors() const { return 0; }
 
     bool has_splat_factors() const { return false; }
 
@@ -77,6 +78,7 @@ extern "C" const CpuImage hip_tensor_cpu_image = {0x5550435f504948, sizeof KERNE
 // The rules that the planner must share with the kernels.
 extern "C" int hip_tensor_items(int output, int input) { return items_per_thread(output, input); }
 extern "C" bool hip_tensor_is_worth_shifting(int width, int count) { return is_worth_shifting(width, count); }
+extern "C" int hip_tensor_column_items(int width) { return column_items(width); }
 extern "C" u32 hip_tensor_swizzle(u32 offsets, u32 shift) { return swizzle(offsets, shift); }
 
 extern "C" u64 hip_tensor_cast_one(const HtFormula* formula, u32 from_bytes, u32 to_bytes, u64 bits) {

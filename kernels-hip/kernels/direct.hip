@@ -23,6 +23,8 @@ struct DirectVector {
 
     HT_INLINE u32 inputs() const { return plan.inputs; }
 
+    HT_INLINE u32 factors() const { return plan.factors; }
+
     HT_INLINE bool has_splat_factors() const { return plan.has_splat_factors; }
 
     template <int WIDTH>
@@ -32,7 +34,7 @@ struct DirectVector {
 
     HT_INLINE u64 address(int input, u32 index) const {
         const HtDirectAxis& axis = plan.axis[0];
-        return choose(row, input) + wrap(index, axis.shift[input], plan.row_length) * axis.stride[1 + input];
+        return strided(choose(row, input), wrap(index, axis.shift[input], plan.row_length), axis.stride[1 + input]);
     }
 
     // Whether the vector is one stretch of the input, with room on either side for aligned loads.
@@ -54,8 +56,8 @@ struct DirectVector {
         if (MAY_STEP && access == HT_STEPPED) {
             u32 period = first;
             const int before_step = int(plan.period.value - take_digit(period, plan.period));
-            const i64 stride = plan.axis[0].stride[1 + input];
-            const u64 at = choose(row, input) + period * stride;
+            const i32 stride = plan.axis[0].stride[1 + input];
+            const u64 at = strided(choose(row, input), period, stride);
             const auto early = global<Stored<WIDTH>>(at);
             const auto late = global<Stored<WIDTH>>(before_step < output.count ? at + stride : at);
             return Result::from([&](int k) { return k < before_step ? early : late; });
@@ -91,29 +93,34 @@ HT_INLINE auto locate_vector(const HtOperands& operands, const HtDirectPlan& pla
         vector.first = take_digit(number, row.count);
         number = number * plan.before_row.value + before_row;
         const int count = int(divide(plan.row_length - vector.first - 1, row.count) + 1);
-        const i64 stride = row.stride[0];
-        vector.output = {operands.address[0] + vector.first * stride, stride * row.count.value, count, false};
+        const i32 stride = row.stride[0];
+        vector.output = {strided(operands.address[0], vector.first, stride), i64(stride) * row.count.value, count, false};
     }
+    vector.output.is_non_temporal = plan.is_non_temporal;
     HT_EACH_OF(input, INPUTS) vector.row[input] = operands.address[1 + input];
-    HT_NO_UNROLL for (u32 a = 1; a < plan.rank; ++a) {
-        const HtDirectAxis& axis = plan.axis[a];
+    const auto descend = [&](const HtDirectAxis& axis, bool is_rolled) {
         const u32 index = take_digit(number, axis.count);
-        vector.output.address += index * axis.stride[0];
+        vector.output.address = strided(vector.output.address, index, axis.stride[0]);
         HT_EACH_OF(input, INPUTS) {
-            if (input > 0 && u32(input) >= plan.inputs) continue;
-            vector.row[input] += wrap(index, axis.shift[input], axis.count.value) * axis.stride[1 + input];
+            const u32 stored = is_rolled ? wrap(index, axis.shift[input], axis.count.value) : index;
+            vector.row[input] = strided(vector.row[input], stored, axis.stride[1 + input]);
         }
+    };
+    if (plan.is_rolled) {
+        HT_NO_UNROLL for (u32 a = 1; a < plan.rank; ++a) descend(plan.axis[a], true);
+    } else {
+        HT_NO_UNROLL for (u32 a = 1; a < plan.rank; ++a) descend(plan.axis[a], false);
     }
     return vector;
 }
 
 template <class Formula>
 HT_INLINE void run_direct(const Block& block, const HtOperands& operands, const HtFormula& formula,
-                          const HtDirectPlan& plan) {
+                          const HtDirectPlan& plan, u32 vectors) {
     constexpr int COUNT = ITEMS<Formula>;
     block.for_each_thread([&](u32 thread) {
         const u32 number = block.index * block.threads + thread;
-        if (number >= plan.vectors) return;
+        if (number >= vectors) return;
         auto vector = locate_vector<Formula>(operands, plan, number);
         if (plan.has_gaps) vector.output.prefetch_each(COUNT);
         await_earlier_kernels();
@@ -134,7 +141,8 @@ HT_INLINE void run_direct(const Block& block, const HtOperands& operands, const 
 
 template <class Formula>
 HT_INLINE void direct_kernel(const Block& block, const HtDirect& arguments) {
-    run_direct<Formula>(block, arguments.operands, arguments.formula, arguments.plan);
+    fetch_arguments<sizeof arguments>(block, &arguments);
+    run_direct<Formula>(block, arguments.operands, arguments.formula, arguments.plan, arguments.vectors);
 }
 
 }  // namespace ht

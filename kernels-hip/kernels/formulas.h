@@ -47,6 +47,13 @@ struct Blend {
         if (vector.inputs() > 1) b = vector.template read<WIDTH, COUNT>(1);
         if (vector.inputs() < (formula.operation == HT_SCALE ? 1 : 2)) b = a, a = old;
 
+#if HT_NATIVE_HALF_ARITHMETIC
+        // An f32 has over twice their digits, so rounding through it gives the same bits.
+        if (WIDTH == 2 && (formula.flags & HT_UNSCALED) && (formula.to == HT_IEEE || HAS_NATIVE_BF16_ARITHMETIC)) {
+            native_half_arithmetic(a.word, b.word, formula.operation == HT_MUL, formula.to == HT_BF16);
+            return a;
+        }
+#endif
         if (!(formula.to & HT_FLOAT)) {
             const auto y = combine<Held<WIDTH>>(formula, a, b, old);
             return Items<WIDTH, COUNT>::template from<SPARE_BYTES>([&](int k) { return y.at[k]; });
@@ -68,14 +75,14 @@ private:
         auto y = term<Number>(formula, 0, a);
         if (formula.operation != HT_SCALE) {
             const auto other = term<Number>(formula, 1, b);
-            // With no default, so that a new operation does not compile until it is placed here.
-            switch (HtOperation(formula.operation)) {
-                case HT_ADD: y = y.from([&](int k) { return y.at[k] + other.at[k]; }); break;
-                case HT_MUL: y = y.from([&](int k) { return y.at[k] * other.at[k]; }); break;
-                case HT_MIN: y = extremes<false>(y, other, formula.to); break;
-                case HT_MAX: y = extremes<true>(y, other, formula.to); break;
-                case HT_SCALE: case HT_COPY:
-                case HT_CAST_INTEGER: case HT_CAST_SINGLE: case HT_CAST_DOUBLE: break;
+            // Of a switch, nvcc would make a table of jumps, which is slower than these tests.
+            static_assert(HT_CAST_INTEGER == HT_ADD + 4, "a new operation must be placed here");
+            if (formula.operation == HT_ADD) {
+                y = y.from([&](int k) { return y.at[k] + other.at[k]; });
+            } else if (formula.operation < HT_MIN) {
+                y = y.from([&](int k) { return y.at[k] * other.at[k]; });
+            } else {
+                y = formula.operation == HT_MIN ? extremes<false>(y, other, formula.to) : extremes<true>(y, other, formula.to);
             }
         }
         if (formula.flags & HT_ADDS_OUTPUT) {
@@ -158,22 +165,21 @@ private:
     template <int COUNT, class Vector>
     HT_INLINE static Values<float, COUNT> single_product(const HtFormula& formula,
                                                         const Items<FROM, COUNT>& x, const Vector& vector) {
-        // A scatter's second input holds indices, not a scale.
-        const u32 inputs = INPUTS > 1 && !(formula.flags & HT_INDEXES_OUTPUT) ? vector.inputs() : 1;
+        const u32 factors = INPUTS > 1 ? vector.factors() : 0;
         // Scales by channel are the common case. They are asked for before `x` is waited for.
-        const bool are_splats = INPUTS > 1 && vector.has_splat_factors();
         float scale = 1, bias = 0;
-        if (are_splats) {
+        if (factors && vector.has_splat_factors()) {
             scale = as_float(vector.template read_splat<4>(1));
-            if (inputs > 2) bias = as_float(vector.template read_splat<4>(2));
+            if (factors > 1) bias = as_float(vector.template read_splat<4>(2));
         }
 
         auto y = from_any<float>(x, formula.from);
         const float alpha = as_float(u32(formula.constant[0]));
         if (alpha != 1) HT_EACH_OF(k, COUNT) y.at[k] *= alpha;
-        if (are_splats) {
+        if (!factors) return y;
+        if (vector.has_splat_factors()) {
             HT_EACH_OF(k, COUNT) y.at[k] *= scale;
-            if (inputs > 2) HT_EACH_OF(k, COUNT) y.at[k] += bias;
+            if (factors > 1) HT_EACH_OF(k, COUNT) y.at[k] += bias;
             return y;
         }
         const auto apply_factor = [&](u32 input, const Items<4, COUNT>& factor) {
@@ -187,7 +193,7 @@ private:
         if constexpr (Vector::IS_TILED && FROM < 8 && TO < 8) {
             if (vector.template apply_aligned_factors<4, COUNT>(apply_factor)) return y;
         }
-        HT_NO_UNROLL for (u32 input = 1; input < inputs; ++input) {
+        HT_NO_UNROLL for (u32 input = 1; input <= factors; ++input) {
             apply_factor(input, vector.template read<4, COUNT>(input));
         }
         return y;

@@ -41,7 +41,7 @@ HT_INLINE void list_output_runs(const Tile& tile) {
         const auto sector_start = [&](i32 element) {
             return element - i32((u32(address) + (u32(element) << scale)) % HT_SECTOR_BYTES >> scale);
         };
-        const i32 inner = i32(plan.inner.value), own_start = tile.bounds().own_start;
+        const i32 inner = i32(plan.inner), own_start = tile.bounds().own_start;
         const i32 first = plan.spread ? 0 : sector_start(greatest(own_start, 0) * inner);
         i32 end = (own_start + i32(plan.axis[plan.top_axis].step)) * inner;
         end = least(plan.halo ? sector_start(end) : end, i32(tile.along(plan.top_axis).extent) * inner);
@@ -72,12 +72,12 @@ HT_INLINE u32 gather_word(const HtTileInput& input, u32 word, u32 words) {
 // Lists, for each phase at which a vector can start within the inner axes, the offsets of its elements:
 // two to a word, so that one addition and one swizzle serve both.
 HT_INLINE void list_gathers(const Block& block, const HtTilePlan& plan, const HtTileInput& input) {
-    if (input.access != HT_EACH) return;
-    block.for_each((plan.inner.value - plan.plain_phases) * plan.gather_words.value, [&](u32 word) {
+    if (input.access != HT_EACH || input.item_pitch) return;
+    block.for_each(plan.table_words, [&](u32 word) {
         const u32 spread = greatest(plan.spread, 1u);
         u32 phase = word;
         const u32 element = 2 * take_digit(phase, plan.gather_words);
-        u32 low = plan.plain_phases + phase + element * spread, high = low + spread;
+        u32 low = plan.plain_phases + (phase << plan.phase_shift) + element * spread, high = low + spread;
         u32 pair = 0u - plan.plain_phases * input.axis[0].pitch * 0x10001;
         for_axes(plan.inner_axes, [&](u32 a) {
             pair += tile_offset(plan, input, a, take_digit(low, plan.axis[a].extent));
@@ -88,24 +88,63 @@ HT_INLINE void list_gathers(const Block& block, const HtTilePlan& plan, const Ht
     });
 }
 
+// Where one vector of a run lies. Nearly all are whole, and the rest is worked out only for those that are not.
+struct RunVector {
+    const HtTilePlan& plan;
+    HtOutputRun run;
+    // Its first element, and how many it would have if it were packed.
+    i32 first;
+    i32 packed_count;
+
+    HT_INLINE bool is_whole() const { return packed_count == plan.whole_count; }
+
+    HT_INLINE u64 address(u32 width) const { return run.address + first * width; }
+
+    template <int COUNT>
+    HT_INLINE OutputVector part() const {
+        u32 later = run.end - first - 1;
+        take_digit(later, plan.vectors_per_run);
+        const i32 count = plan.spread ? least<i32>(later + 1, COUNT) : packed_count, stride = plan.element_stride;
+        return {strided(run.address, first, stride), i64(stride) * greatest(plan.spread, 1u), count, false};
+    }
+
+    template <int WIDTH, int COUNT>
+    HT_INLINE Items<WIDTH, COUNT> load() const {
+        return is_whole() ? Items<WIDTH, COUNT>::load(address(WIDTH)) : part<COUNT>().template load<WIDTH, COUNT>();
+    }
+
+    template <int WIDTH, int COUNT>
+    HT_INLINE void store(const Items<WIDTH, COUNT>& items) const {
+        if (is_whole()) return OutputVector{address(WIDTH), WIDTH, COUNT, true, bool(plan.is_non_temporal)}.store(items);
+        if constexpr (WIDTH > HT_NARROW_WIDTH) {
+            part<COUNT>().store_each(items);
+        } else if (plan.spread) {
+            part<COUNT>().store_in_turn(items);
+        } else {
+            OutputVector{address(WIDTH), WIDTH, packed_count, false}.store_packed_part(items);
+        }
+    }
+};
+
+// What is known, when a loop is compiled, of how it reads: nothing, or that it gathers one input in a certain way.
+enum class Reading { ANY, EVENLY, BY_TABLE };
+
 // One vector of the output, through which a formula reads the staged inputs.
-template <class Inputs>
+template <Reading READING>
 struct TileVector {
     static constexpr bool IS_TILED = true;
 
     const Block& block;
     const HtTilePlan& plan;
-    Inputs staged;
-    OutputVector output;
+    const HtTileInput* staged;
+    RunVector output;
     // Its index among the tile's vectors.
     u32 number;
     u32 run;
-    // Its first element within the run.
-    u32 first;
 
-    HT_INLINE u32 inputs() const { return plan.inputs; }
+    HT_INLINE u32 inputs() const { return READING == Reading::ANY ? plan.inputs : 1; }
 
-    HT_INLINE u32 width(int input) const { return staged[input].element_bytes; }
+    HT_INLINE u32 factors() const { return plan.inputs - 1; }
 
     HT_INLINE bool has_splat_factors() const { return plan.factor_access == HT_SPLAT; }
 
@@ -133,7 +172,8 @@ struct TileVector {
     // The offset of the first item, in an input that is staged in the output's order. A cyclic one wraps round.
     template <int WIDTH>
     HT_INLINE u32 packed_start(const HtTileInput& input) const {
-        return start_of_run(input) + first * WIDTH - divide(first, plan.period) * input.period_bytes;
+        u32 byte = output.first * WIDTH;
+        return start_of_run(input) + take_digit(byte, input.period);
     }
 
     template <int WIDTH>
@@ -143,7 +183,7 @@ struct TileVector {
 
     template <int WIDTH, int COUNT>
     HT_INLINE Items<WIDTH, COUNT> read(int input) const {
-        if (staged[input].access == HT_EACH) return gather<WIDTH, COUNT>(staged[input]);
+        if (READING != Reading::ANY || staged[input].access == HT_EACH) return gather<WIDTH, COUNT>(staged[input]);
         if (staged[input].access == HT_SPLAT) return Items<WIDTH, COUNT>::splat(read_splat<WIDTH>(input));
         return read_packed<WIDTH, COUNT>(staged[input]);
     }
@@ -165,17 +205,27 @@ struct TileVector {
     template <int WIDTH, int COUNT>
     HT_INLINE Items<WIDTH, COUNT> gather(const HtTileInput& input) const {
         using Offsets = Items<2, (COUNT + 1) / 2 * 2>;
-        u32 top = first;
-        const u32 phase = take_digit(top, plan.inner), lead = least(phase, plan.plain_phases);
-        const u32 start = start_of_run(input) + top * input.top_pitch + lead * input.axis[0].pitch;
         // Some threads may take the halves of 16 elements in the other order, and so use other banks.
         const bool swaps_halves = COUNT == 16 && (number & input.swap_bit);
-        Offsets offsets = Offsets::load(0u, [&](u32 offset) {
-            const u32 word = ((phase - lead) * Offsets::WORDS + offset / 4) ^ (swaps_halves ? 4 : 0);
-            return block.shared<Stored<Offsets::ACCESS>>(gather_word(input, word, Offsets::WORDS));
-        });
-        // Times 0x10001, `start` is added to both offsets of a word.
-        HT_EACH_OF(k, Offsets::WORDS) offsets.word[k] = swizzle(offsets.word[k] + start * 0x10001, input.swizzle);
+        // Times BOTH, a number is added to both offsets of a word.
+        constexpr u32 BOTH = 0x10001;
+        Offsets offsets;
+        if (READING == Reading::ANY ? input.item_pitch != 0 : READING == Reading::EVENLY) {
+            const u32 pitch = input.item_pitch;
+            const u32 pair = (start_of_run(input) + output.first * input.top_pitch) * BOTH + (pitch << 16);
+            const u32 half = swaps_halves ? 8 * pitch * BOTH : 0;
+            HT_EACH_OF(k, Offsets::WORDS) offsets.word[k] = (k < 4 ? pair + half : pair - half) + 2 * k * pitch * BOTH;
+        } else {
+            u32 top = output.first;
+            const u32 phase = take_digit(top, plan.phases), lead = least(phase, plan.plain_phases);
+            const u32 start = start_of_run(input) + top * input.top_pitch + lead * input.axis[0].pitch;
+            offsets = Offsets::load(0u, [&](u32 offset) {
+                const u32 word = (((phase - lead) >> plan.phase_shift) * Offsets::WORDS + offset / 4) ^ (swaps_halves ? 4 : 0);
+                return block.shared<Stored<Offsets::ACCESS>>(gather_word(input, word, Offsets::WORDS));
+            });
+            HT_EACH_OF(k, Offsets::WORDS) offsets.word[k] += start * BOTH;
+        }
+        HT_EACH_OF(k, Offsets::WORDS) offsets.word[k] = swizzle(offsets.word[k], input.swizzle);
         auto items = Items<WIDTH, COUNT>::from([&](int k) { return block.shared<Stored<WIDTH>>(offsets.get(k)); });
         if constexpr (COUNT == 16) items.swap_halves_if(swaps_halves);
         return items;

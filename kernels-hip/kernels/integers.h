@@ -71,6 +71,9 @@ HT_INLINE u32 lowest_bit(u32 bits) {
 #endif
 }
 
+HT_INLINE u32 value_of(const HtDivisor& divisor) { return divisor.value; }
+HT_INLINE u32 value_of(const HtShortDivisor& divisor) { return 0 - divisor.minus_value; }
+
 HT_INLINE u32 divide(u32 n, const HtDivisor& divisor) {
     return u32(u64(n) * divisor.magic >> divisor.shift);
 }
@@ -80,6 +83,12 @@ HT_INLINE u32 take_digit(u32& n, const HtDivisor& divisor) {
     const u32 whole = n;
     n = divide(whole, divisor);
     return whole - n * divisor.value;
+}
+
+HT_INLINE u32 take_digit(u32& n, const HtShortDivisor& divisor) {
+    const u32 whole = n;
+    n = u32(u64(whole) * divisor.magic >> 32);
+    return whole + n * divisor.minus_value;
 }
 
 // `(index + shift) % length`, where both are below `length`. If the sum is too, the difference wraps and is huge.

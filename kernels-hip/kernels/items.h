@@ -179,6 +179,7 @@ struct OutputVector {
     int count;
     // Whether the vector is whole, packed and aligned.
     bool is_whole;
+    bool is_non_temporal = false;
 
     template <int WIDTH, int COUNT>
     HT_INLINE Items<WIDTH, COUNT> load() const {
@@ -193,11 +194,10 @@ struct OutputVector {
 
     template <int WIDTH, int COUNT>
     HT_INLINE void store(const Items<WIDTH, COUNT>& items) const {
-        if (is_whole) {
-            global<Stored<WIDTH * COUNT>>(address) = items.template get<WIDTH * COUNT>(0);
-            return;
-        }
-        store_each(items);
+        if (!is_whole) return store_each(items);
+        const Stored<WIDTH * COUNT> vector = items.template get<WIDTH * COUNT>(0);
+        if (is_non_temporal) return store_non_temporal(address, vector);
+        global<Stored<WIDTH * COUNT>>(address) = vector;
     }
 
     template <int WIDTH, int COUNT>
@@ -222,6 +222,10 @@ struct OutputVector {
     HT_INLINE void store_packed_part(Items<WIDTH, COUNT> items) const {
         u64 next = address;
         u32 bytes = count * WIDTH;
+        // Rows are often a multiple of 8 bytes long.
+        if constexpr (WIDTH * COUNT == HT_VECTOR_BYTES) {
+            if (bytes == 8 && address % 8 == 0) return store_whole(address, items.template get<8>(0));
+        }
         items.store_part(next, bytes);
     }
 };

@@ -58,6 +58,15 @@ HT_INLINE Real clamp(Real x, Real low, Real high) {
     return x < low ? low : x > high ? high : x;
 }
 
+// Nearly always all are finite, which one sum shows. If that overflows, the answer is no.
+template <int COUNT>
+HT_INLINE bool are_surely_finite(const Values<float, COUNT>& x) {
+    // Two totals, as AMD can add two pairs at once.
+    float total[2] = {x.at[0], x.at[COUNT - 1]};
+    HT_EACH_OF(k, COUNT / 2) total[k % 2] = mix(x.at[k], x.at[COUNT / 2 + k], total[k % 2]);
+    return magnitude(total[0] + total[1]) < as_float(INFINITY_BITS);
+}
+
 // A float narrower than f32 in both exponent and mantissa.
 struct SmallFloat {
     int mantissa_bits;
@@ -79,6 +88,8 @@ struct SmallFloat {
 
 // The magnitude whose code, in f16 and e5m2, is that of infinity.
 constexpr float HALF_OVERFLOW = 65536.0f;
+// Half way there from the largest e5m2, and so the least that rounds up to it.
+constexpr float E5M2_OVERFLOW = 61440.0f;
 
 HT_INLINE SmallFloat f16_format() { return {10, 15, 65504.0f}; }
 
@@ -92,6 +103,13 @@ HT_INLINE SmallFloat f8_format(u32 type) {
     }
     return {2, 16, 57344.0f};
 }
+
+// The magnitude to which a finite number is clamped before it is rounded.
+HT_INLINE float f8_limit(u32 type, bool saturate) {
+    return type == HT_E5M2 && !saturate ? HALF_OVERFLOW : f8_format(type).largest;
+}
+
+HT_INLINE bool has_two_mantissa_bits(u32 f8_type) { return (f8_type & ~HT_FNUZ) == HT_E5M2; }
 
 HT_INLINE float from_f16(u32 bits) {
 #if HT_NATIVE_F16
@@ -119,12 +137,44 @@ HT_INLINE Items<2, COUNT> to_half(const Values<float, COUNT>& x) {
     return items;
 #else
     if (!IS_BF16) return Items<2, COUNT>::from([&](int k) { return to_f16(x.at[k]); });
+#if HT_NATIVE_FINITE_BF16
+    if (COUNT % 2 == 0 && are_surely_finite(x)) {
+        Items<2, COUNT> items;
+        HT_EACH_OF(k, COUNT / 2) items.word[k] = native_finite_to_bf16_pair(x.at[2 * k], x.at[2 * k + 1]);
+        return items;
+    }
+#endif
     return Items<2, COUNT>::template from<2>([&](int k) {
         // Adding just under half of the last place kept, plus that place's own bit, rounds ties to even.
         const u32 bits = as_bits(x.at[k]);
         return x.at[k] != x.at[k] ? NAN_BITS : bits + 0x7fff + (bits >> 16 & 1);
     });
 #endif
+}
+
+#if HT_NATIVE_F8_IN_RANGE
+template <bool IS_E5M2, int COUNT>
+HT_INLINE Values<float, COUNT> native_from_f8(const Items<1, COUNT>& x) {
+    return Values<float, COUNT>::from([&](int k) {
+        const u32 codes = x.word[k / 4];
+        return (k % 4 < 2 ? native_from_f8_pair<IS_E5M2, false>(codes) : native_from_f8_pair<IS_E5M2, true>(codes))[k % 2];
+    });
+}
+#endif
+
+template <int COUNT>
+HT_INLINE Values<float, COUNT> from_finite_f8(const Items<1, COUNT>& x, u32 type) {
+#if HT_NATIVE_F8_IN_RANGE
+    if (type == (NATIVE_F8_IS_FNUZ ? HT_E4M3FNUZ : HT_E4M3)) return native_from_f8<false>(x);
+    if (NATIVE_F8_IS_FNUZ && type == HT_E5M2FNUZ) return native_from_f8<true>(x);
+#endif
+    const SmallFloat format = f8_format(type);
+    return Values<float, COUNT>::from([&](int k) {
+        // Two codes at a time become bf16s: their magnitudes move up to its exponent, and their signs to its sign.
+        const u32 pair = x.word[k / 4] >> k % 2 * 8 & 0x00ff00ff, up = 0x80 >> format.mantissa_bits;
+        const u32 halves = pair * up + (pair & 0x00800080) * (0x100 - up);
+        return format.rebiased(k % 4 < 2 ? halves << 16 : halves & 0xffff0000);
+    });
 }
 
 template <int COUNT>
@@ -138,13 +188,7 @@ HT_INLINE Values<float, COUNT> from_f8(const Items<1, COUNT>& x, u32 type) {
         });
     }
 #endif
-    const SmallFloat format = f8_format(type);
-    auto y = Floats::from([&](int k) {
-        // Two codes at a time become bf16s: their magnitudes move up to its exponent, and their signs to its sign.
-        const u32 pair = x.word[k / 4] >> k % 2 * 8 & 0x00ff00ff, up = 0x80 >> format.mantissa_bits;
-        const u32 halves = pair * up + (pair & 0x00800080) * (0x100 - up);
-        return format.rebiased(k % 4 < 2 ? halves << 16 : halves & 0xffff0000);
-    });
+    auto y = from_finite_f8(x, type);
 
     // NaNs are rare, so they are looked for four at a time: they are the zero bytes of `differences`.
     const u32 nan = type == HT_E4M3 ? 0x7f : 0x80, nan_mask = type == HT_E4M3 ? 0x7f : 0xff;
@@ -159,17 +203,61 @@ HT_INLINE Values<float, COUNT> from_f8(const Items<1, COUNT>& x, u32 type) {
 }
 
 #if HT_NATIVE_F8
-template <bool IS_E5M2, int COUNT>
-HT_INLINE Items<1, COUNT> native_to_f8(const Values<float, COUNT>& x, bool saturate) {
+// Whether `native_to_f8` can take them. A number has the code in an fnuz format that twice that number has in the
+// other, as far as that one reaches: to half way past its largest.
+template <int COUNT>
+HT_INLINE bool suit_native_f8(const Values<float, COUNT>& x, u32 type, bool) {
+    if (!(type & HT_FNUZ)) return true;
+    float largest = 0;
+    HT_EACH_OF(k, COUNT) largest = native_maximum(largest, magnitude(x.at[k]));
+    return 2 * largest < (has_two_mantissa_bits(type) ? E5M2_OVERFLOW : 464.0f);
+}
+
+template <int COUNT>
+HT_INLINE Items<1, COUNT> native_to_f8(Values<float, COUNT> x, u32 type, bool saturate) {
+    if (type & HT_FNUZ) HT_EACH_OF(k, COUNT) x.at[k] *= 2;
     Items<1, COUNT> codes;
-    HT_EACH_OF(k, COUNT / 4) codes.word[k] = native_to_saturated_f8_word(x.at + 4 * k, IS_E5M2);
-    // The instruction saturates. The code after the largest is infinity in e5m2, and NaN in e4m3. 61440 is half way
-    // from e5m2's largest to 65536, and so rounds up to infinity.
-    const float overflow = IS_E5M2 ? 61440.0f : as_float(INFINITY_BITS);
-    if (!saturate) {
+    if (has_two_mantissa_bits(type)) {
+        HT_EACH_OF(k, COUNT / 4) codes.word[k] = native_to_saturated_f8_word(x.at + 4 * k, true);
+    } else {
+        HT_EACH_OF(k, COUNT / 4) codes.word[k] = native_to_saturated_f8_word(x.at + 4 * k, false);
+    }
+    if (type & HT_FNUZ) {
+        // There is no -0, so a sign is kept only if its magnitude carries into it.
+        constexpr u32 MAGNITUDES = 0x7f * EACH_BYTE;
+        HT_EACH_OF(k, COUNT / 4) codes.word[k] &= ((codes.word[k] & MAGNITUDES) + MAGNITUDES) | MAGNITUDES;
+    } else if (!saturate && (type == HT_E5M2 || !are_surely_finite(x))) {
+        // The instruction saturates. The code after the largest is infinity in e5m2, and NaN in e4m3.
+        const float overflow = type == HT_E5M2 ? E5M2_OVERFLOW : as_float(INFINITY_BITS);
         HT_EACH_OF(k, COUNT) {
             if (magnitude(x.at[k]) >= overflow) codes.word[k / 4] += 1 << k % 4 * 8;
         }
+    }
+    return codes;
+}
+#elif HT_NATIVE_F8_IN_RANGE
+// AMD's instructions are given only finite numbers that their own formats hold, so that no mode of theirs matters.
+template <int COUNT>
+HT_INLINE bool suit_native_f8(const Values<float, COUNT>& x, u32 type, bool saturate) {
+    const bool is_held = NATIVE_F8_IS_FNUZ || type == HT_E4M3 || (type == HT_E5M2 && saturate);
+    return is_held && are_surely_finite(x);
+}
+
+template <int COUNT>
+HT_INLINE Items<1, COUNT> native_to_f8(const Values<float, COUNT>& x, u32 type, bool saturate) {
+    auto held = x.from([&](int k) { return native_clamp_finite(x.at[k], f8_limit(type, saturate)); });
+    // A number has the code in another format that half of it has in the fnuz one, but for the sign of -0.
+    const bool is_other = NATIVE_F8_IS_FNUZ && !(type & HT_FNUZ);
+    if (is_other) HT_EACH_OF(k, COUNT) held.at[k] *= 0.5f;
+    Items<1, COUNT> codes;
+    if (has_two_mantissa_bits(type)) {
+        HT_EACH_OF(k, COUNT / 4) codes.word[k] = native_in_range_to_f8_word<true>(held.at + 4 * k);
+    } else {
+        HT_EACH_OF(k, COUNT / 4) codes.word[k] = native_in_range_to_f8_word<false>(held.at + 4 * k);
+    }
+    if (is_other) {
+        const auto signs = codes.template from<3>([&](int k) { return as_bits(held.at[k]); });
+        HT_EACH_OF(k, COUNT / 4) codes.word[k] |= signs.word[k] & 0x80 * EACH_BYTE;
     }
     return codes;
 }
@@ -177,14 +265,13 @@ HT_INLINE Items<1, COUNT> native_to_f8(const Values<float, COUNT>& x, bool satur
 
 template <int COUNT>
 HT_INLINE Items<1, COUNT> to_f8(const Values<float, COUNT>& x, u32 type, bool saturate) {
-#if HT_NATIVE_F8
-    if (type == HT_E4M3) return native_to_f8<false>(x, saturate);
-    if (type == HT_E5M2) return native_to_f8<true>(x, saturate);
+#if HT_NATIVE_F8 || HT_NATIVE_F8_IN_RANGE
+    if (suit_native_f8(x, type, saturate)) return native_to_f8(x, type, saturate);
 #endif
     using Codes = Items<1, COUNT>;
     const SmallFloat format = f8_format(type);
     const bool is_fnuz = type & HT_FNUZ, has_infinity = type == HT_E5M2;
-    const float limit = has_infinity && !saturate ? HALF_OVERFLOW : format.largest;
+    const float limit = f8_limit(type, saturate);
     auto codes = Codes::from([&](int k) { return format.encode_magnitude(x.at[k], limit); });
 
     // In the fnuz formats the code of -0 is taken by NaN, so a sign is kept only if its code carries into it.
@@ -192,10 +279,7 @@ HT_INLINE Items<1, COUNT> to_f8(const Values<float, COUNT>& x, u32 type, bool sa
     const u32 carrier = (is_fnuz ? 0x7f : 0x80) * EACH_BYTE;
     HT_EACH_OF(k, Codes::WORDS) codes.word[k] |= signs.word[k] & (codes.word[k] + carrier) & 0x80 * EACH_BYTE;
 
-    // One sum shows whether all are finite, as they nearly always are.
-    float total = 0;
-    HT_EACH_OF(k, COUNT) total += magnitude(x.at[k]);
-    if (total < as_float(INFINITY_BITS)) return codes;
+    if (are_surely_finite(x)) return codes;
     const u32 last_number = has_infinity || saturate ? INFINITY_BITS : INFINITY_BITS - 1;
     return Codes::from([&](int k) {
         return (as_bits(x.at[k]) & ~SIGN_BIT) <= last_number ? codes.get_unmasked(k) : is_fnuz ? 0x80 : 0x7f;

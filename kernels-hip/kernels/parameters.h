@@ -13,7 +13,7 @@
 #define HT_INPUTS (HT_OPERANDS - 1)
 /// The most inputs that the tile kernel can stage, for a formula that brings arguments with room for them.
 #define HT_MAX_TILE_INPUTS 12
-/// The largest block that any kernel is launched with.
+/// The largest block that a kernel is launched with, unless it says otherwise.
 #define HT_MAX_THREADS 256
 /// The widest load or store.
 #define HT_VECTOR_BYTES 16
@@ -29,13 +29,21 @@
 #define HT_NARROW_WIDTH 2
 /// The address bits that the swizzle of a tile changes.
 #define HT_SWIZZLE_MASK 0x70
+/// The neighbouring tiles that one die takes at a time, where they share cache lines.
+#define HT_DIE_TILES 16
 /// What is left of 4 KB of arguments after the header of `HtBatched`.
 #define HT_BATCHED_WORDS 508
+/// The bits that number those words.
+#define HT_RECIPE_BITS 9
 /// The most parts that one concat takes, and the most layouts among them. Seven layouts fill 4 KB of arguments.
 #define HT_CONCAT_SOURCES 32
 #define HT_CONCAT_INPUTS 7
-/// The longest row that the row gather kernel stages. Its offsets have 16 bits, of which the top one is a mark.
-#define HT_GATHERED_ROW_BYTES 0x8000
+/// The most parts that one row concat takes, which is what 4 KB of arguments hold.
+#define HT_ROW_CONCAT_PARTS 246
+/// The largest block of the row gather kernel. Few of its blocks fit on a unit if the rows are long.
+#define HT_ROW_GATHER_THREADS 512
+/// The indices that one of its threads has in flight.
+#define HT_LISTED_INDICES 8
 
 /// What the kernels ask about a type. Each is a bit of its `HtType`, whose order so means nothing.
 typedef enum HtTrait {
@@ -91,6 +99,8 @@ typedef enum HtFlag {
     HT_SIGNED_INDICES = 512,
     /// A negative index is treated as one out of range, but is not reported.
     HT_SKIPS_NEGATIVE = 1024,
+    /// A blend is just the sum or the product of two floats.
+    HT_UNSCALED = 2048,
 } HtFlag;
 
 /// What is computed for each element.
@@ -115,6 +125,12 @@ typedef struct HtDivisor {
     unsigned magic;
     unsigned shift;
 } HtDivisor;
+
+/// Divides by 2 or more in fewer instructions, if `n * value < 2^32`: the quotient is `n * magic >> 32`.
+typedef struct HtShortDivisor {
+    unsigned magic;
+    unsigned minus_value;
+} HtShortDivisor;
 
 /// How a thread reaches its items of an operand.
 typedef enum HtAccess {
@@ -147,7 +163,7 @@ typedef struct HtDirectOperand {
 } HtDirectOperand;
 
 typedef struct HtDirectAxis {
-    long long stride[HT_OPERANDS];
+    int stride[HT_OPERANDS];
     /// The length; for axis 0, the vectors in a row.
     HtDivisor count;
     /// Index `i` is stored at `(i + shift) % length`.
@@ -157,7 +173,6 @@ typedef struct HtDirectAxis {
 typedef struct HtDirectPlan {
     unsigned rank;
     unsigned inputs;
-    unsigned vectors;
     /// The length of axis 0, the row along which the elements of a vector lie.
     unsigned row_length;
     /// The row need not be the output's innermost axis. This is the elements in the axes that lie inside it, along
@@ -165,7 +180,12 @@ typedef struct HtDirectPlan {
     HtDivisor before_row;
     /// Whether the output leaves parts of many sectors unwritten.
     unsigned has_gaps;
-    /// Whether there are inputs after the first, and all are `HT_SPLAT`.
+    /// Whether an axis after the first has a shift.
+    unsigned is_rolled;
+    /// Whether whole vectors are stored past the caches. Only AMD's kernels can.
+    unsigned is_non_temporal;
+    /// A cast's scale and bias: how many of them it has, and whether all are `HT_SPLAT`.
+    unsigned factors;
     unsigned has_splat_factors;
     /// The elements of the row to one stride of an input that is `HT_STEPPED`.
     HtDivisor period;
@@ -199,7 +219,30 @@ typedef struct HtTileAxis {
 /// That part is a set of runs, each contiguous. A run is the whole of the inner axes, times a stretch of the next
 /// axis, which is the top axis.
 typedef struct HtTilePlan {
+    HtShortDivisor vectors_per_run;
+    /// The offset of an `HtOutputRun` for each run of the output.
+    unsigned run_table;
+    /// The elements between the starts of neighbouring vectors, and the count that makes a vector whole. Where the output
+    /// has gaps these are 1 and 0.
+    int column_step;
+    int whole_count;
+    /// The distance between the elements of a vector where the output has gaps; otherwise 0.
+    unsigned spread;
+    /// The stride of the output's first axis.
+    int element_stride;
+    /// The elements in the inner axes; and the same to divide by, if an input has a gather table.
+    unsigned inner;
+    /// A phase is the index within the inner axes at which a vector starts. This many, at the start of a long inner
+    /// axis, have the same pattern, and share the gather table's first row.
+    unsigned plain_phases;
+    HtShortDivisor phases;
+    /// Vectors start only at phases that are a multiple of this power of two, so only those have rows.
+    unsigned phase_shift;
+    /// The words of a gather table.
+    unsigned table_words;
     unsigned inputs;
+    /// The `HtAccess` of the inputs after the first, if there are any and all have one; otherwise `HT_EACH`.
+    unsigned factor_access;
     unsigned rank;
     HtAxisList inner_axes;
     /// The axes that number the output's runs.
@@ -207,35 +250,30 @@ typedef struct HtTilePlan {
     unsigned top_axis;
     /// The bytes in an element of the output, as a power of two.
     unsigned element_shift;
-    /// The `HtAccess` of the inputs after the first, if there are any and all have one; otherwise `HT_EACH`.
-    unsigned factor_access;
-    /// The elements in the inner axes.
-    HtDivisor inner;
     /// Whether a tile also stages the indices of the top axis just before its own, and so can write
     /// from one sector boundary to the next.
     unsigned halo;
-    /// A phase is the index within the inner axes at which a vector starts. This many, at the start of a long inner
-    /// axis, have the same pattern, and share the gather table's first row.
-    unsigned plain_phases;
     /// The words in a row of a gather table.
     HtDivisor gather_words;
-    /// The elements of a run after which a cyclic input repeats. Only that much of it is staged.
-    HtDivisor period;
     HtDivisor runs;
     /// Neighbouring threads take runs this far apart, which can put them on other banks.
     unsigned run_step;
-    HtDivisor vectors_per_run;
-    /// The distance between the elements of a vector where the output has gaps; otherwise 0.
-    unsigned spread;
-    /// The offset of an `HtOutputRun` for each run of the output.
-    unsigned run_table;
     /// The axis along which the indices lie, after the top axis; `HT_MAX_RANK` if there are none.
     unsigned indexed_axis;
     /// The roll of the indices themselves.
     unsigned index_shift;
     /// Whether to prefetch the sectors at the ends of each run, of which the block writes only a part.
     unsigned prefetches_ends;
-    long long index_stride;
+    /// As in `HtDirectPlan`.
+    unsigned is_non_temporal;
+    /// Blocks go to the dies of a chip in turn. This many, from the first, are renumbered so that each die gets
+    /// `HT_DIE_TILES` neighbouring tiles at a time.
+    unsigned dealt_blocks;
+    HtDivisor dies;
+    /// The tiles along this axis are taken diagonally: one further on for each step along the grid's faster axes.
+    /// It is `HT_MAX_RANK` if there is none.
+    unsigned diagonal_axis;
+    int index_stride;
     HtTileAxis axis[HT_MAX_RANK];
 } HtTilePlan;
 
@@ -272,22 +310,26 @@ typedef struct HtTileInput {
     HtDivisor spread;
     /// The offset of an `HtInputEntry` for each row, and then for each column of stripes.
     unsigned table;
-    /// The offset of the tile's first element, before the block adds `HtBounds::misalignment`.
-    unsigned origin;
+    /// The same as `columns`, by vectors.
+    HtShortDivisor vectors_per_run;
+    /// An `HtAccess`, in which `HT_VECTOR` need not be aligned.
+    unsigned access;
+    /// The offset of an `unsigned short` for each run of the output: where it starts in this input.
+    unsigned start_table;
+    /// The pitch of the output's top axis.
+    int top_pitch;
+    /// The distance between a vector's elements where there are no inner axes, which saves the gather table; or 0.
+    int item_pitch;
     /// The shift that brings the bits that choose the swizzle down to `HT_SWIZZLE_MASK`.
     unsigned swizzle;
     /// The bit of a vector's number that makes its thread gather the second half first; or 0.
     unsigned swap_bit;
-    /// The offset of an `unsigned short` for each run of the output: where it starts in this input.
-    unsigned start_table;
+    /// The bytes after which a cyclic input repeats along a run, and all that is staged of it. Otherwise zeros.
+    HtShortDivisor period;
     /// The offset of the gather table: the offsets of a vector's elements, for each phase.
     unsigned gather_table;
-    /// The pitch of the output's top axis.
-    int top_pitch;
-    /// The bytes in a period, if the input is cyclic; otherwise 0.
-    unsigned period_bytes;
-    /// An `HtAccess`, in which `HT_VECTOR` need not be aligned.
-    unsigned access;
+    /// The offset of the tile's first element, before the block adds `HtBounds::misalignment`.
+    unsigned origin;
     HtInputAxis axis[HT_MAX_RANK];
 } HtTileInput;
 
@@ -330,7 +372,8 @@ typedef struct HtOperands {
 } HtOperands;
 
 typedef struct HtDirect {
-    unsigned long long threads;
+    unsigned threads;
+    unsigned vectors;
     HtOperands operands;
     HtFormula formula;
     HtDirectPlan plan;
@@ -354,38 +397,96 @@ typedef struct HtConcat {
     HtTileInput input[HT_CONCAT_INPUTS];
 } HtConcat;
 
-/// A select along the rows of a matrix, all of which are whole aligned vectors.
+/// One of the matrices that stand side by side in a row concat.
+typedef struct HtRowPart {
+    unsigned long long address;
+    int stride;
+    /// The byte of the output's row at which it begins.
+    unsigned begin;
+} HtRowPart;
+
+/// All lengths along a row count bytes. The parts are copied to the start of shared memory.
+typedef struct HtRowConcat {
+    unsigned long long output;
+    long long output_stride;
+    HtFormula formula;
+    unsigned threads;
+    unsigned element_bytes;
+    unsigned rows;
+    unsigned parts;
+    /// Where the last part ends. A pad's border follows.
+    unsigned parts_end;
+    unsigned tile_rows;
+    HtDivisor tiles_per_row;
+    /// The distance between those tiles, and what each stages before its own start.
+    unsigned step;
+    unsigned halo;
+    /// The most columns that a tile has of the parts.
+    HtDivisor columns;
+    /// How many neighbouring threads stage the same column, as a power of two.
+    unsigned lane_shift;
+    /// The output's runs in a tile: one for each row, or one of all the rows.
+    unsigned runs;
+    /// From the start of a run's first row to the end of its last.
+    unsigned run_bytes;
+    HtDivisor vectors_per_run;
+    /// The offsets of the list of columns, and of the tile.
+    unsigned table;
+    unsigned tile;
+    unsigned pitch;
+    /// As in `HtConcat`.
+    unsigned fill_vectors;
+    HtRowPart part[HT_ROW_CONCAT_PARTS];
+} HtRowConcat;
+
+/// A select or a scatter along the rows of a matrix. Each index moves a piece, which is a few neighbouring elements, to
+/// one of the places of the output's row.
 typedef struct HtRowGather {
     HtOperands operands;
     HtFormula formula;
     long long output_stride;
     long long input_stride;
-    long long index_stride;
-    /// The vectors in a row.
-    HtDivisor output_vectors;
-    HtDivisor input_vectors;
-    unsigned rows;
-    unsigned rows_per_block;
-    unsigned indices;
-    /// The offset of an `unsigned short` for each index: where its element lies in a row.
-    unsigned table;
-    unsigned element_bytes;
+    int index_stride;
     unsigned threads;
+    unsigned element_bytes;
+    unsigned rows;
+    /// The rows that are staged together, and the blocks among which such groups are dealt.
+    unsigned group_rows;
+    unsigned group_blocks;
+    /// One row of the input: its bytes, the aligned vectors that may cover them, and its stride in shared memory.
+    unsigned input_bytes;
+    HtDivisor input_vectors;
+    unsigned pitch;
+    unsigned indices;
+    /// The elements in a piece, and those from one piece of the input to the next.
+    unsigned piece;
+    unsigned step;
+    unsigned places;
+    /// The places that are listed together, and the blocks among which such chunks are dealt.
+    unsigned chunk_places;
+    HtDivisor chunk_blocks;
+    /// The aligned vectors that may cover a chunk of one row.
+    HtDivisor output_vectors;
+    /// The offset of the table.
+    unsigned table;
+    /// Whether a block prefetches its next rows.
+    unsigned prefetches;
 } HtRowGather;
 
 /// One operation in a batched launch. It is cut short after the operands that the launch needs.
 typedef struct HtMember {
-    /// Its first block in each round.
-    unsigned first_slot;
-    /// The word at which its `HtRecipe` stands.
-    unsigned recipe;
+    /// Its first block in each round; and below that, in `HT_RECIPE_BITS`, the word at which its `HtRecipe` stands.
+    unsigned place;
+    /// The vectors of a direct plan, or the blocks of a tiled one. Members that differ only in this share a recipe.
+    unsigned size;
     HtOperands operands;
 } HtMember;
 
 /// What members that are alike share. Their plan follows it, less the axes not in use.
 typedef struct HtRecipe {
     HtFormula formula;
-    unsigned blocks;
+    /// How much of a member's size one block takes, as a power of two.
+    unsigned block_shift;
     /// For the tile kernel: how many words after the plan's start its input stands. Otherwise 0.
     unsigned tile_input;
 } HtRecipe;

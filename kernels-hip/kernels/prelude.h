@@ -22,6 +22,7 @@
 #define HT_NO_UNROLL
 #elif HT_CPU
 #define HT_INLINE __attribute__((always_inline)) inline
+#define HT_INLINED
 #define HT_UNROLL _Pragma("GCC unroll 16")
 #define HT_NO_UNROLL
 #else
@@ -117,6 +118,15 @@ HT_INLINE float native_maximum(float a, float b) {
 }
 #endif
 
+// A result that is infinite or NaN if any of the three is, in the fewest instructions.
+HT_INLINE float mix(float a, float b, float total) {
+#if HT_NVIDIA
+    return fmaf(a, b, total);
+#else
+    return a + b + total;
+#endif
+}
+
 // BYTES of `low` and then BYTES of `high`, each from its byte FIRST on. What follows them is arbitrary.
 // Each digit of the selector, or on AMD each byte, names a source byte: 0 to 3 of `low`, 4 to 7 of `high`.
 template <int BYTES, int FIRST = 0>
@@ -173,6 +183,46 @@ HT_INLINE void store_whole(u64 address, const T& value) {
     global<T>(address) = value;
 }
 
+// The same, with the hint that the caches need not keep it. On an H100 such hints lose, so only AMD's kernels give it.
+template <class T>
+HT_INLINE void store_non_temporal(u64 address, const T& value) {
+#if HT_AMD
+    // Without an `asm` on each side, clang would merge this with a plain store on another branch, and drop the hint.
+    asm("; before");
+    __builtin_nontemporal_store(value, (__attribute__((address_space(1))) T*)address);
+    asm("; after");
+#else
+    global<T>(address) = value;
+#endif
+}
+
+// Sets each pair of 16-bit floats in `a` to its sum or its product with that in `b`.
+#if HT_AMD
+#define HT_NATIVE_HALF_ARITHMETIC 1
+constexpr bool HAS_NATIVE_BF16_ARITHMETIC = false;
+template <int WORDS>
+HT_INLINE void native_half_arithmetic(u32 (&a)[WORDS], const u32 (&b)[WORDS], bool is_product, bool) {
+    using Pair = _Float16 __attribute__((ext_vector_type(2)));
+    HT_EACH_OF(k, WORDS) {
+        const Pair x = bit_cast<Pair>(a[k]), y = bit_cast<Pair>(b[k]);
+        a[k] = bit_cast<u32>(is_product ? x * y : x + y);
+    }
+}
+#elif HT_NVIDIA && __CUDA_ARCH__ >= 900
+#define HT_NATIVE_HALF_ARITHMETIC 1
+constexpr bool HAS_NATIVE_BF16_ARITHMETIC = true;
+template <int WORDS>
+HT_INLINE void native_half_arithmetic(u32 (&a)[WORDS], const u32 (&b)[WORDS], bool is_product, bool is_bf16) {
+    if (is_bf16) {
+        if (is_product) HT_EACH_OF(k, WORDS) asm("mul.rn.bf16x2 %0, %0, %1;" : "+r"(a[k]) : "r"(b[k]));
+        if (!is_product) HT_EACH_OF(k, WORDS) asm("add.rn.bf16x2 %0, %0, %1;" : "+r"(a[k]) : "r"(b[k]));
+    } else {
+        if (is_product) HT_EACH_OF(k, WORDS) asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(a[k]) : "r"(b[k]));
+        if (!is_product) HT_EACH_OF(k, WORDS) asm("add.rn.f16x2 %0, %0, %1;" : "+r"(a[k]) : "r"(b[k]));
+    }
+}
+#endif
+
 // Conversions that a GPU does in one instruction. numbers.h has the portable form of each.
 #if HT_AMD
 #define HT_NATIVE_F16 1
@@ -181,6 +231,39 @@ HT_INLINE u32 native_to_f16(float x) {
     // Otherwise clang 19 to 22 fuse a product into the conversion, and lose the sign of -0.
     return bit_cast<u16>(_Float16(opaque(x)));
 }
+using f32x2 = float __attribute__((ext_vector_type(2)));
+#if defined(__gfx950__) || defined(__gfx1250__)
+#define HT_NATIVE_FINITE_BF16 1
+HT_INLINE u32 native_finite_to_bf16_pair(float low, float high) {
+    using Pair = __bf16 __attribute__((ext_vector_type(2)));
+    return bit_cast<u32>(__builtin_convertvector(f32x2{opaque(low), opaque(high)}, Pair));
+}
+#endif
+#if defined(__gfx942__) || defined(__gfx950__) || defined(__gfx1200__) || defined(__gfx1201__)
+#define HT_NATIVE_F8_IN_RANGE 1
+// The same instructions take the fnuz formats on CDNA 3, and the others on later chips.
+#ifdef __gfx942__
+constexpr bool NATIVE_F8_IS_FNUZ = true;
+#else
+constexpr bool NATIVE_F8_IS_FNUZ = false;
+#endif
+template <bool IS_E5M2>
+HT_INLINE u32 native_in_range_to_f8_word(const float* x) {
+    // Each instruction sets half of a word, and keeps the rest.
+    const int any = bit_cast<int>(x[0]);
+    if (IS_E5M2) {
+        const int low = __builtin_amdgcn_cvt_pk_bf8_f32(x[0], x[1], any, false);
+        return __builtin_amdgcn_cvt_pk_bf8_f32(x[2], x[3], low, true);
+    }
+    const int low = __builtin_amdgcn_cvt_pk_fp8_f32(x[0], x[1], any, false);
+    return __builtin_amdgcn_cvt_pk_fp8_f32(x[2], x[3], low, true);
+}
+template <bool IS_E5M2, bool IS_HIGH>
+HT_INLINE f32x2 native_from_f8_pair(u32 codes) {
+    return IS_E5M2 ? __builtin_amdgcn_cvt_pk_f32_bf8(codes, IS_HIGH) : __builtin_amdgcn_cvt_pk_f32_fp8(codes, IS_HIGH);
+}
+HT_INLINE float native_clamp_finite(float x, float limit) { return __builtin_amdgcn_fmed3f(x, -limit, limit); }
+#endif
 #elif HT_NVIDIA
 #define HT_NATIVE_F16 1
 HT_INLINE float native_from_f16(u32 bits) {

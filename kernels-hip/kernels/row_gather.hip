@@ -1,54 +1,172 @@
-// A select along the rows themselves, such as a permutation of a matrix's columns. From device memory each
-// element would cost a whole sector, so a block stages a few rows and gathers from those.
+// A select or a scatter along the rows themselves, such as a permutation of a matrix's columns, or a look-up table.
+// From device memory each element would cost a whole sector, so a block stages a group of whole rows. It lists, for a
+// chunk of the output's row, which of a staged row's elements goes in each place, and gathers through that table.
+//
+// A block then goes on to other groups with the same table, or to other chunks with the same rows.
 #include "indices.h"
 
 namespace ht {
 
-// The table's entry for an index that is out of range: a bit that no offset in a row has.
-constexpr u32 STRAY = HT_GATHERED_ROW_BYTES;
-static_assert((STRAY & (STRAY - 1)) == 0 && STRAY <= 0x8000);
+struct RowGather {
+    // An entry of the table is an element's number in its row, plus one. 0 is a hole: a place that no valid index fills.
+    using Entry = u16;
+    // A hole reads the element before a row, so the rows start after one vector.
+    static constexpr u32 ORIGIN = HT_VECTOR_BYTES;
 
-template <int WIDTH>
-HT_INLINE void gather_rows(const Block& block, const HtRowGather& plan, u32 first_row, u32 rows) {
-    constexpr int COUNT = HT_VECTOR_BYTES / WIDTH;
-    using Offsets = Items<2, COUNT>;
-    block.for_each_cell(rows, plan.output_vectors, [&](u32 row, u32 column) {
-        const u32 entries = plan.table + column * Offsets::BYTES;
-        const u64 to = plan.operands.address[0] + (first_row + row) * plan.output_stride + column * HT_VECTOR_BYTES;
-        const u32 start = row * plan.input_vectors.value * HT_VECTOR_BYTES;
-        const auto element = [&](u32 offset) { return block.shared<Stored<WIDTH>>(start + offset); };
+    const Block& block;
+    const HtRowGather& plan;
 
-        const auto offsets = Offsets::load(entries, [&](u32 at) { return block.shared<Stored<Offsets::ACCESS>>(at); });
-        // Nearly always no index is out of range, which one test of both halves of every word shows.
-        u32 all = 0;
-        HT_EACH_OF(k, Offsets::WORDS) all |= offsets.word[k];
-        if (!(all & STRAY * 0x10001)) {
-            const auto vector = Items<WIDTH, COUNT>::from([&](int k) { return element(offsets.get(k)); });
-            return OutputVector{to, WIDTH, COUNT, true}.store(vector);
-        }
-        HT_NO_UNROLL for (int k = 0; k < COUNT; ++k) {
-            const u32 offset = block.shared<u16>(entries + k * sizeof(u16));
-            if (offset != STRAY || (plan.formula.flags & HT_ZERO_STRAYS)) {
-                global<Stored<WIDTH>>(to + k * WIDTH) = offset != STRAY ? element(offset) : 0;
+    HT_INLINE u64 input_row(u32 row) const { return plan.operands.address[1] + row * plan.input_stride; }
+
+    HT_INLINE u32 rows_from(u32 first_row) const { return least(plan.group_rows, plan.rows - first_row); }
+
+    // Where a row of the group starts. The pitch equals the stride modulo 16, so aligned vectors stay aligned.
+    HT_INLINE u32 staged_row(u32 first_row, u32 row) const {
+        return ORIGIN + u32(input_row(first_row)) % HT_VECTOR_BYTES + row * plan.pitch;
+    }
+
+    HT_INLINE void stage(u32 first_row) const {
+        const u64 begin = input_row(0), end = input_row(plan.rows - 1) + plan.input_bytes;
+        const auto is_inside = [&](u64 vector) { return vector >= begin && vector + HT_VECTOR_BYTES <= end; };
+        block.stage_vectors(rows_from(first_row), plan.input_vectors, [&](u32 row, u32 column) {
+            const u64 start = input_row(first_row + row);
+            const i32 byte = i32(column * HT_VECTOR_BYTES - u32(start) % HT_VECTOR_BYTES);
+            const bool is_wanted = byte < i32(plan.input_bytes) && is_inside(start + byte);
+            return Copy{is_wanted, start + byte, staged_row(first_row, row) + byte};
+        });
+        // The first and last vectors of all may reach outside the buffer, and are then copied in bytes.
+        block.for_each(2 * HT_VECTOR_BYTES, [&](u32 i) {
+            const bool is_last = i >= HT_VECTOR_BYTES;
+            const u32 row = is_last ? plan.rows - 1 : 0, byte = is_last ? plan.input_bytes - 2 * HT_VECTOR_BYTES + i : i;
+            const u64 address = input_row(row) + byte;
+            if (row - first_row >= plan.group_rows || byte >= plan.input_bytes) return;
+            if (is_inside(address - address % HT_VECTOR_BYTES)) return;
+            block.shared<u8>(staged_row(first_row, row - first_row) + byte) = global<u8>(address);
+        });
+    }
+
+    // With long rows few blocks share a unit, and device memory would stand idle while they gather.
+    HT_INLINE void prefetch_rows(u32 first_row) const {
+        constexpr u32 LINE_VECTORS = HT_LINE_BYTES / HT_VECTOR_BYTES;
+        block.for_each(rows_from(first_row) * plan.input_vectors.value / LINE_VECTORS, [&](u32 line) {
+            u32 row = line * LINE_VECTORS;
+            const u32 byte = take_digit(row, plan.input_vectors) * HT_VECTOR_BYTES;
+            prefetch(input_row(first_row + row) + least(byte, plan.input_bytes - 1));
+        });
+    }
+
+    // Calls `visit` with some of the numbers `first..first + count`, and with the index that each has, until all have
+    // been visited at least once. An index out of range is given as the largest `u32`.
+    template <int COUNT, class Visit>
+    HT_INLINE void for_indices(u32 first, u32 count, Visit visit) const {
+        const auto address = [&](u32 number) { return strided(plan.operands.address[2], number, plan.index_stride); };
+        block.for_each_thread([&](u32 thread) {
+            HT_NO_UNROLL for (u32 own = thread; own < count; own += COUNT * block.threads) {
+                const auto number_of = [&](u32 k) { return first + least(own + k * block.threads, count - 1); };
+                u32 number[COUNT], index[COUNT], largest = 0;
+                HT_EACH_OF(k, COUNT) number[k] = number_of(k);
+                if (plan.formula.flags & HT_WIDE_INDICES) {
+                    HT_EACH_OF(k, COUNT) index[k] = u32(least<u64>(global<u64>(address(number[k])), ~0u));
+                } else {
+                    HT_EACH_OF(k, COUNT) index[k] = global<u32>(address(number[k]));
+                }
+                HT_EACH_OF(k, COUNT) largest = greatest(largest, index[k]);
+                if (largest >= u32(plan.formula.constant[1])) {
+                    HT_EACH_OF(k, COUNT) index[k] = index[k] < u32(plan.formula.constant[1]) ? index[k] : ~0u;
+                    // This reports them.
+                    HT_NO_UNROLL for (u32 k = 0; k < COUNT; ++k) {
+                        follow_index(plan.operands.address, plan.formula, address(number_of(k)));
+                    }
+                }
+                visit(number, index);
             }
-        }
-    });
-}
+        });
+    }
 
-HT_INLINE void row_gather_kernel(const Block& block, const HtRowGather& plan) {
-    const u64* operands = plan.operands.address;
-    const u32 first_row = block.index * plan.rows_per_block, rows = least(plan.rows_per_block, plan.rows - first_row);
+    // Makes the table for `places` of the output's row, from `first` on.
+    HT_INLINE void list(u32 first, u32 places) const {
+        constexpr int COUNT = HT_LISTED_INDICES;
+        const u32 entries = places * plan.piece, length = u32(plan.formula.constant[1]);
+        const auto entry = [&](u32 number) -> Entry& { return block.shared<Entry>(plan.table + number * sizeof(Entry)); };
+        // The last vector of a row is gathered whole, from past the table's end.
+        block.for_each(HT_VECTOR_BYTES, [&](u32 i) { entry(entries + i) = 1; });
+        if (plan.formula.flags & HT_INDEXES_INPUT) {
+            return for_indices<COUNT>(first, places, [&](const u32* place, const u32* index) {
+                u32 source[COUNT];
+                HT_EACH_OF(k, COUNT) source[k] = wrap(index[k], u32(plan.formula.constant[0]), length) * plan.step + 1;
+                HT_NO_UNROLL for (u32 i = 0; i < plan.piece; ++i) {
+                    HT_EACH_OF(k, COUNT) entry((place[k] - first) * plan.piece + i) = ~index[k] ? source[k] + i : 0;
+                }
+            });
+        }
+        block.for_each(entries, [&](u32 i) { entry(i) = 0; });
+        block.barrier();
+        for_indices<COUNT>(0, plan.indices, [&](const u32* source, const u32* index) {
+            HT_NO_UNROLL for (u32 i = 0; i < plan.piece; ++i) {
+                HT_EACH_OF(k, COUNT) {
+                    const u32 place = index[k] - first;
+                    if (place < places) entry(place * plan.piece + i) = Entry(source[k] * plan.step + 1 + i);
+                }
+            }
+        });
+    }
+
+    template <int WIDTH>
+    HT_INLINE void gather(u32 first_row, u32 first_place, u32 places) const {
+        constexpr int COUNT = HT_VECTOR_BYTES / WIDTH;
+        using Entries = Items<sizeof(Entry), COUNT>;
+        using Vector = Items<WIDTH, COUNT>;
+        const u64 corner =
+            plan.operands.address[0] + first_row * plan.output_stride + u64(first_place * plan.piece) * WIDTH;
+        const u32 before_rows = staged_row(first_row, 0) - WIDTH;
+        block.for_each_cell(rows_from(first_row), plan.output_vectors, [&](u32 row, u32 column) {
+            const u64 run = corner + row * plan.output_stride;
+            const i32 aligned = i32(column * COUNT - u32(run) % HT_SECTOR_BYTES / WIDTH);
+            const i32 first = greatest(aligned, 0), count = least<i32>(aligned + COUNT, places * plan.piece) - first;
+            if (count <= 0) return;
+            const OutputVector output{run + u32(first) * WIDTH, WIDTH, count, count == COUNT};
+
+            const auto fetch = [&](u32 offset) { return block.shared<Stored<Entries::ACCESS>>(offset); };
+            const u32 listed = plan.table + first * sizeof(Entry), before_row = before_rows + row * plan.pitch;
+            const auto entries =
+                listed % Entries::ACCESS ? Entries::load_shifted(listed, fetch) : Entries::load(listed, fetch);
+            auto items =
+                Vector::from([&](int k) { return block.shared<Stored<WIDTH>>(before_row + entries.get(k) * WIDTH); });
+            // Taking 1 from both halves of a word borrows from a top bit only if one of them is a hole.
+            u32 borrows = 0;
+            HT_EACH_OF(k, Entries::WORDS) borrows |= (entries.word[k] - 0x10001) & ~entries.word[k];
+            if (borrows & 0x80008000) {
+                Vector old, found = items;
+                if (!(plan.formula.flags & HT_ZERO_STRAYS)) old = output.load<WIDTH, COUNT>();
+                items = Vector::from([&](int k) {
+                    const Held<WIDTH> moved = found.get(k), kept = old.get(k);
+                    return entries.get(k) ? moved : kept;
+                });
+            }
+            if (WIDTH > HT_NARROW_WIDTH || output.is_whole) return output.store(items);
+            if constexpr (WIDTH <= HT_NARROW_WIDTH) output.store_packed_part(items);
+        });
+    }
+};
+
+HT_INLINE void row_gather_kernel(const Block& launched, const HtRowGather& plan) {
+    const Block block = launched.anchored();
+    const RowGather self{block, plan};
+    u32 own_group = block.index;
+    const u32 own_place = take_digit(own_group, plan.chunk_blocks) * plan.chunk_places;
+    const u32 own_row = own_group * plan.group_rows, row_step = plan.group_blocks * plan.group_rows;
     await_earlier_kernels();
-    block.stage_vectors(rows, plan.input_vectors, [&](u32 row, u32 column) {
-        const u64 from = operands[1] + (first_row + row) * plan.input_stride + column * HT_VECTOR_BYTES;
-        return Copy{true, from, (row * plan.input_vectors.value + column) * HT_VECTOR_BYTES};
-    });
-    block.for_each(plan.indices, [&](u32 i) {
-        const Jump jump = follow_index(operands, plan.formula, operands[2] + i * plan.index_stride);
-        block.shared<u16>(plan.table + i * sizeof(u16)) = u16(jump.is_valid ? jump.distance : STRAY);
-    });
-    block.finish_staging();
-    for_width<1, 8>(plan.element_bytes, [&](auto width) { gather_rows<width.BYTES>(block, plan, first_row, rows); });
+    HT_NO_UNROLL for (u32 place = own_place; place < plan.places; place += plan.chunk_blocks.value * plan.chunk_places) {
+        const u32 places = least(plan.chunk_places, plan.places - place);
+        HT_NO_UNROLL for (u32 row = own_row; row < plan.rows; row += row_step) {
+            if (place == own_place || row_step < plan.rows) self.stage(row);
+            if (row == own_row) self.list(place, places);
+            block.finish_staging();
+            if (CAN_PREFETCH && plan.prefetches && row + row_step < plan.rows) self.prefetch_rows(row + row_step);
+            for_width<1, 8>(plan.element_bytes, [&](auto width) { self.gather<width.BYTES>(row, place, places); });
+            block.barrier();
+        }
+    }
 }
 
 }  // namespace ht

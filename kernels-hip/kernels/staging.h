@@ -54,10 +54,10 @@ HT_INLINE void list_runs(const Tile& tile, u32 number) {
 }
 
 HT_INLINE void stage_runs(const Block& block, const HtTileInput& input) {
-    block.stage_vectors(input.rows, input.columns, [&](u32 number, u32 vector) {
+    block.stage_vectors(input.rows, input.vectors_per_run, [&](u32 number, u32 vector) {
         const u32 offset = vector * HT_VECTOR_BYTES;
         const HtInputEntry run = entry(block, input, number);
-        return Copy{i32(vector) < run.count, run.address + offset, swizzle(run.offset + offset, input.swizzle)};
+        return Copy{i32(vector) < run.count, strided(run.address, vector, HT_VECTOR_BYTES), swizzle(run.offset + offset, input.swizzle)};
     });
 }
 

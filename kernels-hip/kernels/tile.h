@@ -23,20 +23,20 @@ struct Cursor {
 };
 
 // A block and its arguments, which the phases of the tile kernel share.
-//
-// It has up to INPUTS inputs, each of its own width. `Inputs` is anything that gives an `HtTileInput` by number, so
-// a formula with many inputs may leave out their unused axes to fit its arguments in 4 KB.
-template <int MOST_INPUTS, bool MAY_INDEX = false, bool IS_CONCAT = false, class Inputs = const HtTileInput*>
+// It has up to INPUTS inputs, each of its own width.
+template <int MOST_INPUTS, bool MAY_INDEX = false, bool IS_CONCAT = false>
 struct Tile {
     static_assert(MOST_INPUTS <= HT_MAX_TILE_INPUTS);
     // Each input is staged apart, except in a concat, where each fills its part of one staged tile.
     static constexpr int INPUTS = MOST_INPUTS, STAGED_TILES = IS_CONCAT ? 1 : INPUTS;
 
+    static constexpr bool SHARES_TILE = IS_CONCAT;
+
     const Block& block;
     const u64* operands;
     const HtFormula& formula;
     const HtTilePlan& plan;
-    Inputs inputs;
+    const HtTileInput* inputs;
 
     HT_INLINE u32 staged_tiles() const { return least<u32>(plan.inputs, STAGED_TILES); }
 
@@ -59,7 +59,7 @@ struct Tile {
         const u32 a = plan.indexed_axis;
         await_earlier_kernels();
         const u32 stored = wrap(along(a).start + index, plan.index_shift, plan.axis[a].length);
-        return follow_index(operands, formula, operands[2] + stored * plan.index_stride);
+        return follow_index(operands, formula, strided(operands[2], stored, plan.index_stride));
     }
 
     // Moves `at` to the `index`th element of axis `a` that both the tile and the input have. Returns how many
@@ -93,10 +93,19 @@ struct Tile {
         }
     }
 
+    HT_INLINE u32 tile_number() const {
+        if (block.index >= plan.dealt_blocks) return block.index;
+        u32 turn = block.index;
+        const u32 die = take_digit(turn, plan.dies);
+        return (turn / HT_DIE_TILES * plan.dies.value + die) * HT_DIE_TILES + turn % HT_DIE_TILES;
+    }
+
     // Finds the block's stretch of axis `a`. A tile that lies on a seam is two blocks', one for each side.
     HT_INLINE void locate_along(u32 a) const {
         const HtTileAxis& axis = plan.axis[a];
-        u32 number = divide(block.index, axis.grid_stride);
+        u32 number = tile_number();
+        const u32 faster = take_digit(number, axis.grid_stride);
+        if (a == plan.diagonal_axis) number += faster;
         const u32 position = take_digit(number, axis.tiles);
         const bool past_seam = position >= axis.tiles_before_seam;
         const i32 own_start = i32((position - (past_seam ? axis.tiles_on_seam : 0)) * axis.step);

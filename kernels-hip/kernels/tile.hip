@@ -7,40 +7,24 @@
 namespace ht {
 
 // Calls `visit` with each vector of the tile's output.
-template <int WIDTH, int COUNT, class Tile, class Visit>
+template <int COUNT, Reading READING = Reading::ANY, class Tile, class Visit>
 HT_INLINE void for_vectors(const Tile& tile, Visit visit) {
     const HtTilePlan& plan = tile.plan;
-    const i64 stride = plan.axis[0].stride, stride_in_vector = stride * greatest(plan.spread, 1u);
     tile.block.for_each_cell(plan.runs.value, plan.vectors_per_run, [&](u32 row, i32 column) {
-        const u32 number = row * plan.vectors_per_run.value + column;
-        TileVector<decltype(tile.inputs)> vector{tile.block, plan, tile.inputs, {}, number, row, 0};
-        const auto run = tile.block.template record<HtOutputRun>(plan.run_table, vector.run);
-        if (plan.spread) {
-            if (column >= run.end) return;
-            vector.first = column;
-            const int count = int(divide(run.end - column - 1, plan.vectors_per_run) + 1);
-            vector.output = {run.address + vector.first * stride, stride_in_vector, least(count, COUNT), false};
-        } else {
-            const i32 aligned = run.first + column * COUNT;
-            vector.first = greatest(aligned, 0);
-            const int count = least(aligned + COUNT, run.end) - i32(vector.first);
-            if (count <= 0) return;
-            vector.output = {run.address + vector.first * WIDTH, stride_in_vector, count, count == COUNT};
-        }
-        visit(vector);
+        const auto run = tile.block.template record<HtOutputRun>(plan.run_table, row);
+        const i32 aligned = run.first + column * plan.column_step, first = greatest(aligned, 0);
+        const i32 packed = least(aligned + COUNT, run.end) - first;
+        if (packed <= 0) return;
+        const u32 number = row * value_of(plan.vectors_per_run) + column;
+        visit(TileVector<READING>{tile.block, plan, tile.inputs, {plan, run, first, packed}, number, row});
     });
 }
 
-// The kernel's second half, after `finish_staging`. `compute` takes a `TileVector`, reads what it needs of the
-// inputs through that, and returns the `Items<WIDTH, COUNT>` to store.
-template <int WIDTH, int COUNT, class Tile, class Compute>
-HT_INLINE void write_output(const Tile& tile, Compute compute) {
-    for_vectors<WIDTH, COUNT>(tile, [&](const auto& vector) {
-        const Items<WIDTH, COUNT> result = compute(vector);
-        if (WIDTH > HT_NARROW_WIDTH || vector.output.is_whole) return vector.output.store(result);
-        if constexpr (WIDTH <= HT_NARROW_WIDTH) {
-            tile.plan.spread ? vector.output.store_in_turn(result) : vector.output.store_packed_part(result);
-        }
+// The kernel's second half, after `finish_staging`.
+template <class Formula, Reading READING = Reading::ANY, class Tile>
+HT_INLINE void write_output(const Tile& tile) {
+    for_vectors<ITEMS<Formula>, READING>(tile, [&](const auto& vector) HT_INLINED {
+        vector.output.store(Formula::template apply<ITEMS<Formula>>(tile.formula, vector));
     });
 }
 
@@ -91,14 +75,20 @@ HT_INLINE void run_tile(const Tile& tile) {
     if constexpr (Formula<WIDEST>::IS_BLEND && CAN_PREFETCH) {
         if ((tile.formula.flags & HT_READS_OUTPUT) && !tile.plan.spread) {
             tile.block.barrier();
-            for_vectors<WIDEST, ITEMS<Formula<WIDEST>>>(tile, [](const auto& own) { prefetch(own.output.address); });
+            for_vectors<ITEMS<Formula<WIDEST>>>(tile, [](const auto& own) { prefetch(own.output.address(WIDEST)); });
         }
     }
     tile.block.finish_staging();
     for_width<NARROWEST, WIDEST>(tile.inputs[0].element_bytes, [&](auto width) {
         using Chosen = Formula<width.BYTES>;
-        write_output<Chosen::OUT, ITEMS<Chosen>>(
-            tile, [&](const auto& vector) { return Chosen::template apply<ITEMS<Chosen>>(tile.formula, vector); });
+        // Loops of their own save narrow moves a fifth of their instructions. Other formulas are too much code for that.
+        if constexpr (Chosen::IS_MOVE && Chosen::OUT <= 4 && !Tile::SHARES_TILE) {
+            if (tile.plan.inputs && tile.inputs[0].access == HT_EACH) {
+                if (tile.inputs[0].item_pitch) return write_output<Chosen, Reading::EVENLY>(tile);
+                return write_output<Chosen, Reading::BY_TABLE>(tile);
+            }
+        }
+        write_output<Chosen>(tile);
     });
 }
 
@@ -106,7 +96,9 @@ template <template <int> class Formula, int NARROWEST, int WIDEST>
 HT_INLINE void tile_kernel(const Block& block, const HtTile& arguments) {
     // A move's second input holds indices, which are not staged.
     constexpr bool IS_MOVE = Formula<WIDEST>::IS_MOVE;
-    run_tile<Formula, NARROWEST, WIDEST>(Tile<IS_MOVE ? 1 : Formula<WIDEST>::INPUTS, IS_MOVE>{
+    constexpr int INPUTS = IS_MOVE ? 1 : Formula<WIDEST>::INPUTS;
+    fetch_arguments<sizeof(HtTile) - (HT_INPUTS - INPUTS) * sizeof(HtTileInput)>(block, &arguments);
+    run_tile<Formula, NARROWEST, WIDEST>(Tile<INPUTS, IS_MOVE>{
         block.anchored(), arguments.operands.address, arguments.formula, arguments.plan, arguments.input});
 }
 

@@ -12,10 +12,14 @@ pub const HT_READ_BYTES: u32 = 32;
 pub const HT_STRIPE_ITEMS: u32 = 8;
 pub const HT_NARROW_WIDTH: u32 = 2;
 pub const HT_SWIZZLE_MASK: u32 = 112;
+pub const HT_DIE_TILES: u32 = 16;
 pub const HT_BATCHED_WORDS: u32 = 508;
+pub const HT_RECIPE_BITS: u32 = 9;
 pub const HT_CONCAT_SOURCES: u32 = 32;
 pub const HT_CONCAT_INPUTS: u32 = 7;
-pub const HT_GATHERED_ROW_BYTES: u32 = 32768;
+pub const HT_ROW_CONCAT_PARTS: u32 = 246;
+pub const HT_ROW_GATHER_THREADS: u32 = 512;
+pub const HT_LISTED_INDICES: u32 = 8;
 pub const HT_VECTOR_ITEMS: u32 = 8;
 pub const HT_THREAD_VECTORS: u32 = 4;
 pub const HT_SHUFFLE_LANES: u32 = 32;
@@ -109,6 +113,8 @@ pub const HT_INDEXES_OUTPUT: HtFlag = 256;
 pub const HT_SIGNED_INDICES: HtFlag = 512;
 /// A negative index is treated as one out of range, but is not reported.
 pub const HT_SKIPS_NEGATIVE: HtFlag = 1024;
+/// A blend is just the sum or the product of two floats.
+pub const HT_UNSCALED: HtFlag = 2048;
 pub type HtFlag = ::core::ffi::c_uint;
 /// What is computed for each element.
 #[repr(C)]
@@ -134,6 +140,13 @@ pub struct HtDivisor {
     pub value: ::core::ffi::c_uint,
     pub magic: ::core::ffi::c_uint,
     pub shift: ::core::ffi::c_uint,
+}
+/// Divides by 2 or more in fewer instructions, if `n * value < 2^32`: the quotient is `n * magic >> 32`.
+#[repr(C)]
+#[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
+pub struct HtShortDivisor {
+    pub magic: ::core::ffi::c_uint,
+    pub minus_value: ::core::ffi::c_uint,
 }
 /// One at a time.
 pub const HT_EACH: HtAccess = 0;
@@ -168,7 +181,7 @@ pub struct HtDirectOperand {
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtDirectAxis {
-    pub stride: [::core::ffi::c_longlong; 4usize],
+    pub stride: [::core::ffi::c_int; 4usize],
     /// The length; for axis 0, the vectors in a row.
     pub count: HtDivisor,
     /// Index `i` is stored at `(i + shift) % length`.
@@ -179,7 +192,6 @@ pub struct HtDirectAxis {
 pub struct HtDirectPlan {
     pub rank: ::core::ffi::c_uint,
     pub inputs: ::core::ffi::c_uint,
-    pub vectors: ::core::ffi::c_uint,
     /// The length of axis 0, the row along which the elements of a vector lie.
     pub row_length: ::core::ffi::c_uint,
     /// The row need not be the output's innermost axis. This is the elements in the axes that lie inside it, along
@@ -187,7 +199,12 @@ pub struct HtDirectPlan {
     pub before_row: HtDivisor,
     /// Whether the output leaves parts of many sectors unwritten.
     pub has_gaps: ::core::ffi::c_uint,
-    /// Whether there are inputs after the first, and all are `HT_SPLAT`.
+    /// Whether an axis after the first has a shift.
+    pub is_rolled: ::core::ffi::c_uint,
+    /// Whether whole vectors are stored past the caches. Only AMD's kernels can.
+    pub is_non_temporal: ::core::ffi::c_uint,
+    /// A cast's scale and bias: how many of them it has, and whether all are `HT_SPLAT`.
+    pub factors: ::core::ffi::c_uint,
     pub has_splat_factors: ::core::ffi::c_uint,
     /// The elements of the row to one stride of an input that is `HT_STEPPED`.
     pub period: HtDivisor,
@@ -222,7 +239,30 @@ pub struct HtTileAxis {
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtTilePlan {
+    pub vectors_per_run: HtShortDivisor,
+    /// The offset of an `HtOutputRun` for each run of the output.
+    pub run_table: ::core::ffi::c_uint,
+    /// The elements between the starts of neighbouring vectors, and the count that makes a vector whole. Where the output
+    /// has gaps these are 1 and 0.
+    pub column_step: ::core::ffi::c_int,
+    pub whole_count: ::core::ffi::c_int,
+    /// The distance between the elements of a vector where the output has gaps; otherwise 0.
+    pub spread: ::core::ffi::c_uint,
+    /// The stride of the output's first axis.
+    pub element_stride: ::core::ffi::c_int,
+    /// The elements in the inner axes; and the same to divide by, if an input has a gather table.
+    pub inner: ::core::ffi::c_uint,
+    /// A phase is the index within the inner axes at which a vector starts. This many, at the start of a long inner
+    /// axis, have the same pattern, and share the gather table's first row.
+    pub plain_phases: ::core::ffi::c_uint,
+    pub phases: HtShortDivisor,
+    /// Vectors start only at phases that are a multiple of this power of two, so only those have rows.
+    pub phase_shift: ::core::ffi::c_uint,
+    /// The words of a gather table.
+    pub table_words: ::core::ffi::c_uint,
     pub inputs: ::core::ffi::c_uint,
+    /// The `HtAccess` of the inputs after the first, if there are any and all have one; otherwise `HT_EACH`.
+    pub factor_access: ::core::ffi::c_uint,
     pub rank: ::core::ffi::c_uint,
     pub inner_axes: HtAxisList,
     /// The axes that number the output's runs.
@@ -230,35 +270,30 @@ pub struct HtTilePlan {
     pub top_axis: ::core::ffi::c_uint,
     /// The bytes in an element of the output, as a power of two.
     pub element_shift: ::core::ffi::c_uint,
-    /// The `HtAccess` of the inputs after the first, if there are any and all have one; otherwise `HT_EACH`.
-    pub factor_access: ::core::ffi::c_uint,
-    /// The elements in the inner axes.
-    pub inner: HtDivisor,
     /// Whether a tile also stages the indices of the top axis just before its own, and so can write
     /// from one sector boundary to the next.
     pub halo: ::core::ffi::c_uint,
-    /// A phase is the index within the inner axes at which a vector starts. This many, at the start of a long inner
-    /// axis, have the same pattern, and share the gather table's first row.
-    pub plain_phases: ::core::ffi::c_uint,
     /// The words in a row of a gather table.
     pub gather_words: HtDivisor,
-    /// The elements of a run after which a cyclic input repeats. Only that much of it is staged.
-    pub period: HtDivisor,
     pub runs: HtDivisor,
     /// Neighbouring threads take runs this far apart, which can put them on other banks.
     pub run_step: ::core::ffi::c_uint,
-    pub vectors_per_run: HtDivisor,
-    /// The distance between the elements of a vector where the output has gaps; otherwise 0.
-    pub spread: ::core::ffi::c_uint,
-    /// The offset of an `HtOutputRun` for each run of the output.
-    pub run_table: ::core::ffi::c_uint,
     /// The axis along which the indices lie, after the top axis; `HT_MAX_RANK` if there are none.
     pub indexed_axis: ::core::ffi::c_uint,
     /// The roll of the indices themselves.
     pub index_shift: ::core::ffi::c_uint,
     /// Whether to prefetch the sectors at the ends of each run, of which the block writes only a part.
     pub prefetches_ends: ::core::ffi::c_uint,
-    pub index_stride: ::core::ffi::c_longlong,
+    /// As in `HtDirectPlan`.
+    pub is_non_temporal: ::core::ffi::c_uint,
+    /// Blocks go to the dies of a chip in turn. This many, from the first, are renumbered so that each die gets
+    /// `HT_DIE_TILES` neighbouring tiles at a time.
+    pub dealt_blocks: ::core::ffi::c_uint,
+    pub dies: HtDivisor,
+    /// The tiles along this axis are taken diagonally: one further on for each step along the grid's faster axes.
+    /// It is `HT_MAX_RANK` if there is none.
+    pub diagonal_axis: ::core::ffi::c_uint,
+    pub index_stride: ::core::ffi::c_int,
     pub axis: [HtTileAxis; 8usize],
 }
 #[repr(C)]
@@ -297,22 +332,26 @@ pub struct HtTileInput {
     pub spread: HtDivisor,
     /// The offset of an `HtInputEntry` for each row, and then for each column of stripes.
     pub table: ::core::ffi::c_uint,
-    /// The offset of the tile's first element, before the block adds `HtBounds::misalignment`.
-    pub origin: ::core::ffi::c_uint,
+    /// The same as `columns`, by vectors.
+    pub vectors_per_run: HtShortDivisor,
+    /// An `HtAccess`, in which `HT_VECTOR` need not be aligned.
+    pub access: ::core::ffi::c_uint,
+    /// The offset of an `unsigned short` for each run of the output: where it starts in this input.
+    pub start_table: ::core::ffi::c_uint,
+    /// The pitch of the output's top axis.
+    pub top_pitch: ::core::ffi::c_int,
+    /// The distance between a vector's elements where there are no inner axes, which saves the gather table; or 0.
+    pub item_pitch: ::core::ffi::c_int,
     /// The shift that brings the bits that choose the swizzle down to `HT_SWIZZLE_MASK`.
     pub swizzle: ::core::ffi::c_uint,
     /// The bit of a vector's number that makes its thread gather the second half first; or 0.
     pub swap_bit: ::core::ffi::c_uint,
-    /// The offset of an `unsigned short` for each run of the output: where it starts in this input.
-    pub start_table: ::core::ffi::c_uint,
+    /// The bytes after which a cyclic input repeats along a run, and all that is staged of it. Otherwise zeros.
+    pub period: HtShortDivisor,
     /// The offset of the gather table: the offsets of a vector's elements, for each phase.
     pub gather_table: ::core::ffi::c_uint,
-    /// The pitch of the output's top axis.
-    pub top_pitch: ::core::ffi::c_int,
-    /// The bytes in a period, if the input is cyclic; otherwise 0.
-    pub period_bytes: ::core::ffi::c_uint,
-    /// An `HtAccess`, in which `HT_VECTOR` need not be aligned.
-    pub access: ::core::ffi::c_uint,
+    /// The offset of the tile's first element, before the block adds `HtBounds::misalignment`.
+    pub origin: ::core::ffi::c_uint,
     pub axis: [HtInputAxis; 8usize],
 }
 #[repr(C)]
@@ -361,7 +400,8 @@ pub struct HtOperands {
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtDirect {
-    pub threads: ::core::ffi::c_ulonglong,
+    pub threads: ::core::ffi::c_uint,
+    pub vectors: ::core::ffi::c_uint,
     pub operands: HtOperands,
     pub formula: HtFormula,
     pub plan: HtDirectPlan,
@@ -386,7 +426,52 @@ pub struct HtConcat {
     pub plan: HtTilePlan,
     pub input: [HtTileInput; 7usize],
 }
-/// A select along the rows of a matrix, all of which are whole aligned vectors.
+/// One of the matrices that stand side by side in a row concat.
+#[repr(C)]
+#[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
+pub struct HtRowPart {
+    pub address: ::core::ffi::c_ulonglong,
+    pub stride: ::core::ffi::c_int,
+    /// The byte of the output's row at which it begins.
+    pub begin: ::core::ffi::c_uint,
+}
+/// All lengths along a row count bytes. The parts are copied to the start of shared memory.
+#[repr(C)]
+#[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
+pub struct HtRowConcat {
+    pub output: ::core::ffi::c_ulonglong,
+    pub output_stride: ::core::ffi::c_longlong,
+    pub formula: HtFormula,
+    pub threads: ::core::ffi::c_uint,
+    pub element_bytes: ::core::ffi::c_uint,
+    pub rows: ::core::ffi::c_uint,
+    pub parts: ::core::ffi::c_uint,
+    /// Where the last part ends. A pad's border follows.
+    pub parts_end: ::core::ffi::c_uint,
+    pub tile_rows: ::core::ffi::c_uint,
+    pub tiles_per_row: HtDivisor,
+    /// The distance between those tiles, and what each stages before its own start.
+    pub step: ::core::ffi::c_uint,
+    pub halo: ::core::ffi::c_uint,
+    /// The most columns that a tile has of the parts.
+    pub columns: HtDivisor,
+    /// How many neighbouring threads stage the same column, as a power of two.
+    pub lane_shift: ::core::ffi::c_uint,
+    /// The output's runs in a tile: one for each row, or one of all the rows.
+    pub runs: ::core::ffi::c_uint,
+    /// From the start of a run's first row to the end of its last.
+    pub run_bytes: ::core::ffi::c_uint,
+    pub vectors_per_run: HtDivisor,
+    /// The offsets of the list of columns, and of the tile.
+    pub table: ::core::ffi::c_uint,
+    pub tile: ::core::ffi::c_uint,
+    pub pitch: ::core::ffi::c_uint,
+    /// As in `HtConcat`.
+    pub fill_vectors: ::core::ffi::c_uint,
+    pub part: [HtRowPart; 246usize],
+}
+/// A select or a scatter along the rows of a matrix. Each index moves a piece, which is a few neighbouring elements, to
+/// one of the places of the output's row.
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtRowGather {
@@ -394,26 +479,40 @@ pub struct HtRowGather {
     pub formula: HtFormula,
     pub output_stride: ::core::ffi::c_longlong,
     pub input_stride: ::core::ffi::c_longlong,
-    pub index_stride: ::core::ffi::c_longlong,
-    /// The vectors in a row.
-    pub output_vectors: HtDivisor,
-    pub input_vectors: HtDivisor,
-    pub rows: ::core::ffi::c_uint,
-    pub rows_per_block: ::core::ffi::c_uint,
-    pub indices: ::core::ffi::c_uint,
-    /// The offset of an `unsigned short` for each index: where its element lies in a row.
-    pub table: ::core::ffi::c_uint,
-    pub element_bytes: ::core::ffi::c_uint,
+    pub index_stride: ::core::ffi::c_int,
     pub threads: ::core::ffi::c_uint,
+    pub element_bytes: ::core::ffi::c_uint,
+    pub rows: ::core::ffi::c_uint,
+    /// The rows that are staged together, and the blocks among which such groups are dealt.
+    pub group_rows: ::core::ffi::c_uint,
+    pub group_blocks: ::core::ffi::c_uint,
+    /// One row of the input: its bytes, the aligned vectors that may cover them, and its stride in shared memory.
+    pub input_bytes: ::core::ffi::c_uint,
+    pub input_vectors: HtDivisor,
+    pub pitch: ::core::ffi::c_uint,
+    pub indices: ::core::ffi::c_uint,
+    /// The elements in a piece, and those from one piece of the input to the next.
+    pub piece: ::core::ffi::c_uint,
+    pub step: ::core::ffi::c_uint,
+    pub places: ::core::ffi::c_uint,
+    /// The places that are listed together, and the blocks among which such chunks are dealt.
+    pub chunk_places: ::core::ffi::c_uint,
+    pub chunk_blocks: HtDivisor,
+    /// The aligned vectors that may cover a chunk of one row.
+    pub output_vectors: HtDivisor,
+    /// The offset of the table.
+    pub table: ::core::ffi::c_uint,
+    /// Whether a block prefetches its next rows.
+    pub prefetches: ::core::ffi::c_uint,
 }
 /// One operation in a batched launch. It is cut short after the operands that the launch needs.
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtMember {
-    /// Its first block in each round.
-    pub first_slot: ::core::ffi::c_uint,
-    /// The word at which its `HtRecipe` stands.
-    pub recipe: ::core::ffi::c_uint,
+    /// Its first block in each round; and below that, in `HT_RECIPE_BITS`, the word at which its `HtRecipe` stands.
+    pub place: ::core::ffi::c_uint,
+    /// The vectors of a direct plan, or the blocks of a tiled one. Members that differ only in this share a recipe.
+    pub size: ::core::ffi::c_uint,
     pub operands: HtOperands,
 }
 /// What members that are alike share. Their plan follows it, less the axes not in use.
@@ -421,7 +520,8 @@ pub struct HtMember {
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtRecipe {
     pub formula: HtFormula,
-    pub blocks: ::core::ffi::c_uint,
+    /// How much of a member's size one block takes, as a power of two.
+    pub block_shift: ::core::ffi::c_uint,
     /// For the tile kernel: how many words after the plan's start its input stands. Otherwise 0.
     pub tile_input: ::core::ffi::c_uint,
 }

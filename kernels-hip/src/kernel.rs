@@ -79,6 +79,8 @@ pub enum Kernel {
     Batched(Formula),
     /// Takes [`HtConcat`].
     Concat,
+    /// Takes [`HtRowConcat`].
+    RowConcat,
     /// Takes [`HtRowGather`].
     RowGather,
     /// Takes [`HtGeneral`].
@@ -100,7 +102,7 @@ impl Kernel {
         families
             .into_iter()
             .flat_map(|family| Formula::all().map(family))
-            .chain([Self::Concat, Self::RowGather, Self::General])
+            .chain([Self::Concat, Self::RowConcat, Self::RowGather, Self::General])
             .chain([Self::LeanExpression, Self::Expression, Self::WideExpression])
             .chain(Folded::embedded().map(Self::Folded))
     }
@@ -121,6 +123,7 @@ impl Kernel {
             Self::Tile(formula) => format!("tile_{}", formula.shared_name()),
             Self::Batched(formula) => format!("batched_{}", formula.shared_name()),
             Self::Concat => "concat".into(),
+            Self::RowConcat => "row_concat".into(),
             Self::RowGather => "row_gather".into(),
             Self::General => "general".into(),
             Self::LeanExpression => "lean_expression".into(),
@@ -139,6 +142,7 @@ impl Kernel {
             Self::Tile(_) => size_of::<HtTile>(),
             Self::Batched(_) => size_of::<HtBatched>(),
             Self::Concat => size_of::<HtConcat>(),
+            Self::RowConcat => size_of::<HtRowConcat>(),
             Self::RowGather => size_of::<HtRowGather>(),
             Self::General => size_of::<HtGeneral>(),
             Self::LeanExpression | Self::Expression | Self::Folded(_) => size_of::<HtExpression>(),

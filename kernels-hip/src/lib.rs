@@ -69,6 +69,10 @@ unsafe extern "C" {
     #[link_name = "hip_tensor_is_worth_shifting"]
     pub safe fn is_worth_shifting(width: u32, count: u32) -> bool;
 
+    /// The elements of `width` bytes that a thread of the row concat kernel stages at a time.
+    #[link_name = "hip_tensor_column_items"]
+    pub safe fn column_items(width: u32) -> u32;
+
     /// Where the byte at `offset` of a staged tile really lies, under the swizzle that `shift` names.
     #[link_name = "hip_tensor_swizzle"]
     pub safe fn swizzle(offset: u32, shift: u32) -> u32;

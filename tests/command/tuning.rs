@@ -28,6 +28,16 @@ fn candidates_are_timed_with_the_chosen_plan_first() {
 }
 
 #[test]
+fn the_chosen_plan_is_also_offered_with_each_habit_changed() {
+    let rows = run_with("family = cdna\ncache_megabytes = 1", "--candidates=3 --dry-run", 0).rows();
+    let candidates = rows[1]["candidates"].as_array().unwrap();
+    let habits =
+        |candidate: &Value| candidate["plan"].as_str().unwrap().split_once("shared").unwrap().1.to_owned();
+    let habits: Vec<_> = candidates.iter().map(habits).collect();
+    assert_eq!(habits, [", non-temporal, diagonally", ", diagonally", ", non-temporal"]);
+}
+
+#[test]
 fn a_table_that_was_printed_reads_back_the_same() {
     let printed = |table: &str| run_with(table, "--candidates --dry-run", 0).rows();
     let first = printed("family = rdna\nunits = 48\nwave = 64\ncache_megabytes = 80\nlatency = 1e6");
@@ -54,6 +64,8 @@ fn a_wrong_table_is_refused_with_its_cause() {
         ("family = cdna\nlatency = NaN", "`latency` must be a number"),
         ("family = cdna\nunits = 0", "`units` must be from 1"),
         ("family = cdna\ncache_megabytes = 0", "`cache_megabytes` must be from 1"),
+        ("family = cdna\ndies = 0", "`dies` must be from 1"),
+        ("family = cdna\nnon_temporal = 2", "`non_temporal` must be 0 or 1"),
         ("family = cdna\nwave = 48", "`wave` must be 32 or 64"),
     ] {
         assert_contains(&run_with(table, "--dry-run", 2).stderr, cause);

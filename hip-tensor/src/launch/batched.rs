@@ -3,6 +3,7 @@
 //! A member brings its addresses. Its recipe, which is its formula and its plan, is stored once for all the members
 //! that have it. So 4 KB of arguments hold over a hundred members that are alike.
 
+use std::ops::Range;
 use std::ptr;
 
 use bytemuck::{Zeroable, cast, cast_slice_mut};
@@ -30,21 +31,26 @@ const LEAST_FILLINGS: u32 = 8;
 pub(super) unsafe fn enqueue(members: &mut [Member], device: Device, stream: hipStream_t) -> Result<()> {
     // This order also puts each replicating copy after what it copies.
     let group = |Member { launch, .. }: &Member| (launch.replicates, launch.formula, launch.shared.is_some());
-    if !members.is_sorted_by_key(group) {
+    let first = group(&members[0]);
+    let is_one_group = members.iter().all(|member| group(member) == first);
+    if !is_one_group {
         members.sort_by_key(group);
     }
-    for mut waiting in members.chunk_by(|a, b| group(a) == group(b)) {
+    for mut waiting in members.chunk_by(|a, b| is_one_group || group(a) == group(b)) {
         let operands =
             waiting.iter().flat_map(|member| &member.launch.shared).map(|plan| plan.operands).max();
         let member_words = MEMBER_WORDS - HT_OPERANDS as usize + operands.unwrap_or(0);
         while let [first, ..] = waiting {
-            let mut packer = Packer::new(member_words);
+            let mut batch = HtBatched::zeroed();
+            let mut packer = Packer::new(&mut batch, member_words);
             let count = waiting.iter().take_while(|member| packer.add(member)).count();
             // SAFETY: passed on to the caller; the packer only rearranges the members' arguments.
             unsafe {
-                match count {
-                    0 | 1 => first.enqueue(device, stream)?,
-                    _ => packer.enqueue(&waiting[..count], device, stream)?,
+                if count > 1 {
+                    let grid = packer.deal(device.tuning());
+                    device.kernels().launch(Kernel::Batched(first.launch.formula), grid, &batch, stream)?;
+                } else {
+                    first.enqueue(device, stream)?;
                 }
             }
             waiting = &waiting[count.max(1)..];
@@ -56,95 +62,83 @@ pub(super) unsafe fn enqueue(members: &mut [Member], device: Device, stream: hip
 struct Recipe<'a> {
     formula: &'a HtFormula,
     plan: &'a SharedPlan,
-    /// The words of the recipes before it.
+    /// The word at which it stands.
     start: usize,
 }
 
-/// Finds how many members fit in a launch, and which recipes they have.
+/// Fills a batch's words with members from the front, and with their recipes from the back.
 struct Packer<'a> {
+    batch: &'a mut HtBatched,
     member_words: usize,
+    /// The words between the two.
+    free: Range<usize>,
     recipes: SmallVec<[Recipe<'a>; 16]>,
-    recipe_words: usize,
-    /// Each member's index in `recipes`.
-    choices: SmallVec<[u8; 256]>,
     blocks: u32,
     shared_bytes: u32,
 }
 
 impl<'a> Packer<'a> {
-    fn new(member_words: usize) -> Self {
-        let (recipes, choices) = Default::default();
-        Self { member_words, recipes, recipe_words: 0, choices, blocks: 0, shared_bytes: 0 }
+    fn new(batch: &'a mut HtBatched, member_words: usize) -> Self {
+        let (free, recipes) = (0..batch.words.len(), SmallVec::new());
+        Self { batch, member_words, free, recipes, blocks: 0, shared_bytes: 0 }
     }
 
-    fn words(&self) -> usize {
-        self.choices.len() * self.member_words + self.recipe_words
-    }
-
-    /// Returns whether the member fits.
+    /// Returns whether the member fits. Until it is dealt, its place holds only the number of its recipe.
     #[inline]
     fn add(&mut self, member: &Member<'a>) -> bool {
-        let Some(plan) = member.launch.shared.as_deref() else { return false };
-        let formula = member.formula();
+        let (launch, formula) = (member.launch, member.formula());
+        let Some(plan) = launch.shared.as_deref() else { return false };
         // Members mostly share a cached plan, and comparing addresses is far quicker than comparing words.
-        let is_same = |recipe: &Recipe| ptr::eq(recipe.plan, plan) && recipe.formula == formula;
-        let is_equal = |recipe: &Recipe| recipe.plan == plan && recipe.formula == formula;
-        let known = self.recipes.iter().position(is_same).or_else(|| self.recipes.iter().position(is_equal));
+        let is_own = |recipe: &Recipe| {
+            (ptr::eq(recipe.plan, plan) || recipe.plan == plan) && recipe.formula == formula
+        };
+        let known = self.recipes.iter().position(is_own);
         let new_words = if known.is_some() { 0 } else { RECIPE_WORDS + plan.words.len() };
-        if self.words() + self.member_words + new_words > HT_BATCHED_WORDS as usize
-            || self.blocks + plan.blocks > MAX_BLOCKS
-        {
+        if self.member_words + new_words > self.free.len() || self.blocks + launch.blocks > MAX_BLOCKS {
             return false;
         }
-        self.choices.push(known.unwrap_or(self.recipes.len()) as u8);
-        if known.is_none() {
-            self.recipes.push(Recipe { formula, plan, start: self.recipe_words });
-        }
-        self.recipe_words += new_words;
-        self.blocks += plan.blocks;
-        self.shared_bytes = self.shared_bytes.max(member.launch.shared_bytes);
+        let recipe = known.unwrap_or_else(|| {
+            self.free.end -= new_words;
+            self.recipes.push(Recipe { formula, plan, start: self.free.end });
+            self.recipes.len() - 1
+        });
+        // A recipe is longer than a member, so writing a whole one stays within the words. What follows it is free, or
+        // is a recipe that has yet to be written.
+        let whole = HtMember { place: recipe as u32, size: launch.size(), operands: member.operands() };
+        cast_slice_mut(&mut self.batch.words[self.free.start..][..MEMBER_WORDS])[0] = whole;
+        self.free.start += self.member_words;
+        self.blocks += launch.blocks;
+        self.shared_bytes = self.shared_bytes.max(launch.shared_bytes);
         true
     }
 
-    /// Deals the blocks of the members that were added into rounds.
-    fn pack(&self, members: &[Member], tuning: &Tuning, batch: &mut HtBatched) {
-        let (threads, words) = (tuning.direct_threads, &mut batch.words);
+    /// Deals the blocks of the members into rounds, and returns the grid.
+    fn deal(self, tuning: &Tuning) -> [u32; 3] {
+        let Self { batch, member_words, free, recipes, blocks, shared_bytes } = self;
+        let (threads, members) = (tuning.direct_threads, free.start / member_words);
         let resident = (tuning.units.count * tuning.units.threads) as u32 / threads;
-        let turns = (self.blocks / (LEAST_FILLINGS * resident)).clamp(1, MOST_TURNS);
-        let round_shift = (self.blocks / (members.len() as u32 * BLOCKS_PER_SHARE * turns)).max(1).ilog2();
+        let turns: u32 = 1 << (blocks / (LEAST_FILLINGS * resident)).clamp(1, MOST_TURNS).ilog2();
+        let round_shift = (blocks / (members as u32 * BLOCKS_PER_SHARE * turns)).max(1).ilog2();
 
-        let recipes_start = members.len() * self.member_words;
-        let mut shares = SmallVec::<[u32; 16]>::new();
-        for &Recipe { formula, plan, start } in &self.recipes {
-            let blocks = plan.blocks.div_ceil(if plan.tile_input == 0 { turns } else { 1 });
-            let (recipe, rest) = words[recipes_start + start..].split_at_mut(RECIPE_WORDS);
-            cast_slice_mut(recipe)[0] = HtRecipe { formula: *formula, blocks, tile_input: plan.tile_input };
+        let block_shift =
+            |plan: &SharedPlan| if plan.tile_input == 0 { (threads * turns).ilog2() } else { 0 };
+        for &Recipe { formula, plan, start } in &recipes {
+            let (recipe, rest) = batch.words[start..].split_at_mut(RECIPE_WORDS);
+            cast_slice_mut(recipe)[0] =
+                HtRecipe { formula: *formula, block_shift: block_shift(plan), tile_input: plan.tile_input };
             rest[..plan.words.len()].copy_from_slice(&plan.words);
-            shares.push(blocks.div_ceil(1 << round_shift));
         }
-        let mut slots = 0;
-        for ((member, &choice), words) in
-            members.iter().zip(&self.choices).zip(words.chunks_mut(self.member_words))
-        {
-            let recipe = (recipes_start + self.recipes[usize::from(choice)].start) as u32;
-            let whole: [u64; MEMBER_WORDS] =
-                cast(HtMember { first_slot: slots, recipe, operands: member.operands() });
-            words.iter_mut().zip(whole).for_each(|(word, value)| *word = value);
-            slots += shares[usize::from(choice)];
+        let (mut slots, recipes) = (0, &recipes[..]);
+        for word in batch.words[..free.start].iter_mut().step_by(member_words) {
+            let [recipe, size]: [u32; 2] = cast(*word);
+            let Recipe { plan, start, .. } = recipes[recipe as usize];
+            *word = cast([slots << HT_RECIPE_BITS | start as u32, size]);
+            slots += ((size - 1) >> block_shift(plan) >> round_shift) + 1;
         }
-        (batch.members, batch.member_words) = (members.len() as u16, self.member_words as u16);
+        (batch.members, batch.member_words) = (members as u16, member_words as u16);
         (batch.round_shift, batch.slots) = (round_shift, divisor(slots as usize));
         (batch.threads, batch.turns) = (threads, turns);
-        batch.element_bytes = self.recipes[0].plan.element_bytes;
-    }
-
-    /// # Safety
-    /// As for [`Member::enqueue`], of each of the members that were added.
-    unsafe fn enqueue(&self, members: &[Member], device: Device, stream: hipStream_t) -> Result<()> {
-        let mut batch = HtBatched::zeroed();
-        self.pack(members, device.tuning(), &mut batch);
-        let grid = [batch.slots.value << batch.round_shift, batch.threads, self.shared_bytes];
-        // SAFETY: passed on to the caller.
-        unsafe { device.kernels().launch(Kernel::Batched(members[0].launch.formula), grid, &batch, stream) }
+        batch.element_bytes = recipes[0].plan.element_bytes;
+        [slots << round_shift, threads, shared_bytes]
     }
 }

@@ -6,6 +6,8 @@ mod expression;
 mod op;
 mod prepared;
 
+use std::hash::Hasher;
+use std::iter;
 use std::sync::Arc;
 
 use bytemuck::Zeroable;
@@ -14,6 +16,7 @@ use kernels_hip::*;
 pub use op::Op;
 pub(crate) use op::Operands;
 pub use prepared::{Input, Output, Prepared};
+use rustc_hash::FxHasher;
 use smallvec::SmallVec;
 
 use crate::plan::{Cache, Launch, MAX_ALIGNMENT, Method, OpKind, OperandInfo, Plan, with_cache};
@@ -21,8 +24,8 @@ use crate::runtime::{Access, Touch};
 use crate::tensor::Operand;
 use crate::{Device, Result, Stream};
 
-/// How many unlike members of a batch are searched for one whose plan the next can share.
-const RECENT_MEMBERS: usize = 8;
+/// How many members of a batch are remembered, each by a hash, in case a later one can share its plan.
+const RECENT_MEMBERS: usize = 64;
 
 impl Stream {
     /// Runs one operation.
@@ -50,18 +53,14 @@ impl Stream {
     pub fn run_batch(&self, ops: &[Op]) -> Result<()> {
         with_cache(|cache| {
             // A batch mostly has few layouts, and comparing with a member is far quicker than making a key.
-            let mut recent = SmallVec::<[(&Op, usize); RECENT_MEMBERS]>::new();
+            let mut recent = [None::<(&Op, usize)>; RECENT_MEMBERS];
             let mut indices = vec![0; ops.len()];
             for (op, index) in ops.iter().zip(&mut indices) {
-                if let Some(&(_, known)) = recent.iter().find(|(earlier, _)| earlier.is_planned_like(op)) {
-                    *index = known;
-                    continue;
-                }
-                *index = self.find_plan(cache, op)?;
-                if recent.len() == RECENT_MEMBERS {
-                    recent.clear();
-                }
-                recent.push((op, *index));
+                let place = &mut recent[op.rough_hash() % RECENT_MEMBERS];
+                *index = match *place {
+                    Some((earlier, known)) if earlier.is_planned_like(op) => known,
+                    _ => place.insert((op, self.find_plan(cache, op)?)).1,
+                };
             }
             self.run_planned(ops, |member| cache.plan(indices[member]))
         })
@@ -81,7 +80,7 @@ impl Stream {
     fn run_planned<'a>(&self, ops: &'a [Op], plan_of: impl Fn(usize) -> &'a Arc<Plan>) -> Result<()> {
         let name = if let [op] = ops { op.request.name } else { "batch" };
         let mut expressions = SmallVec::<[_; 1]>::new();
-        let mut touched = SmallVec::<[Touch; 4]>::with_capacity(ops.iter().map(|op| op.operands.len()).sum());
+        let mut touched = SmallVec::<[Touch; 8]>::with_capacity(ops.iter().map(|op| op.operands.len()).sum());
         let mut members = SmallVec::<[Member; 2]>::with_capacity(ops.len());
         let mut flags = Vec::new();
         for (index, op) in ops.iter().enumerate() {
@@ -134,6 +133,16 @@ impl Stream {
 }
 
 impl Op<'_> {
+    /// Quick to make, and mostly different for operations that have different plans.
+    #[inline]
+    fn rough_hash(&self) -> usize {
+        let Operand { layout, dtype, .. } = self.operands[0];
+        let mut hasher = FxHasher::default();
+        layout.shape().iter().for_each(|&len| hasher.write_usize(len));
+        hasher.write_usize(dtype as usize + self.request.name.len());
+        hasher.finish() as usize
+    }
+
     /// Whether the two are sure to have one plan.
     #[inline]
     fn is_planned_like(&self, other: &Self) -> bool {
@@ -204,10 +213,17 @@ impl<'a> Member<'a> {
     }
 
     #[inline]
-    fn write_addresses(&self, addresses: &mut [u64]) {
-        for (address, &(slot, distance)) in addresses.iter_mut().zip(&self.launch.bindings) {
-            *address = self.op.operands[slot].address().wrapping_add_signed(distance as i64);
-        }
+    fn addresses(&self) -> impl Iterator<Item = u64> {
+        let operands = &*self.op.operands;
+        self.launch
+            .bindings
+            .iter()
+            .map(|&(slot, distance)| operands[slot].address().wrapping_add_signed(distance as i64))
+    }
+
+    #[inline]
+    fn write_addresses(&self, places: &mut [u64]) {
+        iter::zip(places, self.addresses()).for_each(|(place, address)| *place = address);
     }
 
     #[inline]
@@ -226,10 +242,10 @@ impl<'a> Member<'a> {
         // SAFETY: passed on to the caller.
         unsafe {
             match &launch.method {
-                Method::Direct(plan) => kernels.launch(
+                Method::Direct(plan, vectors) => kernels.launch(
                     kernel,
                     grid,
-                    &HtDirect { threads, operands, formula, plan: **plan },
+                    &HtDirect { threads: launch.threads, vectors: *vectors, operands, formula, plan: **plan },
                     stream,
                 ),
                 Method::Tile(plan, inputs) => {
@@ -241,6 +257,12 @@ impl<'a> Member<'a> {
                 Method::Concat(concat) => {
                     let mut concat = HtConcat { formula, ..**concat };
                     self.write_addresses(&mut concat.operands);
+                    kernels.launch(kernel, grid, &concat, stream)
+                }
+                Method::RowConcat(concat) => {
+                    let mut concat = HtRowConcat { output: operands.address[0], formula, ..**concat };
+                    iter::zip(&mut concat.part, self.addresses().skip(1))
+                        .for_each(|(part, address)| part.address = address);
                     kernels.launch(kernel, grid, &concat, stream)
                 }
                 Method::RowGather(row_gather) => {

@@ -125,6 +125,10 @@ impl<'a> Op<'a> {
             true if inputs.len() < terms => HT_READS_OUTPUT,
             true => 0,
         };
+        let is_unscaled =
+            matches!(operation, HT_ADD | HT_MUL) && factors.alpha0.is(1) && factors.alpha1.is(1);
+        let flags =
+            flags | if is_unscaled && factors.beta.is(0) && dtype.is_float() { HT_UNSCALED } else { 0 };
         let formula = HtFormula {
             constant: [bits(factors.alpha0)?, bits(factors.alpha1)?, bits(factors.beta)?],
             operation,

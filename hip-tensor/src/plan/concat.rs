@@ -1,9 +1,10 @@
 //! A cat, stack or pad as one problem, each input of which has only a part of the output's indices.
 
-use kernels_hip::{HT_CONCAT_INPUTS, HT_CONCAT_SOURCES};
+use kernels_hip::{HT_CONCAT_INPUTS, HT_CONCAT_SOURCES, HT_ROW_CONCAT_PARTS};
 
 use super::lower::{narrowed, parts};
 use super::problem::{Operand, Problem, Relation};
+use super::row_concat::Matrices;
 use super::runs::LINE;
 use super::{OpKind, OperandInfo, Request, Signature};
 
@@ -52,7 +53,19 @@ pub(super) fn lower(request: &Request, signature: Signature, infos: &[OperandInf
                 problem.operands[1..].iter_mut().for_each(|part| part.begins[d] -= start);
                 problem
             };
-            parts.iter().any(alternates).then(|| parts.chunks(most as usize).map(group).collect())
+            let groups = |most: u32| -> Vec<Problem> {
+                parts.chunks(parts.len().div_ceil(parts.len().div_ceil(most as usize))).map(group).collect()
+            };
+            // The row concat kernel takes far more parts, but only of plain layouts.
+            let is_plain = |problem: &Problem| {
+                problem.clone().normalised().is_some_and(|problem| Matrices::new(&problem).is_some())
+            };
+            let large_groups = || {
+                (parts.len() > most as usize)
+                    .then(|| groups(HT_ROW_CONCAT_PARTS))
+                    .filter(|groups| groups.iter().all(is_plain))
+            };
+            parts.iter().any(alternates).then(|| large_groups().unwrap_or_else(|| groups(most)))
         }
         _ => None,
     }

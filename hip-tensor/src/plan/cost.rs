@@ -67,7 +67,7 @@ impl Work {
     pub fn cost(&self, problem: &Problem, tuning: &Tuning) -> f32 {
         let (costs, units) = (&tuning.costs, &tuning.units);
         // On an H100, up to 40 MB stay in the cache from one call to the next.
-        let stays_cached = problem.bytes() < tuning.cache_bytes * 5 / 6;
+        let stays_cached = problem.bytes() * tuning.fellows < tuning.cache_bytes * 5 / 6;
         let traffic = self.traffic * if stays_cached { costs.cached_byte } else { 1.0 };
 
         let threads = self.blocks * self.threads as f32;
@@ -84,6 +84,7 @@ impl Work {
         // The limits overlap, but not perfectly. Their 8-norm is the greatest if that stands out, and 9% more if two
         // are equal. Nothing hides the life of the last block.
         let limits = [memory, self.instructions * costs.instruction, self.accesses, waiting];
-        limits.iter().map(|&limit| f64::from(limit).powi(8)).sum::<f64>().powf(0.125) as f32 + life
+        limits.iter().map(|&limit| f64::from(limit).powi(8)).sum::<f64>().powf(0.125) as f32
+            + life / tuning.fellows as f32
     }
 }

@@ -77,7 +77,7 @@ impl Lowering<'_> {
         }
 
         // A flat roll cuts the sequence in two stretches that swap. If one operand flattens to a single dim, that is
-        // just a different offset in it for each stretch. If neither does, it takes the general kernel.
+        // just a different offset in it for each stretch. Otherwise the shift is added to the dims one by one.
         let (line_operand, line, lead) = match (&output_dims[..], &input_dims[..]) {
             (&[line], &[input]) => {
                 return Some(vec![paired(
@@ -87,7 +87,13 @@ impl Lowering<'_> {
             }
             (&[line], _) => (0, line, count - shift),
             (_, &[line]) => (1, line, (line.shift + shift) % count),
-            _ => return None,
+            _ if input_dims.iter().any(|dim| dim.shift != 0) => return None,
+            _ => {
+                return Some(rolled(
+                    paired(output_dims, input_dims)?,
+                    &[Dim { len: count, stride: 0, shift }],
+                ));
+            }
         };
         let unrolled = vec![Dim { shift: 0, ..line }];
         let whole =
@@ -180,8 +186,8 @@ impl Lowering<'_> {
             dims: order.iter().map(|&(d, _)| operand.dims[d]).collect(),
             ..operand
         };
-        let alignment = self.infos[indexed].alignment;
-        let relation = Relation::Indexed { operand: indexed, reach: replaced.reach(), alignment };
+        let relation =
+            Relation::Indexed { operand: indexed, dim: replaced, alignment: self.infos[indexed].alignment };
         Problem { relation, ..self.problem(operands.into_iter().chain([indices]).map(sorted)) }
     }
 }

@@ -16,6 +16,7 @@ mod normalise;
 mod precedent;
 mod problem;
 mod replicate;
+mod row_concat;
 mod row_gather;
 mod runs;
 mod sharing;
@@ -151,9 +152,11 @@ pub(crate) struct Launch {
 /// A kernel's arguments, but for the addresses and the formula.
 #[derive(Clone)]
 pub(crate) enum Method {
-    Direct(Box<HtDirectPlan>),
+    /// With the number of vectors.
+    Direct(Box<HtDirectPlan>, u32),
     Tile(Box<HtTilePlan>, Vec<HtTileInput>),
     Concat(Box<HtConcat>),
+    RowConcat(Box<HtRowConcat>),
     RowGather(Box<HtRowGather>),
     General(Box<HtGeneral>),
 }
@@ -172,9 +175,12 @@ impl Plan {
             return ExpressionPlan::new(expression, infos, tuning).map(Self::of_expression);
         }
         let adapted = precedent.and_then(|precedent| precedent.adapted(request, infos, tuning));
-        let cheapest =
-            || Self::ways(request, infos, tuning).into_iter().min_by(|a, b| a.cost().total_cmp(&b.cost()));
-        Ok(adapted.or_else(cheapest).expect("only a concat can lack a kernel"))
+        Ok(adapted.unwrap_or_else(|| Self::cheapest(request, infos, tuning)))
+    }
+
+    fn cheapest(request: &Request, infos: &[OperandInfo], tuning: &Tuning) -> Self {
+        let ways = Self::ways(request, infos, tuning).into_iter();
+        ways.min_by(|a, b| a.cost().total_cmp(&b.cost())).expect("only a concat can lack a kernel")
     }
 
     fn of(launches: Vec<Launch>) -> Self {
@@ -186,7 +192,7 @@ impl Plan {
     }
 
     /// Every plan that [`Plan::new`] may choose from, once that has accepted the request. Where a way has several
-    /// launches, only the cheapest of each is listed.
+    /// launches, only the cheapest of each is listed. The chosen plan also comes with each of the table's habits changed.
     pub fn candidates(
         request: &Request,
         expression: Option<Expression>,
@@ -201,13 +207,16 @@ impl Plan {
         }
         let (mut plans, signature) =
             (Self::ways(request, infos, tuning), Signature::new(request, infos, tuning));
+        let alternatives = tuning.habits.alternatives();
+        plans
+            .extend(alternatives.map(|habits| Self::cheapest(request, infos, &Tuning { habits, ..*tuning })));
         let lowerings = [lower::lower(request, signature, infos), concat::lower(request, signature, infos)];
         for problems in lowerings.into_iter().flatten() {
             let [problem] = &normalised(problems, tuning)[..] else { continue };
             let rows = (!problem.is_concat()).then(|| direct::Rows::ways(problem, tuning));
             let launches = rows.into_iter().flatten().map(|rows| rows.launch(rows.cost()));
             let launches =
-                launches.chain(row_gather::plan(problem, tuning)).chain(tile::candidates(problem, tuning));
+                launches.chain(Launch::by_rows(problem, tuning)).chain(tile::candidates(problem, tuning));
             plans.extend(launches.map(|launch| Self::of(vec![launch])));
         }
         plans
@@ -252,7 +261,8 @@ fn launches(
     tuning: &Tuning,
 ) -> Option<Vec<Launch>> {
     let parts = normalised(problems, tuning);
-    let tuning = if parts.len() > 1 && !parts[0].is_concat() { &tuning.for_members() } else { tuning };
+    let (is_batched, elements) =
+        (parts.len() > 1 && !parts[0].is_concat(), parts.iter().map(Problem::elements).sum::<usize>());
     // A meshgrid promises one launch. With eight outputs, 4 KB of arguments have room for five tile plans and three
     // direct ones. The last outputs, which have the shortest rows, gain most from tiles.
     let may_tile = |number| !matches!(request.kind, OpKind::Meshgrid(_)) || number + 5 >= parts.len();
@@ -264,6 +274,8 @@ fn launches(
         launches.push(match twin {
             Some(twin) => Launch { bindings: problem.bindings(), ..launches[twin].clone() },
             None => {
+                let fellows = (elements / problem.elements()).min(parts.len());
+                let tuning = if is_batched { &tuning.for_members(fellows) } else { tuning };
                 let adapted = precedent.and_then(|precedent| precedent.adapted(problem, tuning));
                 let launch = adapted.or_else(|| Launch::cheapest(problem, may_tile(number), tuning))?;
                 Launch { shared: SharedPlan::new(&launch, problem), ..launch }
@@ -293,28 +305,55 @@ impl Launch {
     }
 
     fn cheapest(problem: &Problem, may_tile: bool, tuning: &Tuning) -> Option<Self> {
+        let by_rows_or_tiles = |limit: f32| {
+            let by_rows = Self::by_rows(problem, tuning).into_iter().min_by(|a, b| a.cost.total_cmp(&b.cost));
+            let by_rows = by_rows.filter(|launch| launch.cost < limit);
+            let limit = by_rows.as_ref().map_or(limit, |launch| launch.cost);
+            may_tile.then(|| tile::cheaper_than(limit, problem, tuning)).flatten().or(by_rows)
+        };
         if problem.is_concat() {
-            return tile::cheaper_than(f32::INFINITY, problem, tuning);
+            return by_rows_or_tiles(f32::INFINITY);
         }
         let direct = direct::Rows::new(problem, tuning);
         let cost = direct.cost();
         if problem.output_bytes() <= tuning.small_bytes || direct.is_ideal() {
             return Some(direct.launch(cost));
         }
-        let tile = || may_tile.then(|| tile::cheaper_than(cost, problem, tuning)).flatten();
-        let row_gather = || row_gather::plan(problem, tuning).filter(|launch| launch.cost < cost);
-        let better = direct::periods::plan(problem, tuning).or_else(row_gather).or_else(tile);
+        let better = direct::periods::plan(problem, tuning).or_else(|| by_rows_or_tiles(cost));
         Some(better.unwrap_or_else(|| direct.launch(cost)))
+    }
+
+    /// The launches of the kernels that take only matrices.
+    fn by_rows(problem: &Problem, tuning: &Tuning) -> Vec<Self> {
+        match row_concat::Matrices::new(problem) {
+            Some(matrices) => matrices.candidates(tuning),
+            None => row_gather::candidates(problem, tuning),
+        }
+    }
+
+    /// As in [`HtMember`].
+    #[inline]
+    pub fn size(&self) -> u32 {
+        if let Method::Direct(_, vectors) = self.method { vectors } else { self.blocks }
     }
 
     pub fn kernel(&self) -> Kernel {
         match self.method {
-            Method::Direct(_) => Kernel::Direct(self.formula),
+            Method::Direct(..) => Kernel::Direct(self.formula),
             Method::Tile(..) => Kernel::Tile(self.formula),
             Method::Concat(_) => Kernel::Concat,
+            Method::RowConcat(_) => Kernel::RowConcat,
             Method::RowGather(_) => Kernel::RowGather,
             Method::General(_) => Kernel::General,
         }
+    }
+}
+
+/// The multiplier that divides small numbers by `value`, which is at least 2.
+fn short_divisor(value: usize) -> HtShortDivisor {
+    HtShortDivisor {
+        magic: (1u64 << 32).div_ceil(value as u64) as u32,
+        minus_value: (value as u32).wrapping_neg(),
     }
 }
 

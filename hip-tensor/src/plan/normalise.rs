@@ -12,6 +12,8 @@ use crate::layout::{Dim, flatten_dims};
 
 /// The kernels count in 31 bits. This leaves room for rounding up to a tile or a block.
 pub(super) const MAX_ELEMENTS: usize = 1 << 30;
+/// The direct kernel's strides have 32 bits, which makes each step along an axis one instruction.
+pub(super) const MAX_STRIDE: isize = i32::MAX as isize;
 
 impl Problem {
     /// The same work with the fewest dims, in the output's order; nothing if it is empty.
@@ -114,7 +116,9 @@ impl Problem {
         } else if problem.elements() > MAX_ELEMENTS {
             lens.rev().max_by_key(|&(_, len)| len)
         } else {
-            None
+            let is_far =
+                |d: usize| problem.operands.iter().any(|operand| operand.dims[d].stride.abs() > MAX_STRIDE);
+            lens.rev().find(|&(d, _)| is_far(d) && !problem.is_concat())
         };
         let Some((d, len)) = to_halve else { return vec![problem] };
         // A cut at a power of two keeps the second half aligned.

@@ -8,6 +8,7 @@ use std::hash::{Hash, Hasher};
 
 use super::lower::lower;
 use super::problem::Problem;
+use super::row_concat::Matrices;
 use super::runs::LINE;
 use super::{
     Launch, Method, OperandInfo, Plan, Request, Signature, Tuning, concat, direct, launches, replicate, tile,
@@ -39,7 +40,7 @@ impl Plan {
         let mut launches = |problems| launches(request, problems, &mut precedents, tuning);
         let last = self.launches.last()?;
         let launches = match last.method {
-            Method::Concat(_) => launches(concat::lower(request, signature, infos)?),
+            Method::Concat(_) | Method::RowConcat(_) => launches(concat::lower(request, signature, infos)?),
             _ if last.replicates => replicate::plan(&lower(request, signature, infos)?, tuning, launches),
             _ => launches(lower(request, signature, infos)?),
         };
@@ -56,7 +57,7 @@ impl Launch {
         }
         let cost = self.cost * problem.elements() as f32 / self.elements as f32;
         match (&self.method, problem.is_concat()) {
-            (Method::Direct(plan), false)
+            (Method::Direct(plan, _), false)
                 if plan.rank as usize == problem.rank() && plan.period.value == 0 =>
             {
                 Some(direct::Rows::new(problem, tuning).launch(cost))
@@ -65,6 +66,7 @@ impl Launch {
             (Method::Concat(concat), true) => {
                 tile::adapted(self, &concat.plan, &concat.input, problem, tuning, cost)
             }
+            (Method::RowConcat(plan), true) => Matrices::new(problem)?.adapted(plan, tuning),
             _ => None,
         }
     }

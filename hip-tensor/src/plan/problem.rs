@@ -65,12 +65,11 @@ impl Operand {
 pub(super) enum Relation {
     /// Each element of the output comes from the same element of each input.
     Elementwise,
-    /// The last operand holds indices. The kernel adds each, times a stride, to the address of `operand`, and so
-    /// moves it by up to `reach` bytes.
+    /// The last operand holds indices. The kernel adds each, times the stride of `dim`, to the address of `operand`.
     ///
     /// That operand's own stride is 0 in the indexed dim. Strides therefore cannot sort the dims, which come already
     /// in the output's order. Its own alignment holds for any index; `alignment` is that of index 0.
-    Indexed { operand: usize, reach: isize, alignment: u32 },
+    Indexed { operand: usize, dim: Dim, alignment: u32 },
     /// Each input has a part of the output's indices, and the fill value has the rest.
     Concat,
 }
@@ -189,11 +188,16 @@ impl Problem {
             && distinct.map(|dim| dim.len).product::<usize>() * self.width(operand) > tuning.cache_bytes / 3
     }
 
+    /// Whether the output is stored past the caches.
+    pub fn is_non_temporal(&self, tuning: &Tuning) -> bool {
+        tuning.habits.non_temporal == Some(true) && self.bytes() * tuning.fellows > tuning.cache_bytes
+    }
+
     /// The bytes that may be read of an operand.
     pub fn packed_span(&self, operand: usize) -> HtSpan {
         let mut span = self.operands[operand].span();
-        if let Relation::Indexed { operand: 1, reach, .. } = self.relation {
-            span = span.start + reach.min(0)..span.end + reach.max(0);
+        if let Relation::Indexed { operand: 1, dim, .. } = self.relation {
+            span = span.start + dim.reach().min(0)..span.end + dim.reach().max(0);
         }
         HtSpan { begin: span.start as i64, end: span.end as i64 }
     }

@@ -2,23 +2,36 @@
 
 use std::fs;
 
-use hip_sys::{Api, hipDeviceAttributeMultiprocessorCount as UNITS};
+use hip_sys::*;
 
 use super::device::setting;
-use super::{Device, DeviceInfo, fetch, hip};
+use super::{Device, DeviceInfo, Platform, fetch, hip};
 use crate::Result;
 use crate::error::error;
 use crate::plan::Tuning;
 
 const VARIABLE: &str = "HIP_TENSOR_TUNING";
 
-/// The family or the file that the user named, as it is; or else the device's own family.
+fn attribute(api: &Api, info: &DeviceInfo, which: hipDeviceAttribute_t) -> Result<usize> {
+    // SAFETY: the pointer is a place for the result.
+    fetch(|value| unsafe { hip!(api, hipDeviceGetAttribute(value, which, info.ordinal as i32)) })
+        .map(|value| value as usize)
+}
+
+/// The device's table, with the limit that holds under any table.
 pub(super) fn choose(api: &Api, info: &DeviceInfo) -> Result<Tuning> {
+    let limit = match info.platform {
+        Platform::Nvidia => hipDeviceAttributeSharedMemPerBlockOptin,
+        _ => hipDeviceAttributeMaxSharedMemoryPerBlock,
+    };
+    Ok(Tuning { block_shared_bytes: attribute(api, info, limit)?, ..table(api, info)? })
+}
+
+/// The family or the file that the user named, as it is; or else the device's own family.
+fn table(api: &Api, info: &DeviceInfo) -> Result<Tuning> {
     let Some(name) = setting(VARIABLE) else {
-        // SAFETY: the pointer is a place for the result.
-        let units =
-            fetch(|count| unsafe { hip!(api, hipDeviceGetAttribute(count, UNITS, info.ordinal as i32)) })?;
-        return Ok(Tuning::for_device(&info.architecture, units as usize));
+        let units = attribute(api, info, hipDeviceAttributeMultiprocessorCount)?;
+        return Ok(Tuning::for_device(&info.architecture, units));
     };
     let from_file = || {
         let names = Tuning::ALL.map(|tuning| tuning.name).join(", ");
@@ -56,6 +69,7 @@ impl Device {
     pub fn with_tuning(self, table: &str) -> Result<Self> {
         let tuning =
             Tuning::from_text(table).map_err(|cause| error!(InvalidArgument, "with_tuning", "{cause}"))?;
+        let tuning = Tuning { block_shared_bytes: self.tuning().block_shared_bytes, ..tuning };
         Self::start_tuned(self.api(), self.info().clone(), tuning)
     }
 }

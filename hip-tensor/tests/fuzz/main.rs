@@ -10,6 +10,7 @@ mod maths;
 mod moves;
 #[path = "../reference/mod.rs"]
 mod reference;
+mod rows;
 #[path = "../reference/tunings.rs"]
 mod tunings;
 mod views;
@@ -93,10 +94,19 @@ fn moves_agree_with_the_reference() {
         repeat,
         meshgrid,
         index,
-        columns,
         batch,
         narrow_parts,
     ]);
+}
+
+#[test]
+fn every_plan_of_the_row_kernels_agrees_with_the_reference() {
+    let streams = tunings::streams();
+    for_each_seed(400, |mut rng| {
+        let (check, (_, stream)) =
+            (rng.choice([rows::indexed, rows::parts]).unwrap(), rng.choice(&streams).unwrap());
+        check(&mut Case { limit: 1 << rng.u32(9..17), rng, stream });
+    });
 }
 
 #[test]

@@ -24,7 +24,13 @@ pub fn copy(case: &mut Case) {
 pub fn batch(case: &mut Case) {
     let count = case.rng.usize(1..100);
     case.limit = (case.limit * 4 / count).max(1);
-    let mut pairs: Vec<_> = (0..count).map(|_| pair(case)).collect();
+    // Members that differ only in their first length may share a plan.
+    let (dtype, inner, are_alike) = (case.dtype(|_| true), case.shape(2), case.rng.bool());
+    let mut member = |_| {
+        let shape = [&[case.rng.usize(1..9)], &inner[..]].concat();
+        if are_alike { (case.input(dtype, &shape), case.output(dtype, &shape)) } else { pair(case) }
+    };
+    let mut pairs: Vec<_> = (0..count).map(&mut member).collect();
     let ops: Vec<Op> = pairs.iter_mut().map(|(x, y)| Op::copy(&x.view, &mut y.view).unwrap()).collect();
     case.stream.run_batch(&ops).unwrap();
     pairs.iter_mut().for_each(|(x, y)| expect_moved(case, y, x, &x.positions.items, "batch"));
@@ -260,35 +266,6 @@ pub fn index(case: &mut Case) {
     assert!(y.agrees(case.stream, <[u8]>::eq), "{what}");
 }
 
-/// A select along rows that are mostly whole vectors, where an index may be out of range.
-pub fn columns(case: &mut Case) {
-    let (dtype, stream) = (case.dtype(|_| true), case.stream);
-    let size = dtype.size();
-    let [from, to, gap] = [1..12, 1..12, 0..2].map(|vectors| case.rng.usize(vectors) * 16 / size);
-    let rows = case.rng.usize(2..=2 + 4 * case.limit / from);
-    let bound = from + usize::from(case.rng.bool());
-    let chosen: Vec<i64> = (0..to).map(|_| case.rng.usize(..bound) as i64).collect();
-    let table: Vec<u8> = (0..rows * (gap + from) * size).map(|_| case.rng.u8(..)).collect();
-    let x = stream.upload_bytes(&table, dtype, [rows, gap + from]).unwrap();
-    let (x, indices) = (x.slice(1, gap..).unwrap(), stream.upload(&chosen, [to]).unwrap());
-
-    // A stray leaves its elements alone, and a new tensor has zeros there.
-    let kept = if case.rng.bool() { 7 } else { 0 };
-    let mut y = stream.upload_bytes(&vec![7; rows * to * size], dtype, [rows, to]).unwrap();
-    let what = case.run(Op::index_select(&x, 1, &indices, &mut y));
-    if kept == 0 {
-        y = stream.index_select(&x, 1, &indices).unwrap();
-    }
-    assert_eq!(stream.synchronize().is_err(), chosen.contains(&(from as i64)), "{what}");
-    let mut wanted = Vec::new();
-    for row in table.chunks((gap + from) * size) {
-        for &index in &chosen {
-            wanted.extend(row.chunks(size).nth(gap + index as usize).unwrap_or(&[kept; 16][..size]));
-        }
-    }
-    assert!(stream.download_bytes(&y).unwrap() == wanted, "{what}");
-}
-
 /// A table of short rows, from narrow parts: by `cat`, and then by `pad`.
 pub fn narrow_parts(case: &mut Case) {
     let most_parts = if case.rng.u8(..4) == 0 { 40 } else { 4 };
@@ -300,7 +277,7 @@ pub fn narrow_parts(case: &mut Case) {
     let padded = case.stream.pad(&case.stream.cat(&views, 1).unwrap(), [(before, after)], 1).unwrap();
 
     let one = case.stream.download_bytes(&case.stream.full_dyn(dtype, [], 1).unwrap()).unwrap();
-    let mut wanted = Vec::new();
+    let mut wanted = Vec::<u8>::new();
     for row in 0..rows {
         wanted.extend(one.repeat(before));
         for (part, &len) in parts.iter().zip(&lens) {

@@ -12,6 +12,9 @@ use super::problem::{Operand, Problem};
 use super::runs::{LINE, SECTOR, VECTOR};
 use super::{Launch, Method, OperandInfo, Signature, Tuning, divisor};
 
+/// The tile plans of more members than this would not fit in the arguments of one launch.
+const LARGE_BATCH: usize = 8;
+
 /// A problem as the direct kernel sees it: rows cut into vectors, one vector a thread.
 #[derive(Clone, Copy)]
 pub(super) struct Rows<'a> {
@@ -100,13 +103,15 @@ impl<'a> Rows<'a> {
     }
 
     /// Whether it is a blend that streams rows of 1 KB or more in whole vectors, and reads at least as much as it
-    /// writes. No tiling beats that, so none is looked for.
+    /// writes. No tiling beats that, so none is looked for. Nor is one for such a move in a large batch, whose members
+    /// can share a direct plan whatever their lengths.
     pub fn is_ideal(&self) -> bool {
         let problem = self.problem;
         let is_read_once =
             |operand| !(0..problem.rank()).any(|axis| problem.is_read_again(operand, axis, self.tuning));
         let streams = |operand| matches!(self.access(operand), HT_VECTOR | HT_SPLAT) && is_read_once(operand);
-        matches!(problem.signature.formula, Formula::Blend(_))
+        let is_one_of_many = problem.signature.is_move() && self.tuning.fellows > LARGE_BATCH;
+        (is_one_of_many || matches!(problem.signature.formula, Formula::Blend(_)))
             && problem.len(0) * problem.width(0) >= 8 * LINE
             && (problem.signature.reads_output || problem.bytes() >= 2 * problem.output_bytes())
             && !self.has_gaps()
@@ -118,13 +123,14 @@ impl<'a> Rows<'a> {
         let mut plan = HtDirectPlan {
             rank: problem.rank() as u32,
             inputs: problem.inputs().len() as u32,
-            vectors: self.vectors() as u32,
             row_length: problem.len(self.row_axis) as u32,
             before_row: divisor((0..self.row_axis).map(|axis| problem.len(axis)).product()),
             has_splat_factors: (problem.staged().len() > 1
                 && problem.inputs().skip(1).all(|operand| self.access(operand) == HT_SPLAT))
             .into(),
+            factors: problem.staged().len().saturating_sub(1) as u32,
             has_gaps: self.has_gaps().into(),
+            is_non_temporal: problem.is_non_temporal(self.tuning).into(),
             ..Zeroable::zeroed()
         };
         let order =
@@ -133,20 +139,21 @@ impl<'a> Rows<'a> {
             packed.count =
                 divisor(if axis == self.row_axis { self.vectors_per_row() } else { problem.len(axis) });
             for operand in 0..problem.operands.len() {
-                packed.stride[operand] = problem.stored_axis(operand, axis).stride as i64;
+                packed.stride[operand] = problem.stored_axis(operand, axis).stride as i32;
             }
             for operand in problem.inputs() {
                 packed.shift[operand - 1] = problem.stored_axis(operand, axis).shift as u32;
             }
         }
+        plan.is_rolled = plan.axis[1..].iter().any(|axis| axis.shift != [0; HT_INPUTS as usize]).into();
         for operand in 0..problem.operands.len() {
             let (access, HtSpan { begin, end }) = (self.access(operand), problem.packed_span(operand));
             plan.operand[operand] =
                 HtDirectOperand { access, span_begin: begin as u32, span_end: end as u32 };
         }
-        let threads = self.tuning.direct_threads;
-        let grid = [plan.vectors.div_ceil(threads), threads, 0];
-        Launch::new(problem, Method::Direct(Box::new(plan)), grid, cost)
+        let (threads, vectors) = (self.tuning.direct_threads, self.vectors() as u32);
+        let grid = [vectors.div_ceil(threads), threads, 0];
+        Launch::new(problem, Method::Direct(Box::new(plan), vectors), grid, cost)
     }
 }
 

@@ -34,10 +34,10 @@ pub fn plan(problem: &Problem, tuning: &Tuning) -> Option<Launch> {
     }
     let rows = Rows::new(&long, tuning);
     let mut launch = rows.is_ideal().then(|| rows.launch(rows.cost()))?;
-    let Method::Direct(plan) = &mut launch.method else { return None };
+    let Method::Direct(plan, _) = &mut launch.method else { return None };
     plan.period = divisor(period);
     for (operand, stride) in stepped {
-        (plan.operand[operand].access, plan.axis[0].stride[operand]) = (HT_STEPPED, stride as i64);
+        (plan.operand[operand].access, plan.axis[0].stride[operand]) = (HT_STEPPED, stride as i32);
     }
     Some(launch)
 }

@@ -1,5 +1,7 @@
 //! The order in which tiles are taken.
 
+use kernels_hip::HT_DIE_TILES;
+
 use super::Tiling;
 use crate::MAX_RANK;
 use crate::plan::runs::{Axes, LINE, Runs};
@@ -34,6 +36,27 @@ impl Tiling<'_> {
             (0..self.problem.rank()).find(continues).filter(|_| stretch < LONG_STRETCH)
         };
         std::iter::successors(runs.grows_along, next).collect()
+    }
+
+    /// As in [`HtTilePlan`](kernels_hip::HtTilePlan): whole rounds of the dies, if any runs end within cache lines.
+    pub(super) fn dealt_blocks(&self) -> usize {
+        let (problem, dies) = (self.problem, self.tuning.habits.dies);
+        let splits_lines =
+            |operand| Runs::of(problem, operand, &self.steps).alignment(problem, &self.steps) < LINE;
+        let round = dies * HT_DIE_TILES as usize;
+        if dies > 1 && (0..problem.staged().end).any(splits_lines) { self.tiles() / round * round } else { 0 }
+    }
+
+    /// The axis along which an input's runs go on, if the blocks that run together would all read one narrow column of
+    /// its rows, and those crowd into a few channels.
+    pub(super) fn diagonal_axis(&self, grid_axes: &[usize]) -> Option<usize> {
+        let crowding = Some(self.tuning.habits.crowding_stride).filter(|&bytes| bytes > 0)?;
+        let fastest = grid_axes.iter().copied().find(|&axis| !self.is_whole(axis))?;
+        self.inputs.iter().find_map(|input| {
+            let stride = self.problem.stored_axis(input.operand, fastest).stride.unsigned_abs();
+            let is_crowded = stride > 0 && stride.is_multiple_of(crowding) && input.runs.bytes < crowding;
+            input.runs.grows_along.filter(|&axis| is_crowded && axis != fastest)
+        })
     }
 
     /// The distance in the grid between neighbours along `axis`.

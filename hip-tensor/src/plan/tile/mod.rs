@@ -24,7 +24,7 @@ pub(super) use search::{adapted, candidates, cheaper_than};
 use staging::Staging;
 
 use super::Tuning;
-use super::normalise::MAX_ELEMENTS;
+use super::normalise::{MAX_ELEMENTS, MAX_STRIDE};
 use super::problem::{Operand, Problem};
 use super::runs::{Axes, Extents, SECTOR};
 
@@ -83,7 +83,10 @@ impl<'a> Tiling<'a> {
             Self { problem, tuning, steps, extents, top, halo: 0, by_elements, inputs, precedent };
         // The kernel follows indices only for moves. It looks up one for each run, so they need an axis after `top`.
         let can_index = problem.signature.is_move() && problem.indexed_axis().is_some_and(|axis| axis > top);
-        if problem.is_indexed() && !can_index || problem.elements() > MAX_ELEMENTS {
+        if problem.is_indexed() && !can_index
+            || problem.elements() > MAX_ELEMENTS
+            || problem.stored_axis(0, 0).stride > MAX_STRIDE
+        {
             return None;
         }
         if has_halo {
@@ -105,8 +108,8 @@ impl<'a> Tiling<'a> {
         tiling.inputs = tiling.stage()?;
         let can_gather =
             tiling.phases() <= MAX_PHASES || tiling.inputs.iter().all(|input| input.access != HT_EACH);
-        (can_gather && tiling.shared_bytes() <= tuning.shared_bytes && tiling.tiles() <= MAX_TILES)
-            .then_some(tiling)
+        let fits = tiling.shared_bytes() <= tuning.shared_bytes && tiling.tiles() <= MAX_TILES;
+        (can_gather && fits && tiling.divides_exactly()).then_some(tiling)
     }
 
     fn stage(&self) -> Option<Vec<Staging>> {
@@ -218,7 +221,13 @@ impl<'a> Tiling<'a> {
 
     /// The rows of a gather table.
     fn phases(&self) -> usize {
-        self.inner() - self.plain_phases()
+        (self.inner() - self.plain_phases()) / self.phase_step()
+    }
+
+    /// Vectors start only at multiples of this phase.
+    fn phase_step(&self) -> usize {
+        let alignment = if self.is_spread() { 1 } else { self.cut_alignment() / self.problem.width(0) };
+        1 << (alignment | self.items() | self.inner()).trailing_zeros()
     }
 
     /// The alignment of the addresses at which the output's runs are cut between tiles, up to a sector.
@@ -250,13 +259,35 @@ impl<'a> Tiling<'a> {
     fn vectors_per_run(&self) -> usize {
         let (elements, width) = (self.inner() * self.steps[self.top], self.problem.width(0));
         if self.is_spread() {
-            return elements.div_ceil(self.items());
+            return elements.div_ceil(self.items()).max(2);
         }
         // Vectors count from the sector in which the run starts. A seam may lie anywhere in one.
         let has_seam = self.cuts(self.top).seam < self.problem.len(self.top);
         let start_alignment = if has_seam { width } else { self.cut_alignment() };
         let overhang = if self.halo > 0 { 0 } else { SECTOR - start_alignment };
         (elements * width + overhang).next_multiple_of(SECTOR) / (self.items() * width)
+    }
+
+    /// The distance between a vector's elements.
+    fn spread(&self) -> usize {
+        if self.is_spread() { self.vectors_per_run() } else { 1 }
+    }
+
+    /// Whether an input is gathered through a table. With no inner axes its elements are evenly spaced, and need none.
+    fn has_table(&self, input: &Staging) -> bool {
+        input.access == HT_EACH && self.top > 0
+    }
+
+    /// Whether each [`HtShortDivisor`] is exact for the numbers that it is given.
+    fn divides_exactly(&self) -> bool {
+        let vectors = self.vectors_per_run();
+        let elements = vectors * self.items();
+        let is_exact = |input: &Staging| {
+            let width = self.problem.width(input.operand);
+            (!self.has_table(input) || elements * self.inner() < 1 << 32)
+                && (!input.is_cyclic || elements * self.period() * width * width < 1 << 32)
+        };
+        elements.max(self.runs() * vectors) * vectors < 1 << 32 && self.inputs.iter().all(is_exact)
     }
 
     /// The size of a gather table. A word holds two 16-bit offsets.

@@ -9,7 +9,7 @@ use super::staging::{Fetch, Staging};
 use crate::MAX_RANK;
 use crate::plan::cost::Work;
 use crate::plan::runs::{Axes, Runs, VECTOR};
-use crate::plan::{Launch, Method, divisor};
+use crate::plan::{Launch, Method, divisor, short_divisor};
 
 /// The swizzle moves bytes within blocks of this size.
 const SWIZZLE_BYTES: usize = (HT_SWIZZLE_MASK + HT_VECTOR_BYTES) as usize;
@@ -40,7 +40,7 @@ impl Tiling<'_> {
         };
         let mut inputs = SmallVec::<[Offsets; HT_INPUTS as usize]>::new();
         for (number, input) in self.inputs.iter().enumerate() {
-            let gathers = if input.access == HT_EACH { self.gather_words() } else { 0 };
+            let gathers = if self.has_table(input) { self.gather_words() } else { 0 };
             let offsets = if number < self.staged_tiles().len() {
                 Offsets {
                     tile: take(input.bytes, SWIZZLE_BYTES),
@@ -104,14 +104,23 @@ impl Tiling<'_> {
             top_axis: self.top as u32,
             element_shift: problem.width(0).ilog2(),
             factor_access: self.factor_access(),
-            inner: divisor(self.inner()),
+            inner: self.inner() as u32,
+            phases: short_divisor(self.inner().max(2)),
+            phase_shift: self.phase_step().ilog2(),
+            table_words: self.gather_words() as u32,
+            column_step: if self.is_spread() { 1 } else { self.items() as i32 },
+            whole_count: if self.is_spread() { 0 } else { self.items() as i32 },
+            element_stride: problem.stored_axis(0, 0).stride as i32,
+            is_non_temporal: problem.is_non_temporal(self.tuning).into(),
+            dealt_blocks: self.dealt_blocks() as u32,
+            dies: divisor(self.tuning.habits.dies),
+            diagonal_axis: self.diagonal_axis(&grid_axes).unwrap_or(MAX_RANK) as u32,
             halo: (self.halo > 0).into(),
             plain_phases: self.plain_phases() as u32,
             gather_words: divisor(self.items().div_ceil(2)),
-            period: divisor(self.period()),
             runs: divisor(self.runs()),
             run_step: run_step as u32,
-            vectors_per_run: divisor(self.vectors_per_run()),
+            vectors_per_run: short_divisor(self.vectors_per_run()),
             spread: if self.is_spread() { self.vectors_per_run() as u32 } else { 0 },
             run_table: run_table as u32,
             indexed_axis: MAX_RANK as u32,
@@ -121,7 +130,7 @@ impl Tiling<'_> {
         if let Some(axis) = problem.indexed_axis() {
             let indices = problem.axis(problem.staged().end, axis);
             (plan.indexed_axis, plan.index_stride, plan.index_shift) =
-                (axis as u32, indices.stride as i64, indices.shift as u32);
+                (axis as u32, indices.stride as i32, indices.shift as u32);
         }
         for (axis, packed) in plan.axis.iter_mut().enumerate().take(problem.rank()) {
             let cuts = self.cuts(axis);
@@ -169,7 +178,12 @@ impl Tiling<'_> {
             start_table: offsets.start_table as u32,
             gather_table: offsets.gather_table as u32,
             top_pitch: input.pitches[self.top] as i32,
-            period_bytes: if input.is_cyclic { (self.period() * problem.width(operand)) as u32 } else { 0 },
+            item_pitch: if self.top == 0 { (input.pitches[0] * self.spread() as isize) as i32 } else { 0 },
+            period: if input.is_cyclic {
+                short_divisor(self.period() * problem.width(operand))
+            } else {
+                Zeroable::zeroed()
+            },
             access: input.access,
             ..Zeroable::zeroed()
         };
@@ -184,6 +198,7 @@ impl Tiling<'_> {
                 rows.extend((0..problem.rank()).filter(is_row).filter(|&axis| counts[axis] == 1));
                 (packed.row_axes, packed.rows) = (axis_list(&rows), input.entries() as u32);
                 (packed.column_axes, packed.columns) = (axis_list(&input.runs.run_axes), divisor(*per_run));
+                packed.vectors_per_run = short_divisor(*per_run);
             }
             Fetch::Stripes(stripes) => {
                 (packed.row_axes, packed.rows) = (axis_list(&stripes.row_axes), stripes.rows as u32);

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use kernels_hip::{HtTileInput, HtTilePlan};
+use kernels_hip::{HT_CONCAT_SOURCES, HtTileInput, HtTilePlan};
 use smallvec::SmallVec;
 
 use super::Tiling;
@@ -84,6 +84,7 @@ pub(in crate::plan) fn adapted(
 }
 
 fn tiles(problem: &Problem, biases: &[f32]) -> impl Iterator<Item = Extents> + use<> {
+    let biases = if problem.inputs().len() > HT_CONCAT_SOURCES as usize { &[] } else { biases };
     biases.iter().flat_map(|&bias| growth(problem, bias)).collect::<BTreeSet<_>>().into_iter()
 }
 

@@ -71,7 +71,7 @@ impl Staging {
             bytes += (extents[axis] - 1) * pitches[axis] as usize;
         }
         let origin = below.next_multiple_of(VECTOR);
-        let method = Fetch::Vectors((runs.bytes + overhang).div_ceil(VECTOR));
+        let method = Fetch::Vectors((runs.bytes + overhang).div_ceil(VECTOR).max(2));
         // The tile's first element may be misaligned too, by up to 15 bytes.
         let bytes = bytes + origin - below + VECTOR - 1;
         Self { origin, ..Self::new(operand, runs, method, pitches, bytes) }
@@ -152,7 +152,8 @@ impl Staging {
             self.bytes += tiling.items() * width + VECTOR;
         } else {
             // A run's last vector is gathered whole, from further along the top axis.
-            let overrun = (tiling.items() - 1).div_ceil(tiling.inner()) as isize * self.pitches[tiling.top];
+            let past = if tiling.is_spread() { 2 * tiling.items() } else { tiling.items() } - 1;
+            let overrun = past.div_ceil(tiling.inner()) as isize * self.pitches[tiling.top];
             let before = overrun.min(0).unsigned_abs().next_multiple_of(VECTOR);
             (self.origin, self.bytes) = (self.origin + before, self.bytes + before);
             self.overrun = overrun.max(0) as usize;

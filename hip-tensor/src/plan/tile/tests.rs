@@ -194,7 +194,7 @@ impl Trial {
             lens.iter().enumerate().map(|(d, &len)| Dim::new(len, if d == 0 { 4 } else { 0 })).collect();
         operands.push(Operand { slot: 2, width: 4, offset: 0, alignment: 4, dims, begins: Vec::new() });
         trial.buffers.push(indices[..len].iter().flat_map(|&index| (index as u32).to_ne_bytes()).collect());
-        trial.problem.relation = Relation::Indexed { operand, reach: dim.reach(), alignment: 1 };
+        trial.problem.relation = Relation::Indexed { operand, dim, alignment: 1 };
         trial.formula.constant = [dim.shift as u64, len as u64, dim.stride as u64];
         trial.formula.flags |= [HT_INDEXES_OUTPUT, HT_INDEXES_INPUT][operand];
         trial
@@ -251,8 +251,10 @@ fn check_tilings<const N: usize>(
             *step = [len, rng.usize(1..=len), 1 << rng.u32(..=len.ilog2())][rng.usize(..3)];
         }
         let by_elements = if problem.is_concat() { rng.choice([0, u64::MAX]).unwrap() } else { rng.u64(..) };
-        let tuning = &Tuning::ALL[seed as usize % Tuning::ALL.len()];
-        for tiling in search::tilings(&problem, tuning, steps, by_elements) {
+        let mut tuning = Tuning::ALL[seed as usize % Tuning::ALL.len()];
+        // Small problems reach the other orders of tiles only with such numbers.
+        (tuning.habits.dies, tuning.habits.crowding_stride) = (1 + seed as usize % 3, 32);
+        for tiling in search::tilings(&problem, &tuning, steps, by_elements) {
             iter::zip(&mut counts, features(&tiling)).for_each(|(count, has)| *count += usize::from(has));
             trial.run(tiling.launch(tiling.occupancies(tiling.work()).next().unwrap(), 0.0));
             let Tiling { top, halo, .. } = tiling;
@@ -282,6 +284,14 @@ fn any_tiling_copies_each_element_and_no_more() {
         counts.iter().all(|&count| count > 20),
         "halos, seams, tables, swaps, cycles and stepped runs: {counts:?}"
     );
+}
+
+#[test]
+fn any_order_of_tiles_takes_each_once() {
+    let counts = check_tilings(Trial::copy, |tiling| {
+        [tiling.dealt_blocks() > 0, tiling.diagonal_axis(&tiling.grid_axes()).is_some()]
+    });
+    assert!(counts.iter().all(|&count| count > 20), "by dies and diagonally: {counts:?}");
 }
 
 #[test]

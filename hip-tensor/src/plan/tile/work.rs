@@ -87,7 +87,8 @@ impl Tiling<'_> {
         for input in self.staged_tiles() {
             instructions += stores * counts.read;
             if input.access == HT_EACH {
-                let listing = (self.gather_words() * (1 + self.top)) as f32 * counts.digit;
+                let words = if self.has_table(input) { self.gather_words() } else { 0 };
+                let listing = (words * (1 + self.top)) as f32 * counts.digit;
                 instructions += listing + stores * items * counts.gathered;
             }
         }

@@ -34,6 +34,8 @@ numbers! {
         granule_byte: 0.014,
         /// A byte of an input that is read again, from the cache.
         repeated_byte: 0.057,
+        /// The same where all of an operand is read again, so that the cache's own speed is the limit.
+        restaged_byte: 0.3,
         /// A prefetched byte of the output, for each vector that its thread writes while the byte waits.
         held_byte: 0.026,
         /// Any byte, where the whole operation fits in the cache.

@@ -1,9 +1,11 @@
 //! The numbers that differ between families of devices.
 
 mod costs;
+mod habits;
 mod text;
 
 pub(super) use costs::{Costs, Instructions};
+use habits::Habits;
 use kernels_hip::{Formula, HT_E4M3, HT_E4M3FNUZ, HT_E5M2, HT_E5M2FNUZ, HtType};
 
 /// The planner's numbers for one family.
@@ -15,6 +17,8 @@ pub(crate) struct Tuning {
     pub tile_threads: &'static [u32],
     /// The most shared memory that a block may take.
     pub shared_bytes: usize,
+    /// What the device allows a block at most, whatever the table. Only a row gather takes more than `shared_bytes`.
+    pub block_shared_bytes: usize,
     /// A block may ask for this much shared memory without needing it; 0 if it may not. Fewer blocks then run at
     /// once, and device memory sees their accesses in better order.
     pub roomy_bytes: usize,
@@ -34,10 +38,13 @@ pub(crate) struct Tuning {
     pub registers: fn(Formula) -> Registers,
     /// The types that are converted in software.
     pub emulated_types: &'static [HtType],
+    pub habits: Habits,
     pub costs: Costs,
     pub instructions: Instructions,
     /// How many units the card had that the latencies among the costs are for.
     pub costed_units: usize,
+    /// How many launches of a problem's size share the grid, and the cache.
+    pub fellows: usize,
 }
 
 /// The registers of one thread, in each of a formula's kernels.
@@ -67,6 +74,7 @@ const NVIDIA: Tuning = Tuning {
     direct_threads: 256,
     tile_threads: &[128, 256],
     shared_bytes: 48 << 10,
+    block_shared_bytes: 48 << 10,
     roomy_bytes: 38 << 10,
     cache_bytes: 48 << 20,
     small_bytes: 128 << 10,
@@ -82,9 +90,11 @@ const NVIDIA: Tuning = Tuning {
     wide_read_order: IN_ORDER,
     registers: sm_90_registers,
     emulated_types: &[HT_E4M3FNUZ, HT_E5M2FNUZ],
+    habits: Habits::PLAIN,
     costs: Costs::H100,
     instructions: Instructions::H100,
     costed_units: 132,
+    fellows: 1,
 };
 
 /// What `nvcc -Xptxas -v` gave for the kernels that the costs were fitted to, rounded up to a multiple of 8.
@@ -92,20 +102,21 @@ fn sm_90_registers(formula: Formula) -> Registers {
     let (direct, tile) = match formula {
         Formula::Move(_) | Formula::Blend(2..) | Formula::Cast(..8, 8) => (32, 32),
         Formula::Blend(_) => (48, 64),
-        Formula::Cast(1 | 2, 1) => (64, 64),
-        Formula::Cast(_, 1) => (40, 64),
+        Formula::Cast(1 | 2, 1) => (64, 48),
+        Formula::Cast(_, 1) => (40, 48),
         Formula::Cast(_, 2) => (40, 40),
         Formula::Cast(..) => (40, 32),
     };
     Registers { direct, tile }
 }
 
-/// Reasoned, for CDNA 2 and 3: four blocks share a compute unit's 64 KB, and each has a wave on every SIMD. The
-/// costs are the H100's, and so are the kernels' registers that they were fitted with.
+/// Reasoned, for CDNA 2 and 3: at least three blocks share a compute unit's 64 KB, and each has a wave on every SIMD.
+/// That leaves room for the tables beside a tile of 16 KB. The costs are the H100's, and so are the kernels' registers
+/// that they were fitted with.
 const CDNA: Tuning = Tuning {
     name: "cdna",
     tile_threads: &[256],
-    shared_bytes: 16 << 10,
+    shared_bytes: 21 << 10,
     roomy_bytes: 0,
     cache_bytes: 256 << 20,
     units: Units {
@@ -119,9 +130,13 @@ const CDNA: Tuning = Tuning {
     wave: 64,
     wide_read_order: [0, 5, 1, 4, 2, 7, 3, 6],
     emulated_types: &[HT_E4M3, HT_E5M2, HT_E4M3FNUZ, HT_E5M2FNUZ],
+    habits: Habits::CDNA,
     // AMD's kernels cannot prefetch a sector that they write in part. Without that, an H200 takes nearly twice as
     // long over such sectors.
-    costs: Costs { split_sector: 2.0 * Costs::H100.split_sector, ..Costs::H100 },
+    // An MI355X has about two thirds of an H100's instructions for each byte.
+    costs: Costs { split_sector: 2.0 * Costs::H100.split_sector, instruction: 0.2, ..Costs::H100 },
+    // Counted on an emulated `gfx942`, where making the tables takes more scalar instructions than vector ones.
+    instructions: Instructions { tile_thread: 170.0, entry: 150.0, digit: 30.0, ..Instructions::H100 },
     ..NVIDIA
 };
 
@@ -130,6 +145,7 @@ const VEGA: Tuning = Tuning {
     name: "vega",
     cache_bytes: 4 << 20,
     units: Units { count: 60, registers: 64 << 10, ..CDNA.units },
+    habits: Habits::VEGA,
     ..CDNA
 };
 
@@ -153,6 +169,7 @@ const RDNA: Tuning = Tuning {
     units: Units { count: 132, shared_bytes: 128 << 10, ..CDNA.units },
     costed_units: 132,
     wave: 32,
+    habits: Habits::RDNA,
     ..CDNA
 };
 
@@ -208,11 +225,18 @@ impl Tuning {
     }
 
     /// The numbers for launches that are batched. All have one block size, and each block first has to find
-    /// its plan, which favours large blocks.
-    pub fn for_members(&self) -> Self {
+    /// its plan, which favours large blocks. The batch is as large as `fellows` such launches.
+    pub fn for_members(&self, fellows: usize) -> Self {
         const SEARCH_INSTRUCTIONS: f32 = 100.0;
-        let mut tuning =
-            Self { tile_threads: &self.tile_threads[self.tile_threads.len() - 1..], roomy_bytes: 0, ..*self };
+        let mut tuning = Self {
+            tile_threads: &self.tile_threads[self.tile_threads.len() - 1..],
+            roomy_bytes: 0,
+            small_bytes: (self.small_bytes / fellows).max(self.small_bytes / 8),
+            fellows,
+            ..*self
+        };
+        // A member's blocks are spread over the grid.
+        tuning.habits.dies = 1;
         // The search waits for the arguments, much as the kernel then waits for its loads.
         tuning.costs.latency *= 2.0;
         tuning.instructions.direct_vector += SEARCH_INSTRUCTIONS;
@@ -244,7 +268,13 @@ impl Tuning {
             _ if family.name == RDNA.name => 4 << 20,
             _ => family.cache_bytes,
         };
-        Self { units: Units { count: count.max(1), ..family.units }, cache_bytes, ..family }
+        // A part of a card, or an MI300A, has fewer dies.
+        let dies = match architecture {
+            "gfx942" | "gfx950" => (count * family.habits.dies / family.units.count).max(1),
+            _ => 1,
+        };
+        let habits = Habits { dies, ..family.habits };
+        Self { units: Units { count: count.max(1), ..family.units }, cache_bytes, habits, ..family }
     }
 }
 

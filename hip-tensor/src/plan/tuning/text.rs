@@ -1,11 +1,15 @@
 //! A tuning as lines of `name = value`, which is how a table that was fitted to a card is kept.
 
-use super::Tuning;
+use super::{Habits, Tuning};
 
 impl Tuning {
     pub fn to_text(mut self) -> String {
         let (name, units, wave, cache) = (self.name, self.units.count, self.wave, self.cache_bytes >> 20);
-        let head = format!("family = {name}\nunits = {units}\nwave = {wave}\ncache_megabytes = {cache}\n");
+        let mut head =
+            format!("family = {name}\nunits = {units}\nwave = {wave}\ncache_megabytes = {cache}\n");
+        let Habits { non_temporal, dies, crowding_stride } = self.habits;
+        head.extend(non_temporal.map(|is_on| format!("non_temporal = {}\n", u8::from(is_on))));
+        head += &format!("dies = {dies}\ncrowding_stride = {crowding_stride}\n");
         self.numbers().fold(head, |text, (name, value)| text + &format!("{name} = {value}\n"))
     }
 
@@ -27,6 +31,12 @@ impl Tuning {
                 ("units" | "cache_megabytes", _) => return Err(wrong("from 1 to 4096")),
                 ("wave", Ok(threads @ (32.0 | 64.0))) => tuning.wave = threads as usize,
                 ("wave", _) => return Err(wrong("32 or 64")),
+                ("non_temporal", Ok(is_on @ (0.0 | 1.0))) => tuning.habits.non_temporal = Some(is_on == 1.0),
+                ("non_temporal", _) => return Err(wrong("0 or 1")),
+                ("dies", Ok(count @ 1.0..=64.0)) => tuning.habits.dies = count as usize,
+                ("dies", _) => return Err(wrong("from 1 to 64")),
+                ("crowding_stride", Ok(bytes @ 0.0..=1e9)) => tuning.habits.crowding_stride = bytes as usize,
+                ("crowding_stride", _) => return Err(wrong("from 0 to 1e9")),
                 (_, Ok(value @ 0.0..=1e12)) => {
                     let number = tuning.numbers().find(|(known, _)| *known == name);
                     *number.ok_or_else(|| format!("the cost model has no `{name}`"))?.1 = value;

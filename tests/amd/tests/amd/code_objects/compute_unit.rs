@@ -28,9 +28,9 @@ const VEGA: ComputeUnit = ComputeUnit {
 };
 
 const CDNA2: ComputeUnit =
-    ComputeUnit { wanted_blocks: 4, wave_slots: 8, vector_registers: (512, 8), ..VEGA };
+    ComputeUnit { wanted_blocks: 3, wave_slots: 8, vector_registers: (512, 8), ..VEGA };
 
-const CDNA4: ComputeUnit = ComputeUnit { shared_bytes: 160 << 10, ..CDNA2 };
+const CDNA4: ComputeUnit = ComputeUnit { wanted_blocks: 4, shared_bytes: 160 << 10, ..CDNA2 };
 
 /// A work-group processor, which is what a block runs on and what HIP counts. Some have more registers.
 const RDNA: ComputeUnit = ComputeUnit {

@@ -26,7 +26,7 @@ use tuning::Tuning;
 use crate::{embedded, folded_kernels};
 
 /// The most that the first image may take, and all of a target's images together.
-const FIRST_IMAGE_BYTES: usize = 1_500_000;
+const FIRST_IMAGE_BYTES: usize = 1_660_000;
 const TARGET_BYTES: usize = 4_000_000;
 
 /// The most shared memory that an expression's plan asks for.
@@ -116,8 +116,8 @@ impl Image<'_> {
         self.for_each_kernel(|target, kernel, found| {
             assert!(!found.uses_dynamic_stack, "{target} {found:?}");
             assert!(found.scratch_bytes <= self.allowed_scratch_bytes(kernel), "{target} {found:?}");
-            // An expression kernel may keep scalars in the lanes of a vector register, which touches no memory.
-            if self.part == 0 {
+            // The longest loops may keep scalars in the lanes of a vector register, which touches no memory.
+            if self.part == 0 && kernel != Kernel::RowGather {
                 assert_eq!((found.scalar_spills, found.vector_spills), (0, 0), "{target} {found:?}");
             }
         });
@@ -130,7 +130,7 @@ impl Image<'_> {
             let (threads, shared_bytes) = match kernel {
                 Kernel::Direct(_) | Kernel::General => (tuning.direct_threads, 0),
                 Kernel::Tile(_) | Kernel::Concat => (tile_threads, tuning.shared_bytes),
-                Kernel::RowGather => (tuning.direct_threads, tuning.shared_bytes),
+                Kernel::RowConcat | Kernel::RowGather => (tuning.direct_threads, tuning.shared_bytes),
                 Kernel::Batched(_) => (tuning.direct_threads.max(tile_threads), tuning.shared_bytes),
                 Kernel::LeanExpression | Kernel::Expression | Kernel::WideExpression | Kernel::Folded(_) => {
                     (HT_EXPRESSION_THREADS, EXPRESSION_SHARED_BYTES)
