@@ -27,7 +27,8 @@ debian g++ g++-mingw-w64-x86-64-posix git hipcc libamdhip64-dev rocm-device-libs
 conda_forge "$HIP_6_ROOT" hip-runtime-amd=6.3.3
 conda_forge "$CUDA_ROOT" cuda-version=13.0 cuda-nvcc-tools cuda-nvcc-impl cuda-cudart-dev cuda-nvrtc
 conda_forge "$ACTIONLINT_ROOT" actionlint
-conda_forge "$OLDEST_RUST_ROOT" "rust=$OLDEST_RUST" "rust-std-x86_64-pc-windows-msvc=$OLDEST_RUST"
+conda_forge "$OLDEST_RUST_ROOT" "rust=$OLDEST_RUST"
+conda_forge "$WINDOWS_RUST_ROOT" "rust=$WINDOWS_RUST" "rust-std-x86_64-pc-windows-msvc=$WINDOWS_RUST"
 
 [[ -x "$PYTHON_ROOT/bin/pip" ]] || python3 -m venv "$PYTHON_ROOT"
 "$PYTHON_ROOT/bin/pip" install --quiet --disable-pip-version-check ruff==0.17.8 mypy==2.5.0 numpy==2.4.6 ml_dtypes==0.7.0 \

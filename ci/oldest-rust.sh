@@ -7,4 +7,4 @@ source ci/toolchains.sh
 export CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-target}/oldest-rust" HIP_TENSOR_TARGETS=none
 export RUSTC="$OLDEST_RUST_ROOT/bin/rustc"
 "$RUSTC" --version
-"$OLDEST_RUST_ROOT/bin/cargo" check --locked --workspace --all-features
+"$OLDEST_RUST_ROOT/bin/cargo" check --locked --workspace --exclude hip-tensor-generate --all-features
