@@ -190,8 +190,8 @@ impl<'a> Term<'a> {
             Self::Failed(error) => Err(error),
             Self::Literal(literal) => Ok(Value::literal(literal)),
             Self::Built(built) => match joined {
-                None => Ok(joined.insert(built).root),
-                Some(joined) => joined.append(&built, place),
+                Some(joined) if !built.begins_with(joined) => joined.append(&built, place),
+                _ => Ok(joined.insert(built).root),
             },
             Self::View(view) => joined.get_or_insert_with(Built::new).view(view, place),
         }
@@ -307,13 +307,8 @@ impl<'a> Built<'a> {
     /// The node that reads a view.
     #[inline]
     fn input(&mut self, view: Operand<'a>) -> Result<u8> {
-        let is_same = |known: &Operand| {
-            std::sync::Arc::ptr_eq(known.buffer, view.buffer)
-                && known.dtype == view.dtype
-                && (std::ptr::eq(known.layout, view.layout) || known.layout == view.layout)
-        };
         let leaf = |input: usize| Node::leaf(Operation::Input(input as u8, view.dtype));
-        if let Some(input) = self.inputs.iter().position(is_same) {
+        if let Some(input) = self.inputs.iter().position(|known| is_same(known, &view)) {
             return self.find_or_push(leaf(input));
         }
         let input = self.inputs.len();
@@ -325,6 +320,14 @@ impl<'a> Built<'a> {
         );
         self.inputs.push(view);
         self.push(leaf(input))
+    }
+
+    /// Whether it was built on from `other`, or could have been. It then has all of that, under the same numbers.
+    fn begins_with(&self, other: &Self) -> bool {
+        self.nodes.starts_with(&other.nodes)
+            && self.inputs.iter().zip(&other.inputs).all(|(own, theirs)| is_same(own, theirs))
+            && self.literals.starts_with(&other.literals)
+            && self.reductions.starts_with(&other.reductions)
     }
 
     /// Adds the nodes of `other`, and returns what its root has become.
@@ -399,6 +402,13 @@ impl Value {
             _ => later_type(self.dtype, other.dtype),
         }
     }
+}
+
+#[inline]
+fn is_same(a: &Operand, b: &Operand) -> bool {
+    std::sync::Arc::ptr_eq(a.buffer, b.buffer)
+        && a.dtype == b.dtype
+        && (std::ptr::eq(a.layout, b.layout) || a.layout == b.layout)
 }
 
 #[inline]

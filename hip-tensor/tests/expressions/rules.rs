@@ -81,11 +81,13 @@ fn floats_and_their_bits() -> Result<()> {
 }
 
 #[test]
-fn parts_are_merged_only_if_their_literals_are_equal() -> Result<()> {
+fn parts_are_merged_only_if_their_literals_and_inputs_are_equal() -> Result<()> {
     let stream = stream();
     let x = stream.upload(&[1.0f32], [1])?;
     assert_eq!(values(&stream, (&x + 1) * (&x + 2) * (&x + 1) - (&x + 2) * (2 + &x)), [3.0]);
     assert_eq!(values(&stream, x.where_cond(2, 3) * x.where_cond(3, 2) * x.where_cond(2, 5)), [12]);
+    let y = stream.upload(&[4.0f32], [1])?;
+    assert_eq!(values(&stream, (&x + 1) - (&y + 1).abs()), [-3.0]);
     assert_eq!(values(&stream, (&x * 0.0).recip() - (&x * -0.0).recip()), [INFINITY]);
     Ok(())
 }
