@@ -169,14 +169,11 @@ pub fn run_case(stream: &Stream, calls: &mut [Call], is_batch: bool) -> Result<(
     if is_batch { run_batch(stream, calls) } else { calls[0].run(stream) }
 }
 
-/// Submits the calls together, building the list of operations anew as a user would. One that is no `Op` runs alone.
+/// Submits the calls together, building the list of operations anew as a user would.
 pub fn run_batch(stream: &Stream, calls: &mut [Call]) -> Result<()> {
     let mut ops = Vec::with_capacity(calls.len());
     for call in calls {
-        match call.action.is_op() {
-            true => ops.push(call.action.op(&call.sources, &call.others, &mut call.outputs)?),
-            false => call.run(stream)?,
-        }
+        ops.push(call.action.op(&call.sources, &call.others, &mut call.outputs)?);
     }
     stream.run_batch(&ops)
 }

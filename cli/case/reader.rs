@@ -29,6 +29,7 @@ const SUITES: &[(&str, &[u8])] = suites!(
     "composed-workloads",
     "program-workloads",
     "quantize-workloads",
+    "cliffs",
     "models",
     "ttc57",
     "huge"

@@ -3,8 +3,8 @@
 mod parts;
 pub(crate) mod programs;
 
-use parts::{block_dims, parts, tile_sides};
-use programs::{dequantizing, quantizing};
+use parts::{Part, block_dims, parts, tile_sides};
+use programs::{dequantizing, halves_of, quantizing, word_of};
 
 use crate::error::require;
 use crate::expr::{Joined, terms};
@@ -101,9 +101,12 @@ impl Stream {
         let copy = self.copy_if_rolled(x, format)?;
         let x = copy.as_ref().map_or(x.operand(), Tensor::operand);
         let dims = block_dims(format, x.layout.rank());
-        let parts = parts(format, [x, codes, scales].map(|operand| *operand.layout))?;
+        let parts = parts(format, [x, codes, scales])?;
         let ops = parts.iter().map(|part| {
-            let values: Vec<_> = part.values.iter().map(|layout| Expr::reading(seen(x, layout))).collect();
+            let mut values: Vec<_> = seen_values(x, part).map(Expr::reading).collect();
+            if part.is_in_words {
+                values = halves_of(&values[0], x.dtype).into();
+            }
             op(quantizing(format, &values, &dims), &[seen(codes, &part.codes), seen(scales, &part.scales)])
         });
         self.run_batch(&ops.collect::<Result<Vec<_>>>()?)
@@ -115,11 +118,14 @@ impl Stream {
         let copies = [self.copy_if_rolled(codes, format)?, self.copy_if_rolled(scales, format)?];
         let codes = copies[0].as_ref().map_or(codes.operand(), Tensor::operand);
         let scales = copies[1].as_ref().map_or(scales.operand(), Tensor::operand);
-        let parts = parts(format, [y, codes, scales].map(|operand| *operand.layout))?;
+        let parts = parts(format, [y, codes, scales])?;
         let ops = parts.iter().map(|part| {
             let [codes, scales] = [seen(codes, &part.codes), seen(scales, &part.scales)].map(Expr::reading);
-            let outputs: Vec<_> = part.values.iter().map(|layout| seen(y, layout)).collect();
-            op(dequantizing(format, codes, scales), &outputs)
+            let mut values = dequantizing(format, codes, scales);
+            if part.is_in_words {
+                values = vec![word_of(&values, y.dtype)];
+            }
+            op(values, &seen_values(y, part).collect::<Vec<_>>())
         });
         self.run_batch(&ops.collect::<Result<Vec<_>>>()?)
     }
@@ -175,6 +181,11 @@ fn seen<'a>(operand: Operand<'a>, layout: &'a Layout) -> Operand<'a> {
         dtype: if operand.dtype.is_computable() { operand.dtype } else { DType::U8 },
         ..operand
     }
+}
+
+fn seen_values<'a>(values: Operand<'a>, part: &'a Part) -> impl Iterator<Item = Operand<'a>> {
+    let dtype = if part.is_in_words { DType::I32 } else { values.dtype };
+    part.values.iter().map(move |layout| Operand { layout, dtype, ..values })
 }
 
 fn op<'a>(exprs: Vec<Expr<'a, Dyn>>, outputs: &[Operand<'a>]) -> Result<Op<'a>> {

@@ -1,12 +1,14 @@
 //! Cuts a tensor into parts whose blocks all have one shape, and makes dims of those blocks.
 
-use crate::{Block, Format, Layout, MAX_RANK, Result};
+use crate::tensor::Operand;
+use crate::{Block, DType, Format, Layout, MAX_RANK, Result};
 
 /// Layouts that broadcast together. The scales have length 1 along the dims of a block.
-#[derive(Clone)]
 pub(super) struct Part {
-    /// One layout, or where codes come in pairs, that of the even values and that of the odd.
+    /// One layout. Where codes come in pairs, it is that of words, or else those of the even values and of the odd.
     pub values: Vec<Layout>,
+    /// Whether each pair of 16-bit values is taken as one `i32`, which the kernels reach far faster than two strides.
+    pub is_in_words: bool,
     pub codes: Layout,
     pub scales: Layout,
 }
@@ -29,8 +31,9 @@ pub(super) fn block_dims(format: Format, rank: usize) -> Vec<isize> {
     }
 }
 
-/// The layouts must have the format's shapes, and no roll along a dim that it cuts.
-pub(super) fn parts(format: Format, [values, codes, scales]: [Layout; 3]) -> Result<Vec<Part>> {
+/// The operands are the values, the codes and the scales. They must have the format's shapes, and no roll along a dim that it cuts.
+pub(super) fn parts(format: Format, operands: [Operand; 3]) -> Result<Vec<Part>> {
+    let [values, codes, scales] = operands.map(|operand| *operand.layout);
     let (sides, per_code) = (tile_sides(format), format.values_per_code());
     if values.is_empty() && !sides.is_empty() {
         return Ok(Vec::new());
@@ -60,14 +63,19 @@ pub(super) fn parts(format: Format, [values, codes, scales]: [Layout; 3]) -> Res
         }
         parts = cut;
     }
+    let (size, word) = (operands[0].dtype.size(), DType::I32.size());
+    let may_be_words =
+        per_code == 2 && 2 * size == word && operands[0].buffer.address.is_multiple_of(word as u64);
     let part = |[values, codes, scales]: [Layout; 3]| {
-        let values = match per_code {
-            1 => vec![values],
-            _ => {
+        let words = may_be_words.then(|| values.resize_elements(size, word).ok()).flatten();
+        let values = match words {
+            Some(words) => vec![words],
+            None if per_code == 1 => vec![values],
+            None => {
                 (0..per_code).map(|first| values.slice_step(-1, first.., per_code)).collect::<Result<_>>()?
             }
         };
-        Ok(Part { values, codes, scales })
+        Ok(Part { values, is_in_words: words.is_some(), codes, scales })
     };
     parts.into_iter().map(part).collect()
 }

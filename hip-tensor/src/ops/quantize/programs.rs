@@ -1,7 +1,7 @@
 //! The block-scaled formats as expressions, over views in which a block is a row of the reduction.
 //!
 //! A format's numbers and its scale rule are literals, so formats share programs. The suite `quantize-workloads`
-//! shows those of fp8 and MXFP8 as `eval` cases.
+//! shows them as `eval` cases.
 
 use crate::types::{F4_MAGNITUDES, F4_SIGN, F32_MANTISSA_BITS};
 use crate::{DType, Dyn, Expr, Format, ScaleRule};
@@ -15,6 +15,14 @@ const BIAS: i64 = f32::MAX_EXP as i64 - 1;
 const NAN_SCALE: i64 = u8::MAX as i64;
 /// What stands for the greatest magnitude of an fp8 block of zeros, whose scale must not be 0.
 const LEAST_AMAX: f64 = 1e-10;
+
+/// An `f16` has this many fewer bits of exponent than an `f32`. Its fields, moved to their places in one, give its value
+/// over `F16_REBIAS`.
+const F16_SHIFT: i64 = 3;
+const F16_REBIAS: f64 = (1u128 << 112) as f64;
+const SIGN_BIT: i64 = i32::MIN as i64;
+/// One unit of the high half of an `i32`.
+const HALF_UNIT: i64 = 1 << 16;
 
 /// The codes and the scales of blocks that span `dims`. MX scales and pairs of 4-bit codes are given as `u8`.
 ///
@@ -64,6 +72,30 @@ pub(crate) fn dequantizing<'a>(format: Format, codes: Value<'a>, scales: Value<'
     }
 }
 
+/// The two `f16` or `bf16` of an `i32`, low half first. Any NaN may come out as an infinity.
+pub(crate) fn halves_of<'a>(word: &Value<'a>, dtype: DType) -> [Value<'a>; 2] {
+    [word * HALF_UNIT, word & -HALF_UNIT].map(|high| match dtype {
+        DType::BF16 => high.bits_as_f32().into_dyn(),
+        _ => {
+            let fields = (high >> F16_SHIFT) & (SIGN_BIT + (-SIGN_BIT >> F16_SHIFT) - 1);
+            // The second product overflows for just those that have the exponent of infinity.
+            (fields.bits_as_f32() * F16_REBIAS * F16_REBIAS * F16_REBIAS.recip()).into_dyn()
+        }
+    })
+}
+
+/// The `i32` that holds two values as `f16` or `bf16`, the first in its low half.
+pub(crate) fn word_of<'a>(pair: &[Value<'a>], dtype: DType) -> Value<'a> {
+    let high = |x: &Value<'a>| match x.clone().to_dtype(dtype) {
+        rounded if dtype == DType::BF16 => rounded.f32_bits(),
+        rounded => {
+            let fields = (rounded * F16_REBIAS.recip()).f32_bits();
+            (&fields * (1 << F16_SHIFT)) & (-SIGN_BIT - HALF_UNIT) | fields & SIGN_BIT
+        }
+    };
+    ((high(&pair[0]) >> 16) & (HALF_UNIT - 1) | high(&pair[1])).into_dyn()
+}
+
 /// A type's largest code, and the bits in its mantissa.
 fn limits(dtype: DType) -> (f32, u32) {
     match dtype {
@@ -97,6 +129,6 @@ fn f4_value<'a>(pair: &Value<'a>, place: i64) -> Value<'a> {
     const SIGN_COPY: i64 = 1 << 28;
     const MAGNITUDE_COPY: i64 = EXPONENT_UNIT / 2;
     let copies = (pair & (0xf << place)) * ((SIGN_COPY + MAGNITUDE_COPY) >> place);
-    let fields = copies & (i64::from(i32::MIN) + 7 * MAGNITUDE_COPY);
+    let fields = copies & (SIGN_BIT + 7 * MAGNITUDE_COPY);
     (fields.bits_as_f32() * f64::from(f32::MIN_POSITIVE).recip()).into_dyn()
 }
