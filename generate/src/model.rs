@@ -1,9 +1,9 @@
 //! The model's equations, for one token.
 //!
 //! With one token every product has a vector on one side, so it is a sum over a row, and its speed is that of
-//! reading the weights. Each call below is one launch. Weights keep their stored type, and all else is `f32`.
+//! reading the weights. Each call on the stream is one launch. Weights keep their stored type, and all else is `f32`.
 
-use hip_tensor::{Dyn, Expr, Result, Storage, Stream, Tensor, TensorBase};
+use hip_tensor::{Dyn, Expr, Kind, Result, Storage, Stream, Tensor, TensorBase};
 
 use crate::Config;
 use crate::state::State;
@@ -64,19 +64,23 @@ impl Model {
 
     /// Reads the state's token, replaces it with the likeliest next one, and returns the logits.
     pub(crate) fn step(&self, s: &Stream, state: &mut State) -> Result<Tensor<f32>> {
-        let Config { words, width, hidden, heads, groups, head_dim, .. } = self.config;
+        let Config { words, width, hidden, heads, groups, head_dim, epsilon, .. } = self.config;
         let State { token, position, caches, mask, turns } = state;
+        // A norm could join the product after it, but each row would then work it out again, which is slower.
+        let norm = |x: &Tensor<f32>, gain: &Weight| s.eval(x.rms_norm([-1], gain, epsilon).to::<f32>());
+
         let mut x = s.to::<f32>(&s.index_select(&self.embedding, 0, token)?)?.into_shape([width])?;
+        let mut qkv = s.zeros::<f32>([heads + 2 * groups, 2, head_dim / 2, 1])?;
         let turn =
             s.index_select(turns, 0, position)?.into_shape([2, heads + 2 * groups, head_dim / 2, 1])?;
         let (cos, sin) = (turn.select(0, 0)?, turn.select(0, 1)?);
         s.index_copy(&s.zeros([1])?, 0, position, mask)?; // This place may now be attended to.
-        let mut qkv = s.zeros::<f32>([heads + 2 * groups, 2, head_dim / 2, 1])?;
 
         for (layer, cache) in self.layers.iter().zip(caches) {
             // Project, and turn each pair (a, b) by its angle: the rotary position embedding.
+            let h = norm(&x, &layer.attention_gain)?;
             let halves = [layer.qkv.select(1, 0)?, layer.qkv.select(1, 1)?];
-            let [a, b] = halves.each_ref().map(|half| self.normed_product(half, &x, &layer.attention_gain));
+            let (a, b) = (product(&halves[0], &h), product(&halves[1], &h));
             let (first, second) = qkv.view_mut().split_at(1, 1)?;
             let turned = (&a * &cos - &b * &sin, b * &cos + a * &sin);
             s.eval_into(turned, (&mut first.squeeze(1)?, &mut second.squeeze(1)?))?;
@@ -86,35 +90,26 @@ impl Model {
             // Attend. The dims are the group, the query within its group, the head's own dim and the place.
             let q = q.reshape([groups, heads / groups, head_dim, 1])?;
             let (keys, values) = cache.unsqueeze(1)?.split_at(0, groups)?;
-            let scores = s.eval((&q * &keys).sum([2]) / (head_dim as f64).sqrt() + &*mask)?;
-            let weights = (&scores - scores.max([3])).exp();
-            let mixed = s.eval((&weights * &values).sum([3]) / weights.sum([3]))?;
-            add_product(s, &mut x, &layer.out, mixed.into_shape([heads * head_dim])?)?;
+            let scores = s.eval((&q * &keys).sum([2]) * (head_dim as f64).sqrt().recip() + &*mask)?;
+            let attention = s.eval(scores.softmax([3]))?;
+            let mixed = s.eval(product(&values, &attention))?.into_shape([heads * head_dim])?;
+            s.update(&mut x.view_mut().unsqueeze(1)?, |x| x + product(&layer.out, &mixed))?;
 
-            let [gate, up] = [&layer.gate, &layer.up].map(|w| self.normed_product(w, &x, &layer.mlp_gain));
-            let activated = s.eval(gate.silu() * up)?;
-            add_product(s, &mut x, &layer.down, activated.into_shape([hidden])?)?;
+            // Feed forward.
+            let h = norm(&x, &layer.mlp_gain)?;
+            let h = s.eval(product(&layer.gate, &h).silu() * product(&layer.up, &h))?.into_shape([hidden])?;
+            s.update(&mut x.view_mut().unsqueeze(1)?, |x| x + product(&layer.down, &h))?;
         }
 
         let unembedding = self.unembedding.as_ref().unwrap_or(&self.embedding);
-        let logits = s.eval(self.normed_product(unembedding, &x, &self.final_gain))?.into_shape([words])?;
+        let logits = s.eval(product(unembedding, &norm(&x, &self.final_gain)?))?.into_shape([words])?;
         s.eval_into(logits.argmax(0), token)?;
         s.update(position, |position| position + 1)?;
         Ok(logits)
     }
-
-    /// `w @ rms_norm(x, gain)`. The norm's factor is taken out of the sum, so that one pass finds both.
-    fn normed_product<'a>(
-        &self,
-        w: &'a TensorBase<impl Storage, Dyn>,
-        x: &'a Tensor<f32>,
-        gain: &'a Weight,
-    ) -> Expr<'a, f32> {
-        ((w * (x * gain)).sum([-1]) * ((x * x).mean([-1]) + self.config.epsilon).rsqrt()).to()
-    }
 }
 
-/// `x += w @ v`.
-fn add_product(s: &Stream, x: &mut Tensor<f32>, w: &Weight, v: Tensor<f32>) -> Result<()> {
-    s.update(&mut x.view_mut().unsqueeze(1)?, |x| x + (w * &v).sum([-1]))
+/// A matrix times a vector, as a column.
+fn product<'a>(matrix: &'a TensorBase<impl Storage, impl Kind>, vector: &'a Tensor<f32>) -> Expr<'a, f32> {
+    (matrix.to::<f32>() * vector).sum([-1])
 }

@@ -17,7 +17,7 @@ type Weights = BTreeMap<String, Tensor<Dyn>>;
 /// The tokenizer has these characters, and nothing else.
 const LETTERS: &str = "abcdefghijklmnopqrstuvwxyz";
 /// The SHA-256 of ten steps' logits. It changes with the equations, or with how their sums are grouped.
-const DIGEST: &str = "dc2acfc4da2b6f431b47920fd2c57423c844ca1f9292ea4ecd5410a61b17e4e2";
+const DIGEST: &str = "c39e6585e4bd2917066db8c0f5dbb6c052c3c61255c2052846c044f4af247076";
 
 fn config() -> Value {
     json!({
