@@ -44,7 +44,6 @@ void run_best(const void* arguments, u32 first_block, u32 end_block, u32 threads
 #define HT_LARGE_KERNEL(name, THREADS, REGISTERS, ...) HT_KERNEL(name, 0, __VA_ARGS__)
 const CpuKernel KERNELS[] = {
     HT_ALL_KERNELS
-    HT_INTERPRETER(lean_expression, HtExpression)
     HT_INTERPRETER(expression, HtExpression)
     HT_INTERPRETER(wide_expression, HtLongExpression)
 };

@@ -16,14 +16,14 @@ HT_INLINE void run_blocks(const void* arguments, u32 first_block, u32 end_block,
     for (u32 index = first_block; index < end_block; ++index) BODY(Block{index, threads, memory, 0}, own);
 }
 
-RunBlocks lean_expression, expression, wide_expression;
+RunBlocks expression, wide_expression;
 
 }  // namespace ht
 
 // Without x86-64's FMA extension, each `fma` is a call to the C library. So the interpreters are built with it too,
 // in this namespace, which keeps the linker from mixing the two builds' inline functions.
 namespace ht_with_fma {
-ht::RunBlocks lean_expression, expression, wide_expression;
+ht::RunBlocks expression, wide_expression;
 }
 
 #endif

@@ -1,11 +1,7 @@
 // The kernels that run any expression. `Kernel::name` in the Rust crate spells the same names.
-#include "expression/expression.hip"
+#include "expression/interpreter.h"
 
 static_assert(sizeof(HtLongExpression) <= 4096, "a launch takes up to 4 KB of arguments");
 
-HT_LARGE_KERNEL(lean_expression, HT_EXPRESSION_THREADS, 80, HtExpression,
-                ht::expression_kernel<ht::Interpreted<ht::u32, HtExpression, true>>)
-HT_LARGE_KERNEL(expression, HT_EXPRESSION_THREADS, 96, HtExpression,
-                ht::expression_kernel<ht::Interpreted<ht::u32, HtExpression>>)
-HT_LARGE_KERNEL(wide_expression, HT_EXPRESSION_THREADS, 96, HtLongExpression,
-                ht::expression_kernel<ht::Interpreted<ht::u64, HtLongExpression>>)
+HT_LARGE_KERNEL(expression, HT_EXPRESSION_THREADS, 80, HtExpression, ht::interpreter_kernel<ht::u32, HtExpression>)
+HT_LARGE_KERNEL(wide_expression, HT_EXPRESSION_THREADS, 80, HtLongExpression, ht::interpreter_kernel<ht::u64, HtLongExpression>)

@@ -24,12 +24,14 @@ pub const HT_VECTOR_ITEMS: u32 = 8;
 pub const HT_THREAD_VECTORS: u32 = 4;
 pub const HT_SHUFFLE_LANES: u32 = 32;
 pub const HT_EXPRESSION_THREADS: u32 = 512;
-pub const HT_CLUSTER_BLOCKS: u32 = 8;
+pub const HT_CLUSTER_BLOCKS: u32 = 16;
 pub const HT_INNER_AXES: u32 = 4;
-pub const HT_EXPRESSION_WORDS: u32 = 120;
+pub const HT_EXPRESSION_WORDS: u32 = 168;
 pub const HT_LONG_EXPRESSION_WORDS: u32 = 470;
 pub const HT_NO_SLOT: u32 = 255;
 pub const HT_AS_OPERAND: u32 = 255;
+pub const HT_VALUE_TYPES: u32 = 5;
+pub const HT_NARROW_TYPES: u32 = 2;
 /// Any view of a buffer. Lengths, strides and shifts count elements.
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
@@ -564,18 +566,18 @@ pub type HtValueType = ::core::ffi::c_uint;
 pub const HT_FN_NONE: HtFunction = 0;
 /// `b`.
 pub const HT_FN_TAKE: HtFunction = 1;
-/// `a` where the slot `HtStep::extra` is not zero, and `b` elsewhere.
-pub const HT_FN_WHERE: HtFunction = 2;
-/// `a` where the slot `HtStep::extra` is not zero, and `b` elsewhere.
+/// `b`.
+pub const HT_FN_SUB: HtFunction = 2;
+/// These four also reduce.
 pub const HT_FN_ADD: HtFunction = 3;
-/// `a` where the slot `HtStep::extra` is not zero, and `b` elsewhere.
+/// These four also reduce.
 pub const HT_FN_MUL: HtFunction = 4;
-/// `a` where the slot `HtStep::extra` is not zero, and `b` elsewhere.
+/// These four also reduce.
 pub const HT_FN_MINIMUM: HtFunction = 5;
-/// `a` where the slot `HtStep::extra` is not zero, and `b` elsewhere.
+/// These four also reduce.
 pub const HT_FN_MAXIMUM: HtFunction = 6;
 /// `a` where the slot `HtStep::extra` is not zero, and `b` elsewhere.
-pub const HT_FN_SUB: HtFunction = 7;
+pub const HT_FN_WHERE: HtFunction = 7;
 /// `a` where the slot `HtStep::extra` is not zero, and `b` elsewhere.
 pub const HT_FN_DIV: HtFunction = 8;
 /// `a` where the slot `HtStep::extra` is not zero, and `b` elsewhere.
@@ -666,6 +668,9 @@ pub const HT_FN_SOFTPLUS: HtFunction = 50;
 pub const HT_FUNCTIONS: HtFunction = 51;
 /// What a step makes of the accumulator `a` and its operand `b`. functions.h defines each.
 pub type HtFunction = ::core::ffi::c_uint;
+/// For each `HtValueType` of 32 bits, a bit for each function whose code is too long to be repeated for every item.
+pub const HT_LONG_OF_I32: ::core::ffi::c_ulonglong = 768;
+pub const HT_LONG_OF_F32: ::core::ffi::c_ulonglong = 13194139534848;
 pub const HT_DO_NOTHING: HtAction = 0;
 /// `b` is constant `index`.
 pub const HT_DO_CONSTANT: HtAction = 1;
@@ -709,35 +714,89 @@ pub struct HtStep {
     /// The slot that keeps the result: a row slot, in a section of row steps.
     pub save: ::core::ffi::c_uchar,
 }
-/// Plus twice the function, plus the type. `b` is constant `index`, or if `width` is 1 that row slot.
-pub const HT_OP_UNIFORM: HtOpcode = 0;
-/// The same, where `b` is the words at place `index`.
-pub const HT_OP_WORDS: HtOpcode = 102;
-/// Plus 0 to take, 1 to add, 2 to subtract or 3 to multiply. `b` is the elements at place `index`.
-pub const HT_OP_F16: HtOpcode = 146;
-/// Plus 0 to take, 1 to add, 2 to subtract or 3 to multiply. `b` is the elements at place `index`.
-pub const HT_OP_BF16: HtOpcode = 150;
-/// `a` becomes the elements at place `index`, which are narrower than a word; or the indices of operand `index`.
-pub const HT_OP_LOAD: HtOpcode = 154;
-/// `a` becomes the elements at place `index`, which are narrower than a word; or the indices of operand `index`.
-pub const HT_OP_INDEX: HtOpcode = 155;
-/// `a` is kept at place `save`; or row slot `index` is, repeated for each vector.
-pub const HT_OP_SAVE: HtOpcode = 156;
-/// `a` is kept at place `save`; or row slot `index` is, repeated for each vector.
-pub const HT_OP_SPREAD: HtOpcode = 157;
-/// `a` is cast, and left at place `index`.
-pub const HT_OP_STORE_F16: HtOpcode = 158;
-/// `a` is cast, and left at place `index`.
-pub const HT_OP_STORE_BF16: HtOpcode = 159;
-/// `a` is cast, and left at place `index`.
-pub const HT_OP_STORE: HtOpcode = 160;
-/// `a` is cast, and left at place `index`.
-pub const HT_OP_REDUCE: HtOpcode = 161;
-/// `a` is cast, and left at place `index`.
-pub const HT_OPCODES: HtOpcode = 162;
-/// What takes the place of `HtStep::action` in the narrow interpreter's steps on items, which staged.h runs. There, a
-/// slot or an operand is named by its place: the number of its first 16-byte piece in a thread's stage.
+/// One vector, which stands for each of the thread's vectors.
+pub const HT_HOLDS_VECTOR: HtHolding = 0;
+/// One vector, which stands for each of the thread's vectors.
+pub const HT_HOLDS_ITEMS: HtHolding = 1;
+/// One word, which stands for each item.
+pub const HT_HOLDS_WORD: HtHolding = 2;
+/// Nothing: the place's other bits number a constant.
+pub const HT_HOLDS_CONSTANT: HtHolding = 3;
+/// Nothing: the place's other bits number a constant.
+pub const HT_HOLDINGS: HtHolding = 4;
+/// What an interpreter finds at a place, which is an offset in a thread's stage. It is the place's two lowest bits.
+pub type HtHolding = ::core::ffi::c_uint;
+/// The first three go from place to place, a vector at a time, and their code is short rather than fast.
+///
+/// `place` gets `function` of `other` and of a third place, whose bytes are `number` and `detail`. A choice takes
+/// its condition from `other`, and `place` must already hold what is chosen where that is true.
+pub const HT_OP_APPLY: HtOpcode = 0;
+/// Converts the elements at `other`, which have the format `number` and `detail` bytes, to words at `place`.
+pub const HT_OP_WIDEN: HtOpcode = 1;
+/// Converts the words at `other`, of the type in `function`, to such elements at `place`.
+pub const HT_OP_PACK: HtOpcode = 2;
+/// `a` becomes the words at `place`.
+pub const HT_OP_TAKE: HtOpcode = 3;
+/// As `HT_DO_REDUCE`, into `place`, with the constant `number`, the stack `detail`, and any bookmark at `other`.
+pub const HT_OP_REDUCE: HtOpcode = 4;
+/// As `HT_DO_RANK`, into `place`. Operand `number` gives the indices, and its bookmark is at `other`.
+pub const HT_OP_RANK: HtOpcode = 5;
+/// The wide interpreter lacks the rest, which work on `a` and are much faster.
+///
+/// `a` is kept at `place`.
+pub const HT_OP_SAVE: HtOpcode = 6;
+/// `a` becomes its square; or an i32 becomes an f32.
+pub const HT_OP_SQUARE: HtOpcode = 7;
+/// `a` becomes its square; or an i32 becomes an f32.
+pub const HT_OP_TO_F32: HtOpcode = 8;
+/// `a` becomes the bytes at `place`, which have the format `number`.
+pub const HT_OP_TAKE_BYTES: HtOpcode = 9;
+/// `a`, which is f32s but for the last, is converted to elements at `place`.
+pub const HT_OP_PACK_F16: HtOpcode = 10;
+/// `a`, which is f32s but for the last, is converted to elements at `place`.
+pub const HT_OP_PACK_BF16: HtOpcode = 11;
+/// `a`, which is f32s but for the last, is converted to elements at `place`.
+pub const HT_OP_PACK_E4M3: HtOpcode = 12;
+/// `a`, which is f32s but for the last, is converted to elements at `place`.
+pub const HT_OP_PACK_U8: HtOpcode = 13;
+/// `a`, which is f32s but for the last, is converted to elements at `place`.
+pub const HT_OP_PACK_BOOL: HtOpcode = 14;
+/// Plus a function from `HT_FN_TAKE` to `HT_FN_MUL`: `a` becomes that of `a` and such elements at `place`.
+pub const HT_OP_F16: HtOpcode = 14;
+/// Plus a function from `HT_FN_TAKE` to `HT_FN_MUL`: `a` becomes that of `a` and such elements at `place`.
+pub const HT_OP_BF16: HtOpcode = 18;
+/// Plus `HT_NARROW_TYPES` times the function, plus the type: the same, with a word or a constant. A choice's
+/// condition is at `other`.
+pub const HT_OP_UNIFORM: HtOpcode = 23;
+/// The same, with the words of a vector or of all the items.
+pub const HT_OP_WORDS: HtOpcode = 125;
+/// It follows a section's steps.
+pub const HT_OP_END: HtOpcode = 169;
+/// These begin a section. Operand `number` is copied to `place`; `other` says whether other threads read it too.
+pub const HT_OP_STAGE: HtOpcode = 170;
+/// The indices that operand `number` gives are written to `place`.
+pub const HT_OP_INDICES: HtOpcode = 171;
+/// Leaves a bookmark at `place`: 16 bytes that say which items the thread has, and where they lie in operand `number`.
+pub const HT_OP_BOOKMARK: HtOpcode = 172;
+/// As `HT_DO_FINISH`, at `place`, with the constant `number`, of the reduction `other`.
+pub const HT_OP_FINISH: HtOpcode = 173;
+/// This ends a section. The elements at `place` are stored in operand `number`, whose bookmark is at `other`.
+pub const HT_OP_STORE: HtOpcode = 174;
+/// What an instruction of an interpreter does. `a` is the accumulator, and the other names are fields of `HtInstruction`.
 pub type HtOpcode = ::core::ffi::c_uint;
+/// A step, or a part of one, as an interpreter takes it.
+#[repr(C)]
+#[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
+pub struct HtInstruction {
+    /// An `HtOpcode`.
+    pub opcode: ::core::ffi::c_uchar,
+    /// `HT_VALUE_TYPES` times an `HtFunction`, plus the `HtValueType` of its arguments.
+    pub function: ::core::ffi::c_uchar,
+    pub number: ::core::ffi::c_uchar,
+    pub detail: ::core::ffi::c_uchar,
+    pub place: ::core::ffi::c_ushort,
+    pub other: ::core::ffi::c_ushort,
+}
 /// Steps on items, repeated until a thread has seen its share of the row.
 pub const HT_ON_ITEMS: HtSectionKind = 0;
 /// Steps on one value for each row, which all the row's threads run alike.
@@ -745,17 +804,16 @@ pub const HT_ON_ROWS: HtSectionKind = 1;
 /// The same, run by one thread of the row, to store the outputs that have the reduced shape.
 pub const HT_ON_ROW_OUTPUTS: HtSectionKind = 2;
 pub type HtSectionKind = ::core::ffi::c_uint;
-/// The steps `begin..end` of an interpreted program.
+/// A section of an interpreted program. Its `HtInstruction`s follow it, and then the next section does.
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtSection {
     /// An `HtSectionKind`.
-    pub kind: ::core::ffi::c_uint,
-    pub begin: ::core::ffi::c_ushort,
-    pub end: ::core::ffi::c_ushort,
-    /// A bit for each operand that the narrow interpreter copies to its stage before the steps, and stores after.
-    pub loads: ::core::ffi::c_uint,
-    pub stores: ::core::ffi::c_uint,
+    pub kind: ::core::ffi::c_ushort,
+    /// Its instructions in all; those that come before the steps; and those that follow `HT_OP_END`.
+    pub instructions: ::core::ffi::c_ushort,
+    pub opening: ::core::ffi::c_ushort,
+    pub closing: ::core::ffi::c_ushort,
 }
 pub const HT_SCOPE_ANY: HtScope = 0;
 /// Each operand is reached by vectors or splats, and is not rolled. No vector is short.
@@ -832,13 +890,16 @@ pub struct HtThreadLayout {
     /// A block's number is two digits. The first is its chunk if rows lie along the vectors.
     pub inner_blocks: HtDivisor,
     /// Whether the chunks of a row are one cluster, rather than being combined by a later launch.
-    pub is_clustered: ::core::ffi::c_uint,
+    pub is_clustered: ::core::ffi::c_ushort,
+    /// Whether there are only two axes: with a reduction, one of each kind. A thread then finds its items sooner.
+    pub has_two_axes: ::core::ffi::c_ushort,
 }
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtExpressionOperand {
     pub address: ::core::ffi::c_ulonglong,
-    /// Along the inner axes, and from one of a thread's vectors to the next.
+    /// Along the inner axes, and from one of a thread's vectors to the next. Only the wide interpreter takes any that
+    /// need more than 32 bits.
     pub stride: [::core::ffi::c_longlong; 4usize],
     pub vector_stride: ::core::ffi::c_longlong,
     /// The offsets from `address` at which a misaligned vector may start, if the aligned ones around it are loaded.
@@ -853,24 +914,21 @@ pub struct HtExpressionOperand {
     /// Its element type, as in `HtStep`.
     pub width: ::core::ffi::c_uchar,
     pub format: ::core::ffi::c_uchar,
-    /// Its place, if it is staged: see `HtOpcode`.
-    pub place: ::core::ffi::c_ushort,
-    /// Whether it is broadcast, so that other threads read the same elements.
-    pub is_repeated: ::core::ffi::c_ushort,
+    /// Each block prefetches so many 16-byte pieces, which it or later blocks will read: block 0 from `lines_ahead` cache lines
+    /// on, block 1 those that follow, and so on.
+    pub prefetched_pieces: ::core::ffi::c_ushort,
+    pub lines_ahead: ::core::ffi::c_ushort,
 }
-/// Each thread has a frame of shared memory. These are the offsets of its parts, after the wide
-/// interpreter's slots.
+/// Each thread has a frame of shared memory. These are the offsets of its parts, after the stacks of its sums.
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtFrame {
-    pub row_slots: ::core::ffi::c_uint,
-    pub stacks: ::core::ffi::c_uint,
     pub stack_bytes: ::core::ffi::c_uint,
     /// For the totals of groups, and for the vectors of `HT_REACH_TOGETHER`.
     pub exchange: ::core::ffi::c_uint,
     pub outbox: ::core::ffi::c_uint,
     pub bytes: ::core::ffi::c_uint,
-    /// The narrow interpreters keep their slots and operands in stages, which follow all the frames at this offset.
+    /// An interpreter's threads keep their slots and operands in stages, which follow all the frames at this offset.
     pub first_stage: ::core::ffi::c_uint,
     pub stage_bytes: ::core::ffi::c_uint,
 }
@@ -892,15 +950,16 @@ pub struct HtExpressionHeader {
     pub restores: ::core::ffi::c_uint,
     /// Whether an output that has the reduced shape is also read.
     pub updates_rows: ::core::ffi::c_uint,
+    /// How many of the first blocks prefetch.
+    pub prefetching_blocks: ::core::ffi::c_uint,
     pub operands: ::core::ffi::c_uint,
     pub sections: ::core::ffi::c_uint,
     /// The outer axes, and how many of them are reduced. Those come last.
     pub outer_axes: ::core::ffi::c_uint,
     pub reduced_outer_axes: ::core::ffi::c_uint,
     pub outer_axis_words: ::core::ffi::c_uint,
-    /// The words at which the `HtSection`s, the `HtStep`s and the `HtOuterAxis`es start.
+    /// The words at which the first `HtSection` and the `HtOuterAxis`es start.
     pub first_section: ::core::ffi::c_uint,
-    pub first_step: ::core::ffi::c_uint,
     pub first_outer_axis: ::core::ffi::c_uint,
 }
 #[repr(C)]
@@ -908,7 +967,7 @@ pub struct HtExpressionHeader {
 pub struct HtExpression {
     pub threads: ::core::ffi::c_ulonglong,
     pub header: HtExpressionHeader,
-    pub words: [::core::ffi::c_ulonglong; 120usize],
+    pub words: [::core::ffi::c_ulonglong; 168usize],
 }
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]

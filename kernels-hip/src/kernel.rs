@@ -86,8 +86,6 @@ pub enum Kernel {
     /// Takes [`HtGeneral`].
     General,
     /// Takes [`HtExpression`].
-    LeanExpression,
-    /// Takes [`HtExpression`].
     Expression,
     /// Takes [`HtLongExpression`].
     WideExpression,
@@ -103,7 +101,7 @@ impl Kernel {
             .into_iter()
             .flat_map(|family| Formula::all().map(family))
             .chain([Self::Concat, Self::RowConcat, Self::RowGather, Self::General])
-            .chain([Self::LeanExpression, Self::Expression, Self::WideExpression])
+            .chain([Self::Expression, Self::WideExpression])
             .chain(Folded::embedded().map(Self::Folded))
     }
 
@@ -111,7 +109,7 @@ impl Kernel {
     pub fn part(self) -> usize {
         match self {
             Self::Folded(_) => 2,
-            Self::LeanExpression | Self::Expression | Self::WideExpression => 1,
+            Self::Expression | Self::WideExpression => 1,
             _ => 0,
         }
     }
@@ -126,7 +124,6 @@ impl Kernel {
             Self::RowConcat => "row_concat".into(),
             Self::RowGather => "row_gather".into(),
             Self::General => "general".into(),
-            Self::LeanExpression => "lean_expression".into(),
             Self::Expression => "expression".into(),
             Self::WideExpression => "wide_expression".into(),
             Self::Folded(Folded { id, thread_rows, scope }) => {
@@ -145,7 +142,7 @@ impl Kernel {
             Self::RowConcat => size_of::<HtRowConcat>(),
             Self::RowGather => size_of::<HtRowGather>(),
             Self::General => size_of::<HtGeneral>(),
-            Self::LeanExpression | Self::Expression | Self::Folded(_) => size_of::<HtExpression>(),
+            Self::Expression | Self::Folded(_) => size_of::<HtExpression>(),
             Self::WideExpression => size_of::<HtLongExpression>(),
         }
     }

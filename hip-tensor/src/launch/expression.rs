@@ -32,7 +32,7 @@ impl Stream {
             compiling: kernels.compiles(domain.shape().iter().product()),
             // The graph of a caller's own capture would go on using a workspace after it was given back.
             workspace: program.passes == 0 || !self.is_captured_by_its_owner()?,
-            clusters: kernels.has_clusters(),
+            cluster_blocks: if kernels.has_clusters() { 8 } else { 1 },
         };
         Ok(Some(Expression { program, domain, allowed }))
     }
@@ -58,7 +58,6 @@ pub(super) fn entry(device: Device, evaluation: &Evaluation, plan: &ExpressionPl
     Ok(match plan.form {
         Form::Compiled(folded) => kernels.compiled(device, folded, || program.as_type())?,
         Form::Folded(folded) => kernels.entry(Kernel::Folded(folded)),
-        Form::Lean => kernels.entry(Kernel::LeanExpression),
         Form::Interpreted => kernels.entry(Kernel::Expression),
         Form::Wide => kernels.entry(Kernel::WideExpression),
     })

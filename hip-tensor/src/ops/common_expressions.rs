@@ -4,7 +4,8 @@ use std::{env, fs};
 
 use kernels_hip::*;
 
-use crate::{DType, Device, Dyn, Expr, Op, Platform, Result, Tensor};
+use super::quantize::programs::{dequantizing, quantizing};
+use crate::{DType, Device, Dyn, Expr, Format, IntoExpr, Op, Platform, Result, Tensor};
 
 const FILE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../kernels-hip/kernels/expression/common.h");
 const PREAMBLE: &str =
@@ -24,7 +25,7 @@ type Common<'a> = (&'static str, &'static [Variant], Vec<Expr<'a, Dyn>>);
 
 /// Each kernel adds to the time and size of every target's build, so one is here only if it is much used, and the
 /// interpreter runs it well short of the memory's speed.
-fn common<'a>([x, a, b]: &'a [Tensor<Dyn>; 3]) -> Vec<Common<'a>> {
+fn common<'a>([x, a, b, codes, scales, exponents, mask]: &'a [Tensor<Dyn>; 7]) -> Vec<Common<'a>> {
     const LAST: [isize; 1] = [-1];
     // Wider elements leave the interpreters more time, so they have fewer kernels.
     let is_half = x.dtype().size() == 2;
@@ -43,11 +44,18 @@ fn common<'a>([x, a, b]: &'a [Tensor<Dyn>; 3]) -> Vec<Common<'a>> {
             by_width(&[RESIDENT_ROWS, ROWS], &[RESIDENT_ROWS, PLAIN_ROWS, RESIDENT_COLUMNS]),
             vec![x.softmax(LAST)],
         ),
-        ("log_softmax", &[PLAIN_ROWS], vec![x.log_softmax(LAST)]),
+        ("log_softmax", by_width(&[RESIDENT_ROWS, PLAIN_ROWS], &[PLAIN_ROWS]), vec![x.log_softmax(LAST)]),
         ("rms_norm", &[RESIDENT_ROWS], vec![x.rms_norm(LAST, a, 1e-6)]),
         ("layer_norm", &[RESIDENT_ROWS], vec![x.layer_norm(LAST, a, b, 1e-6)]),
     ];
     if is_half {
+        let [fp8, mxfp8] =
+            ["f8e4m3-row", "mxfp8"].map(|name| name.parse::<Format>().expect("it is a format"));
+        let quantized = |format| quantizing(format, &[x.into_expr()], &LAST);
+        let dequantized = |format, scales: &'a Tensor<Dyn>| {
+            let values = dequantizing(format, codes.into_expr(), scales.into_expr());
+            values.into_iter().map(|value| value.to_dtype(x.dtype())).collect()
+        };
         common.extend::<Vec<Common>>(vec![
             ("greatest magnitude", &[PLAIN_ROWS], vec![x.abs().max(LAST)]),
             ("layer_norm of channels", &[RESIDENT_COLUMNS], vec![x.layer_norm(LAST, a, b, 1e-6)]),
@@ -60,6 +68,15 @@ fn common<'a>([x, a, b]: &'a [Tensor<Dyn>; 3]) -> Vec<Common<'a>> {
             ("a bias and gelu_tanh", &[MAP], vec![(x + a).gelu_tanh()]),
             ("tanh", &[MAP], vec![x.tanh()]),
             ("a soft cap", &[MAP], vec![30.0 * (x / 30.0).tanh()]),
+            (
+                "a masked softmax",
+                &[RESIDENT_ROWS],
+                vec![mask.where_cond(x * 0.125, f64::NEG_INFINITY).softmax(LAST).into_dyn()],
+            ),
+            ("quantizing to fp8", &[RESIDENT_ROWS, PLAIN_ROWS], quantized(fp8)),
+            ("dequantizing fp8", &[MAP], dequantized(fp8, scales)),
+            ("quantizing to MXFP8", &[RESIDENT_ROWS], quantized(mxfp8)),
+            ("dequantizing MXFP8", &[MAP], dequantized(mxfp8, exponents)),
         ]);
     }
     common
@@ -69,8 +86,8 @@ fn definitions() -> Result<String> {
     let stream = Device::open(Platform::Cpu, 0)?.stream()?;
     let mut text = String::from(PREAMBLE);
     for (dtype, types) in [(DType::F16, "f16 and bf16"), (DType::F32, "f32")] {
-        let tensor = || stream.zeros_dyn(dtype, [2, 2]);
-        let inputs = [tensor()?, tensor()?, tensor()?];
+        let dtypes = [dtype, dtype, dtype, DType::F8E4M3, DType::F32, DType::U8, DType::Bool];
+        let inputs = dtypes.map(|dtype| stream.zeros_dyn(dtype, [2, 2]).expect("there is room"));
         for (name, variants, exprs) in common(&inputs) {
             let mut outputs = stream.eval(exprs.clone())?;
             let op = Op::eval(exprs, &mut outputs)?;

@@ -170,7 +170,7 @@ impl Function {
 }
 
 /// The function that gives the same with its two arguments exchanged, if there is one.
-pub(super) fn mirrored(function: HtFunction) -> Option<HtFunction> {
+pub(crate) fn mirrored(function: HtFunction) -> Option<HtFunction> {
     match function {
         HT_FN_ADD | HT_FN_MUL | HT_FN_MINIMUM | HT_FN_MAXIMUM => Some(function),
         HT_FN_EQ | HT_FN_NE | HT_FN_AND | HT_FN_OR | HT_FN_XOR => Some(function),

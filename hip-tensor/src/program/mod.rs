@@ -13,13 +13,11 @@ mod typing;
 use std::fmt::Write;
 
 use constant::Constant;
-pub(crate) use function::{Function, Rule, for_functions};
+pub(crate) use function::{Function, Rule, for_functions, mirrored};
 use kernels_hip::*;
 pub(crate) use node::*;
 pub(crate) use schedule::SECTIONS_PER_PASS;
 use smallvec::SmallVec;
-pub(crate) use steps::FUSED_WITH_HALVES;
-use steps::Scope;
 pub(crate) use typing::{later_type, real_type, total_type};
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -60,7 +58,7 @@ pub(crate) enum IndexDim {
     Reduced,
 }
 
-/// The steps of a program. Two listings of one program have the same kinds of sections.
+/// The steps of a program.
 #[derive(Debug, Default)]
 pub(crate) struct Listing {
     pub steps: Vec<HtStep>,
@@ -95,8 +93,6 @@ pub(crate) struct Program {
     /// The same for [`Program::family_type`], by which the kernels that are folded at build time are found.
     pub family: u128,
     pub listing: Listing,
-    /// The same for the narrow interpreter, which has its inputs at hand, and so saves none of them in slots.
-    pub staged: Listing,
     pub constants: Vec<Constant>,
     /// The operands after the outputs and inputs, which have no memory.
     pub indices: Vec<IndexDim>,
@@ -120,8 +116,7 @@ pub(crate) struct Program {
 impl Program {
     pub fn new(source: &Source) -> Result<Self> {
         let values = typing::typed(source)?;
-        let mut program = schedule::schedule(source, &values, Scope::Items);
-        program.staged = schedule::schedule(source, &values, Scope::Staged).listing;
+        let mut program = schedule::schedule(source, &values);
         require!(
             program.passes <= MAX_PASSES,
             Overflow,
@@ -131,7 +126,7 @@ impl Program {
         );
         // A step names each of these in a byte.
         let Listing { slots, row_slots, .. } = program.listing;
-        let most = slots.max(row_slots).max(program.staged.slots).max(values.constants.len());
+        let most = slots.max(row_slots).max(values.constants.len());
         require!(
             most < HT_NO_SLOT as usize,
             Overflow,
@@ -158,29 +153,22 @@ impl Program {
         Ok(program)
     }
 
-    /// Whether it has no reduction, and no function that the kernels' `IS_LONG` names.
-    pub fn is_lean(&self) -> bool {
-        let is_long = |step: &HtStep| match step.function.into() {
-            HT_FN_REM | HT_FN_POW | HT_FN_SIN | HT_FN_COS => true,
-            function => function == HT_FN_DIV && u32::from(step.type_) != HT_F32,
-        };
-        self.passes == 0 && !self.listing.steps.iter().any(is_long)
-    }
-
     /// The program as a C++ type, for the compiler to fold. See `expression/programs.h`.
     pub fn as_type(&self) -> String {
         self.written(|_, step| step)
     }
 
-    /// The same, but leaving open what costs a kernel nothing to find out: whether 16-bit floats are `f16` or
-    /// `bf16`, and whether a reduced output is one of those or `f32`.
+    /// The same, but leaving open what costs a kernel nothing to find out: which of the floats of 8 or 16 bits
+    /// an operand has, and whether a reduced output has 16 bits or 32.
     pub fn family_type(&self) -> String {
         const OPEN: u8 = HT_AS_OPERAND as u8;
         self.written(|kind, step| match (step.format.into(), step.width) {
             (HT_IEEE | HT_BF16, 2 | 4) if touches_memory(&step) && kind == HT_ON_ROW_OUTPUTS => {
                 HtStep { width: OPEN, format: OPEN, ..step }
             }
-            (HT_IEEE | HT_BF16, 2) if touches_memory(&step) => HtStep { format: OPEN, ..step },
+            (format, 1 | 2) if format & HT_FLOAT != 0 && touches_memory(&step) => {
+                HtStep { format: OPEN, ..step }
+            }
             _ => step,
         })
     }

@@ -23,8 +23,7 @@ struct Schedule<'a> {
     program: Program,
 }
 
-/// `scope` is that of the steps on items.
-pub(super) fn schedule(source: &Source, values: &Values, scope: Scope) -> Program {
+pub(super) fn schedule(source: &Source, values: &Values) -> Program {
     let (mut levels, mut is_uniform) = (Vec::<usize>::new(), Vec::<bool>::new());
     for &(value, _) in &values.list {
         let (arguments, is_reduction) = (value.arguments(), matches!(value, Value::Reduce { .. }));
@@ -34,7 +33,7 @@ pub(super) fn schedule(source: &Source, values: &Values, scope: Scope) -> Progra
     }
     let is_of_row =
         levels.iter().zip(is_uniform).map(|(&level, is_uniform)| level > 0 && is_uniform).collect();
-    let [items, rows] = [scope, Scope::Rows].map(|scope| Emitter::new(values, scope));
+    let [items, rows] = [Scope::Items, Scope::Rows].map(|scope| Emitter::new(values, scope));
     let mut schedule = Schedule { values, levels, is_of_row, items, rows, program: Program::default() };
     schedule.write(source);
     let listing = &mut schedule.program.listing;

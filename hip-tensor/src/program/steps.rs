@@ -24,13 +24,8 @@ const NOTHING: HtStep = HtStep {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Scope {
     Items,
-    /// On items, in the narrow interpreter.
-    Staged,
     Rows,
 }
-
-/// The functions to which the narrow interpreter can give 16-bit floats as they are, in the order of `HT_OP_F16`.
-pub(crate) const FUSED_WITH_HALVES: [HtFunction; 4] = [HT_FN_TAKE, HT_FN_ADD, HT_FN_SUB, HT_FN_MUL];
 
 #[derive(Clone)]
 pub(super) struct Emitter<'a> {
@@ -195,7 +190,6 @@ impl<'a> Emitter<'a> {
     }
 
     fn binary(&mut self, mut function: HtFunction, mut a: Id, mut b: Id, extra: u8) {
-        let asked = function;
         let mut mirror = |a: &mut Id, b: &mut Id| {
             mirrored(function).inspect(|&mirrored| function = mirrored).inspect(|_| mem::swap(a, b)).is_some()
         };
@@ -204,11 +198,11 @@ impl<'a> Emitter<'a> {
         if goes_first(self, b, a) || self.accumulator == Some(b) && self.is_operand(a) {
             mirror(&mut a, &mut b);
         }
-        if !self.is_operand_of(asked, b) && a != b && !goes_first(self, a, b) {
+        if !self.is_operand(b) && a != b && !goes_first(self, a, b) {
             self.keep(b);
         }
         self.bring(a);
-        if !self.is_operand_of(asked, b) {
+        if !self.is_operand(b) {
             self.save(a);
             if !mirror(&mut a, &mut b) {
                 self.keep(b);
@@ -243,18 +237,8 @@ impl<'a> Emitter<'a> {
     fn is_operand(&self, id: Id) -> bool {
         match self.value(id) {
             _ if self.has_slot(id) => true,
-            Value::Load(..) => self.uses[id] == 1 || self.scope == Scope::Staged,
+            Value::Load(..) => self.uses[id] == 1,
             value => matches!(value, Value::Constant(_) | Value::Index(_)),
-        }
-    }
-
-    /// The narrow interpreter has code for only some functions of some operands.
-    fn is_operand_of(&self, function: HtFunction, id: Id) -> bool {
-        match self.value(id) {
-            _ if self.scope != Scope::Staged || self.has_slot(id) => self.is_operand(id),
-            Value::Load(_, DType::F16 | DType::BF16) => FUSED_WITH_HALVES.contains(&function),
-            Value::Load(_, dtype) => dtype.size() == size_of::<u32>(),
-            value => matches!(value, Value::Constant(_)),
         }
     }
 

@@ -16,21 +16,24 @@
 /// The most threads in a block. Larger blocks than the other kernels' keep longer rows on chip.
 #define HT_EXPRESSION_THREADS 512
 /// The most blocks in a cluster, which are blocks that can reach each other's shared memory, on NVIDIA from `sm_90`.
-#define HT_CLUSTER_BLOCKS 8
+#define HT_CLUSTER_BLOCKS 16
 /// The axes whose indices a thread keeps in registers. Any others are outer axes.
 #define HT_INNER_AXES 4
 /// The words after the header of `HtExpression`. Longer arguments would make every launch slower.
-#define HT_EXPRESSION_WORDS 120
+#define HT_EXPRESSION_WORDS 168
 /// The same for `HtLongExpression`, which has all the 4 KB that a launch allows.
 #define HT_LONG_EXPRESSION_WORDS 470
 /// In `HtStep::save`: the result is not kept.
 #define HT_NO_SLOT 255
-/// In `HtStep::width` and `HtStep::format`: the elements are floats of 16 or 32 bits, and their operand says which.
+/// In `HtStep::width` and `HtStep::format`: the elements are floats, and their operand says which.
 /// One kernel that is folded at build time then serves several types.
 #define HT_AS_OPERAND 255
 
 /// The type in which a step computes. A bool is an `HT_I32` that is 0 or 1.
 typedef enum HtValueType { HT_I32, HT_F32, HT_I64, HT_U64, HT_F64 } HtValueType;
+/// How many there are, and how many of them have 32 bits.
+#define HT_VALUE_TYPES 5
+#define HT_NARROW_TYPES 2
 
 /// What a step makes of the accumulator `a` and its operand `b`. functions.h defines each.
 typedef enum HtFunction {
@@ -38,13 +41,14 @@ typedef enum HtFunction {
     HT_FN_NONE,
     /// `b`.
     HT_FN_TAKE,
-    /// `a` where the slot `HtStep::extra` is not zero, and `b` elsewhere.
-    HT_FN_WHERE,
+    HT_FN_SUB,
+    /// These four also reduce.
     HT_FN_ADD,
     HT_FN_MUL,
     HT_FN_MINIMUM,
     HT_FN_MAXIMUM,
-    HT_FN_SUB,
+    /// `a` where the slot `HtStep::extra` is not zero, and `b` elsewhere.
+    HT_FN_WHERE,
     HT_FN_DIV,
     HT_FN_REM,
     HT_FN_POW,
@@ -92,6 +96,11 @@ typedef enum HtFunction {
     HT_FUNCTIONS,
 } HtFunction;
 
+/// For each `HtValueType` of 32 bits, a bit for each function whose code is too long to be repeated for every item.
+static const unsigned long long HT_LONG_OF_I32 = 1ull << HT_FN_DIV | 1ull << HT_FN_REM;
+static const unsigned long long HT_LONG_OF_F32 =
+    1ull << HT_FN_REM | 1ull << HT_FN_POW | 1ull << HT_FN_SIN | 1ull << HT_FN_COS;
+
 /// What a step does before its function. Most actions fetch the operand `b`. Those from `HT_DO_LOAD` on convert
 /// elements, and those from `HT_DO_REDUCE` on involve other threads.
 typedef enum HtAction {
@@ -136,29 +145,85 @@ typedef struct HtStep {
     unsigned char save;
 } HtStep;
 
-/// What takes the place of `HtStep::action` in the narrow interpreter's steps on items, which staged.h runs. There, a
-/// slot or an operand is named by its place: the number of its first 16-byte piece in a thread's stage.
+/// What an interpreter finds at a place, which is an offset in a thread's stage. It is the place's two lowest bits.
+typedef enum HtHolding {
+    /// One vector, which stands for each of the thread's vectors.
+    HT_HOLDS_VECTOR,
+    HT_HOLDS_ITEMS,
+    /// One word, which stands for each item.
+    HT_HOLDS_WORD,
+    /// Nothing: the place's other bits number a constant.
+    HT_HOLDS_CONSTANT,
+    HT_HOLDINGS,
+} HtHolding;
+
+/// What an instruction of an interpreter does. `a` is the accumulator, and the other names are fields of `HtInstruction`.
 typedef enum HtOpcode {
-    /// Plus twice the function, plus the type. `b` is constant `index`, or if `width` is 1 that row slot.
-    HT_OP_UNIFORM = 0,
-    /// The same, where `b` is the words at place `index`.
-    HT_OP_WORDS = 2 * HT_FUNCTIONS,
-    /// Plus 0 to take, 1 to add, 2 to subtract or 3 to multiply. `b` is the elements at place `index`.
-    HT_OP_F16 = HT_OP_WORDS + 2 * HT_FN_NEG,
-    HT_OP_BF16 = HT_OP_F16 + 4,
-    /// `a` becomes the elements at place `index`, which are narrower than a word; or the indices of operand `index`.
-    HT_OP_LOAD = HT_OP_BF16 + 4,
-    HT_OP_INDEX,
-    /// `a` is kept at place `save`; or row slot `index` is, repeated for each vector.
-    HT_OP_SAVE,
-    HT_OP_SPREAD,
-    /// `a` is cast, and left at place `index`.
-    HT_OP_STORE_F16,
-    HT_OP_STORE_BF16,
-    HT_OP_STORE,
+    /// The first three go from place to place, a vector at a time, and their code is short rather than fast.
+    ///
+    /// `place` gets `function` of `other` and of a third place, whose bytes are `number` and `detail`. A choice takes
+    /// its condition from `other`, and `place` must already hold what is chosen where that is true.
+    HT_OP_APPLY,
+    /// Converts the elements at `other`, which have the format `number` and `detail` bytes, to words at `place`.
+    HT_OP_WIDEN,
+    /// Converts the words at `other`, of the type in `function`, to such elements at `place`.
+    HT_OP_PACK,
+    /// `a` becomes the words at `place`.
+    HT_OP_TAKE,
+    /// As `HT_DO_REDUCE`, into `place`, with the constant `number`, the stack `detail`, and any bookmark at `other`.
     HT_OP_REDUCE,
-    HT_OPCODES,
+    /// As `HT_DO_RANK`, into `place`. Operand `number` gives the indices, and its bookmark is at `other`.
+    HT_OP_RANK,
+
+    /// The wide interpreter lacks the rest, which work on `a` and are much faster.
+    ///
+    /// `a` is kept at `place`.
+    HT_OP_SAVE,
+    /// `a` becomes its square; or an i32 becomes an f32.
+    HT_OP_SQUARE,
+    HT_OP_TO_F32,
+    /// `a` becomes the bytes at `place`, which have the format `number`.
+    HT_OP_TAKE_BYTES,
+    /// `a`, which is f32s but for the last, is converted to elements at `place`.
+    HT_OP_PACK_F16,
+    HT_OP_PACK_BF16,
+    HT_OP_PACK_E4M3,
+    HT_OP_PACK_U8,
+    HT_OP_PACK_BOOL,
+    /// Plus a function from `HT_FN_TAKE` to `HT_FN_MUL`: `a` becomes that of `a` and such elements at `place`.
+    HT_OP_F16 = HT_OP_PACK_BOOL,
+    HT_OP_BF16 = HT_OP_F16 + HT_FN_MUL,
+    /// Plus `HT_NARROW_TYPES` times the function, plus the type: the same, with a word or a constant. A choice's
+    /// condition is at `other`.
+    HT_OP_UNIFORM = HT_OP_BF16 + HT_FN_MUL + 1,
+    /// The same, with the words of a vector or of all the items.
+    HT_OP_WORDS = HT_OP_UNIFORM + HT_NARROW_TYPES * HT_FUNCTIONS,
+    /// It follows a section's steps.
+    HT_OP_END = HT_OP_WORDS + HT_NARROW_TYPES * HT_FN_NEG,
+
+    /// These begin a section. Operand `number` is copied to `place`; `other` says whether other threads read it too.
+    HT_OP_STAGE,
+    /// The indices that operand `number` gives are written to `place`.
+    HT_OP_INDICES,
+    /// Leaves a bookmark at `place`: 16 bytes that say which items the thread has, and where they lie in operand `number`.
+    HT_OP_BOOKMARK,
+    /// As `HT_DO_FINISH`, at `place`, with the constant `number`, of the reduction `other`.
+    HT_OP_FINISH,
+    /// This ends a section. The elements at `place` are stored in operand `number`, whose bookmark is at `other`.
+    HT_OP_STORE,
 } HtOpcode;
+
+/// A step, or a part of one, as an interpreter takes it.
+typedef struct HtInstruction {
+    /// An `HtOpcode`.
+    unsigned char opcode;
+    /// `HT_VALUE_TYPES` times an `HtFunction`, plus the `HtValueType` of its arguments.
+    unsigned char function;
+    unsigned char number;
+    unsigned char detail;
+    unsigned short place;
+    unsigned short other;
+} HtInstruction;
 
 typedef enum HtSectionKind {
     /// Steps on items, repeated until a thread has seen its share of the row.
@@ -169,15 +234,14 @@ typedef enum HtSectionKind {
     HT_ON_ROW_OUTPUTS,
 } HtSectionKind;
 
-/// The steps `begin..end` of an interpreted program.
+/// A section of an interpreted program. Its `HtInstruction`s follow it, and then the next section does.
 typedef struct HtSection {
     /// An `HtSectionKind`.
-    unsigned kind;
-    unsigned short begin;
-    unsigned short end;
-    /// A bit for each operand that the narrow interpreter copies to its stage before the steps, and stores after.
-    unsigned loads;
-    unsigned stores;
+    unsigned short kind;
+    /// Its instructions in all; those that come before the steps; and those that follow `HT_OP_END`.
+    unsigned short instructions;
+    unsigned short opening;
+    unsigned short closing;
 } HtSection;
 
 /// The launches that a folded kernel can run. Each leaves out code that the one before has, and is faster for it.
@@ -255,12 +319,15 @@ typedef struct HtThreadLayout {
     /// A block's number is two digits. The first is its chunk if rows lie along the vectors.
     HtDivisor inner_blocks;
     /// Whether the chunks of a row are one cluster, rather than being combined by a later launch.
-    unsigned is_clustered;
+    unsigned short is_clustered;
+    /// Whether there are only two axes: with a reduction, one of each kind. A thread then finds its items sooner.
+    unsigned short has_two_axes;
 } HtThreadLayout;
 
 typedef struct HtExpressionOperand {
     unsigned long long address;
-    /// Along the inner axes, and from one of a thread's vectors to the next.
+    /// Along the inner axes, and from one of a thread's vectors to the next. Only the wide interpreter takes any that
+    /// need more than 32 bits.
     long long stride[HT_INNER_AXES];
     long long vector_stride;
     /// The offsets from `address` at which a misaligned vector may start, if the aligned ones around it are loaded.
@@ -275,23 +342,20 @@ typedef struct HtExpressionOperand {
     /// Its element type, as in `HtStep`.
     unsigned char width;
     unsigned char format;
-    /// Its place, if it is staged: see `HtOpcode`.
-    unsigned short place;
-    /// Whether it is broadcast, so that other threads read the same elements.
-    unsigned short is_repeated;
+    /// Each block prefetches so many 16-byte pieces, which it or later blocks will read: block 0 from `lines_ahead` cache lines
+    /// on, block 1 those that follow, and so on.
+    unsigned short prefetched_pieces;
+    unsigned short lines_ahead;
 } HtExpressionOperand;
 
-/// Each thread has a frame of shared memory. These are the offsets of its parts, after the wide
-/// interpreter's slots.
+/// Each thread has a frame of shared memory. These are the offsets of its parts, after the stacks of its sums.
 typedef struct HtFrame {
-    unsigned row_slots;
-    unsigned stacks;
     unsigned stack_bytes;
     /// For the totals of groups, and for the vectors of `HT_REACH_TOGETHER`.
     unsigned exchange;
     unsigned outbox;
     unsigned bytes;
-    /// The narrow interpreters keep their slots and operands in stages, which follow all the frames at this offset.
+    /// An interpreter's threads keep their slots and operands in stages, which follow all the frames at this offset.
     unsigned first_stage;
     unsigned stage_bytes;
 } HtFrame;
@@ -312,15 +376,16 @@ typedef struct HtExpressionHeader {
     unsigned restores;
     /// Whether an output that has the reduced shape is also read.
     unsigned updates_rows;
+    /// How many of the first blocks prefetch.
+    unsigned prefetching_blocks;
     unsigned operands;
     unsigned sections;
     /// The outer axes, and how many of them are reduced. Those come last.
     unsigned outer_axes;
     unsigned reduced_outer_axes;
     unsigned outer_axis_words;
-    /// The words at which the `HtSection`s, the `HtStep`s and the `HtOuterAxis`es start.
+    /// The words at which the first `HtSection` and the `HtOuterAxis`es start.
     unsigned first_section;
-    unsigned first_step;
     unsigned first_outer_axis;
 } HtExpressionHeader;
 

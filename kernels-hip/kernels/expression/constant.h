@@ -57,6 +57,17 @@ HT_INLINE void choose(Constant<NUMBER> number, [[maybe_unused]] Visit visit) {
     if constexpr (FIRST <= NUMBER && NUMBER <= LAST) visit(number);
 }
 
+// The same number, hidden anew each time. A compiler would otherwise work out all that follows from it before an
+// interpreter's loop, and keep that in registers throughout.
+HT_INLINE u32 afresh(u32 number) {
+#if HT_AMD
+    asm volatile("" : "+v"(number));
+#elif HT_NVIDIA
+    asm volatile("" : "+r"(number));
+#endif
+    return number;
+}
+
 // Has `words` computed within one branch of a `choose`. Otherwise nvcc would do the last step after the branches meet,
 // and so hold all its operands in registers at once.
 template <u32 BRANCH, int N, class Word>
@@ -83,7 +94,7 @@ __attribute__((device)) static inline void run_case(const Visit& visit) {
 // into a chain of branches that each carry all the items, and for 32-lane waves takes minutes over that. It leaves
 // an `if` with no `else` alone, so this is a tree of those, four at each level.
 template <u32 COUNT, u32 FIRST = 0, u32 SPAN = 256, class Visit>
-HT_INLINE void jump(u32 number, const Visit& visit) {
+HT_INLINE bool jump(u32 number, const Visit& visit) {
     static_assert(COUNT <= 256, "add a level");
     if constexpr (SPAN == 1) {
         run_case<FIRST>(visit);
@@ -100,22 +111,24 @@ HT_INLINE void jump(u32 number, const Visit& visit) {
         };
         try_part(Constant<0>()), try_part(Constant<1>()), try_part(Constant<2>()), try_part(Constant<3>());
     }
+    return number < COUNT;
 }
 #else
 #define HT_CASE(n)                                            \
     case n:                                                   \
-        if constexpr (n < COUNT) return visit(Constant<n>()); \
+        if constexpr (n < COUNT) return visit(Constant<n>()), true; \
         break;
 #define HT_CASES_4(n) HT_CASE(n) HT_CASE(n + 1) HT_CASE(n + 2) HT_CASE(n + 3)
 #define HT_CASES_16(n) HT_CASES_4(n) HT_CASES_4(n + 4) HT_CASES_4(n + 8) HT_CASES_4(n + 12)
 #define HT_CASES_64(n) HT_CASES_16(n) HT_CASES_16(n + 16) HT_CASES_16(n + 32) HT_CASES_16(n + 48)
 
-// As `choose`, for one of many numbers below COUNT. It is a `switch`, so that a compiler can make a jump table of it.
+// As `choose`, for one of many numbers. Returns whether it is below COUNT, and so was visited. It is a `switch`, so that
+// a compiler can make a jump table of it.
 template <u32 COUNT, class Visit>
-HT_INLINE void jump(u32 number, Visit visit) {
+HT_INLINE bool jump(u32 number, Visit visit) {
     static_assert(COUNT <= 256, "add cases");
     switch (number) { HT_CASES_64(0) HT_CASES_64(64) HT_CASES_64(128) HT_CASES_64(192) }
-    __builtin_unreachable();
+    return false;
 }
 #endif
 

@@ -77,6 +77,9 @@ HT_INLINE float to_single(T x) {
 // by their digests. Most conversions to narrower floats give that one anyway.
 template <class Real>
 HT_INLINE Held<sizeof(Real)> with_one_nan(Real x) {
+#if HT_NATIVE_EXTREMES
+    if constexpr (sizeof x == 4) return to_word(native_maximum(x, x));
+#endif
     return x != x ? ~Held<sizeof(Real)>(0) >> 1 : to_word(x);
 }
 

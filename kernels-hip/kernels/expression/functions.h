@@ -63,7 +63,7 @@ HT_INLINE auto integer_function(T a, [[maybe_unused]] T b) {
     else if constexpr (F == HT_FN_XOR) return x ^ y;
     else if constexpr (F == HT_FN_NOT) return ~x;
     else if constexpr (F == HT_FN_SHL) return y < WIDTH ? x << y : Bits(0);
-    else if constexpr (F == HT_FN_SHR) return y < WIDTH ? Bits(a >> y) : Bits(0) - is_negative;
+    else if constexpr (F == HT_FN_SHR) return IS_SIGNED || y < WIDTH ? Bits(a >> least(y, WIDTH - 1)) : Bits(0);
     else return Undefined();
     // clang-format on
 }
@@ -130,11 +130,10 @@ constexpr bool IS_DEFINED = true;
 template <>
 inline constexpr bool IS_DEFINED<Undefined> = false;
 
-// Whether a function's code is too long to be repeated for each item of a thread. `Program::is_lean`, in the Rust
-// crate, has the same list.
+// Whether a function's code is too long to be repeated for each item of a thread.
 template <u32 F, class T>
-constexpr bool IS_LONG = F == HT_FN_REM || F == HT_FN_POW || F == HT_FN_SIN || F == HT_FN_COS ||
-                         (F == HT_FN_DIV && !(IS_REAL<T> && sizeof(T) == 4)) || (F >= HT_FN_SQRT && sizeof(T) == 8);
+constexpr bool IS_LONG = ((IS_REAL<T> ? HT_LONG_OF_F32 : HT_LONG_OF_I32) >> F & 1) ||
+                         (sizeof(T) == 8 && (F == HT_FN_DIV || F >= HT_FN_SQRT));
 
 // A CPU divides and takes roots in one instruction.
 #if HT_CPU
@@ -173,15 +172,15 @@ HT_INLINE void apply_in_turn(Word* a, Word* b, u32 count, Compute compute) {
 #endif
 }
 
-// Calls `apply` with each vector of the N f32s of `a` and `b`, and keeps what it leaves in the first.
-template <int N, class Word, class Apply>
-HT_INLINE void apply_by_vectors(Word* a, const Word* b, Apply apply) {
-    HT_EACH_OF(v, N / HT_VECTOR_ITEMS) {
-        float x[HT_VECTOR_ITEMS], y[HT_VECTOR_ITEMS];
-        const int first = v * HT_VECTOR_ITEMS;
-        HT_EACH_OF(k, HT_VECTOR_ITEMS) x[k] = from_word<float>(a[first + k]), y[k] = from_word<float>(b[first + k]);
+// Calls `apply` with each COUNT of the N f32s of `a` and `b`, and keeps what it leaves in the first.
+template <int N, int COUNT = HT_VECTOR_ITEMS, class Word, class Apply>
+HT_INLINE void apply_together(Word* a, const Word* b, Apply apply) {
+    HT_EACH_OF(part, N / COUNT) {
+        float x[COUNT], y[COUNT];
+        const int first = part * COUNT;
+        HT_EACH_OF(k, COUNT) x[k] = from_word<float>(a[first + k]), y[k] = from_word<float>(b[first + k]);
         apply(x, y);
-        HT_EACH_OF(k, HT_VECTOR_ITEMS) a[first + k] = to_word(x[k]);
+        HT_EACH_OF(k, COUNT) a[first + k] = to_word(x[k]);
     }
 }
 
@@ -199,12 +198,12 @@ HT_INLINE void apply(Word* a, Word* b, Word same, [[maybe_unused]] Count count) 
         apply_in_turn<N, READS_B>(a, b, count, compute);
     } else if constexpr (HAS_SLOW_DIVISION && F == HT_FN_SQRT) {
         // This and the divisions check for rare arguments, which costs less for several at once.
-        apply_by_vectors<N>(a, a, [](auto& x, auto&) HT_INLINED { maths::sqrt_each(x); });
+        apply_together<N>(a, a, [](auto& x, auto&) HT_INLINED { maths::sqrt_each(x); });
     } else if constexpr (HAS_SLOW_DIVISION && F == HT_FN_DIV && IS_UNIFORM) {
         const maths::Divisor<float> divisor(from_word<float>(same));
-        apply_by_vectors<N>(a, a, [&](auto& x, auto&) HT_INLINED { divisor.divide(x); });
+        apply_together<N>(a, a, [&](auto& x, auto&) HT_INLINED { divisor.divide(x); });
     } else if constexpr (HAS_SLOW_DIVISION && F == HT_FN_DIV) {
-        apply_by_vectors<N>(a, b, [](auto& x, auto& y) HT_INLINED { maths::div_each(x, y); });
+        apply_together<N, HT_VECTOR_ITEMS / 2>(a, b, [](auto& x, auto& y) HT_INLINED { maths::div_each(x, y); });
     } else {
         HT_EACH_OF(k, N) a[k] = compute(a[k], READS_B ? b[k] : 0);
     }
@@ -214,9 +213,8 @@ HT_INLINE void apply(Word* a, Word* b, Word same, [[maybe_unused]] Count count) 
 template <u32 F, class T, int N, bool IS_UNIFORM, bool IS_COMPACT, class Word, class Count, class Read>
 HT_INLINE void compute([[maybe_unused]] Word* a, [[maybe_unused]] Word* b, [[maybe_unused]] Word same,
                        [[maybe_unused]] Count count, [[maybe_unused]] Read read_condition) {
-    if constexpr (F > HT_FN_WHERE) {
-        if constexpr (IS_DEFINED<decltype(evaluate<F>(T(), T()))>)
-            apply<F, T, N, IS_UNIFORM, IS_COMPACT>(a, b, same, count);
+    if constexpr (IS_DEFINED<decltype(evaluate<F>(T(), T()))>) {
+        apply<F, T, N, IS_UNIFORM, IS_COMPACT>(a, b, same, count);
     } else if constexpr (F == HT_FN_TAKE) {
         HT_EACH_OF(k, N) a[k] = IS_UNIFORM ? same : b[k];
     } else if constexpr (F == HT_FN_WHERE && !IS_REAL<T> && sizeof(T) == 4) {

@@ -3,12 +3,12 @@
 #define HIP_TENSOR_EXPRESSION_MACHINE_H
 
 #include "expression/operands.h"
-#include "expression/programs.h"
 
 namespace ht {
 
-template <class Program>
+template <class OwnProgram>
 struct Machine {
+    using Program = OwnProgram;
     using Word = typename Program::Word;
     using Index = typename Program::Index;
     static constexpr int VECTORS = Program::VECTORS, ITEMS = VECTORS * HT_VECTOR_ITEMS;
@@ -18,9 +18,8 @@ struct Machine {
     struct Thread {
         Role role;
         Position<Index> at;
-        // The offsets of its frame and of its stage, in shared memory.
+        // The offset of its frame, in shared memory.
         u32 frame;
-        u32 stage;
         Word accumulator[ITEMS];
         typename Program::Slots slots;
     };
@@ -80,14 +79,64 @@ struct Machine {
     template <int ROWS>
     HT_INLINE Values<Word, ROWS> read_rows(const Thread& thread, u32 slot) const {
         Values<Word, ROWS> rows;
-        thread.slots.template read<ROWS, true>(block, thread.frame + header().frame.row_slots, slot, rows.at);
+        thread.slots.template read_rows<ROWS>(block, slot, rows.at);
         return rows;
     }
 
     template <int ROWS>
     HT_INLINE void write_rows(Thread& thread, u32 slot, const Values<Word, ROWS>& rows) const {
-        thread.slots.template write<ROWS, true>(block, thread.frame + header().frame.row_slots, slot, rows.at);
+        thread.slots.template write_rows<ROWS>(block, slot, rows.at);
     }
+
+    // What comes before a kernel's first access to device memory.
+    HT_INLINE void start() const {
+#if HT_HAS_CLUSTERS
+        const u32 number = block.index * gridDim.y + place_in_cluster();
+        if (number < header().prefetching_blocks && block.thread < program.operands()) prefetch(record(block.thread), number);
+        if (program.thread_rows() == 1 && layout().is_clustered) inbox().open(block.thread);
+#endif
+        await_earlier_kernels();
+    }
+
+    HT_INLINE void take_role(Thread& thread, u32 number) const {
+        thread.role = Role::of(layout(), program.thread_rows(), block.index, number);
+        thread.frame = number * header().frame.bytes;
+    }
+
+    // Finds a thread's items in this iteration.
+    HT_INLINE void place_on_items(Thread& thread) const {
+        const auto place = [&](auto rows) HT_INLINED {
+            thread.at = Position<Index>::template of_items<VECTORS>(outer_axes(), rows, thread.role, iteration);
+        };
+        const auto rows = program.thread_rows();
+        HT_IF(rows, == 0) return place(Constant<0>());
+        for_thread_rows(place);
+    }
+
+    // Moves the threads to their rows' outputs. Returns false on a GPU's thread that has no part in storing them.
+    HT_INLINE bool place_on_rows() const {
+        // Other threads may still have to read what an output that is updated in place holds now.
+        if (header().updates_rows) block.barrier();
+        for_each_thread([&](Thread& thread, u32) HT_INLINED {
+            thread.at = Position<Index>::of_rows(layout(), program.thread_rows(), thread.role);
+        });
+#if HT_CPU
+        return true;
+#else
+        return threads[0].at.vectors > 0;
+#endif
+    }
+
+private:
+#if HT_HAS_CLUSTERS
+    // Asks for the part of an operand that block `number` is to prefetch. The planner's `prefetch.rs` says why.
+    HT_INLINE void prefetch(const HtExpressionOperand& operand, u32 number) const {
+        const u32 bytes = operand.prefetched_pieces * HT_VECTOR_BYTES;
+        const u64 offset = u64(number) * bytes + operand.lines_ahead * 128u;
+        if (bytes == 0 || offset + bytes > operand.shiftable_bytes) return;
+        prefetch_range((operand.address + operand.first_shiftable + offset - 1) / HT_VECTOR_BYTES * HT_VECTOR_BYTES, bytes);
+    }
+#endif
 };
 
 }  // namespace ht

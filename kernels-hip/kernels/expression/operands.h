@@ -32,7 +32,7 @@ struct Operand {
         const HtThreadLayout& layout = outer.header.layout;
         const bool is_rolled = WAYS != Ways::PLAIN && own.is_rolled;
         u64 base = 0;
-        HT_EACH_OF(a, HT_INNER_AXES - 2) base += u32(at.first[a + 2]) * own.stride[a + 2];
+        HT_EACH_OF(a, HT_INNER_AXES - 2) base = advanced(base, at.first[a + 2], own.stride[a + 2]);
         outer.for_last(outer.header.outer_axes, at.kept, at.reduced,
                        [&](const HtOuterAxis& axis, u32 index, const u64* strides, const u32* shifts) HT_INLINED {
                            base += (is_rolled ? wrap(index, shifts[number], axis.length) : index) * strides[number];
@@ -40,55 +40,68 @@ struct Operand {
         return {layout, own, at, base};
     }
 
-    // The address of the first item, unless one of the first two axes is rolled.
-    HT_INLINE u64 start() const {
-        return own.address + base + at.first[0] * own.stride[0] + at.first[1] * own.stride[1];
+    // `address + count * stride`, in one instruction where both have 32 bits.
+    HT_INLINE static u64 advanced(u64 address, Index count, i64 stride) {
+        return sizeof count == sizeof(i32) ? strided(address, i32(count), i32(stride)) : address + count * stride;
     }
+
+    // The offset and the address of the first item, unless one of the first two axes is rolled.
+    HT_INLINE u64 offset() const { return advanced(advanced(base, at.first[0], own.stride[0]), at.first[1], own.stride[1]); }
+
+    HT_INLINE u64 start() const { return own.address + offset(); }
 
     HT_INLINE i64 item_stride() const { return i64(u64(own.stride[0]) << layout.item_shift); }
 
-    // The address of item `k`, which is its value if the operand is an index.
+    // The address of item `k` of vector `v`, which is its value if the operand is an index.
     template <class Word>
-    HT_INLINE Word index(u32 k) const {
-        return Word(start()) + k / HT_VECTOR_ITEMS * Word(own.vector_stride) +
-               k % HT_VECTOR_ITEMS * Word(item_stride());
+    HT_INLINE Word index(u32 v, u32 k) const {
+        const Word first = Word(own.address + base) + at.first[0] * Word(own.stride[0]) + at.first[1] * Word(own.stride[1]);
+        return first + v * Word(own.vector_stride) + k * Word(item_stride());
     }
 
-    template <int WIDTH>
-    HT_INLINE void load(Vectors<WIDTH, VECTORS>& items) const {
-        if (at.vectors == 0) return;
+    // Calls `use` with the items, or with zeros if the thread has none. Each way has a call of its own, so that the
+    // ways do not hold each other's registers.
+    template <int WIDTH, class Use>
+    HT_INLINE void load(Use use) const {
+        Vectors<WIDTH, VECTORS> items;
+        if (at.vectors == 0) return use(items);
         const u64 first = start();
-        const auto address = [&](int v) HT_INLINED { return first + or_last(v) * own.vector_stride; };
         if (has_vectors()) {
-            HT_EACH_OF(v, VECTORS) items.at[v] = Vector<WIDTH>::load(address(v));
+            HT_EACH_OF(v, VECTORS) items.at[v] = Vector<WIDTH>::load(vector_or_last(first, v));
+            use(items);
         } else if (WAYS == Ways::PLAIN || (WAYS == Ways::ALL && own.reach == HT_REACH_SPLATS)) {
-            HT_EACH_OF(v, VECTORS) items.at[v] = Vector<WIDTH>::splat(global<Stored<WIDTH>>(address(v)));
+            HT_EACH_OF(v, VECTORS) items.at[v] = Vector<WIDTH>::splat(global<Stored<WIDTH>>(vector_or_last(first, v)));
+            use(items);
         } else if constexpr (WAYS != Ways::PLAIN) {
             if constexpr (WAYS == Ways::ALL) {
-                if (load_shifted(items) || load_rearranged(items, first)) return;
+                if (load_shifted<WIDTH>(first, use) || load_rearranged<WIDTH>(first, use)) return;
             }
-            load_each(items);
+            use(load_each<WIDTH>(first));
         }
     }
 
-    // Starts to copy the items to an offset in shared memory. PITCH is as for `pitched`.
+    // Starts to copy the items to `place` in shared memory; or if `is_single`, only the first vector. PITCH is as for
+    // `pitched`.
     template <int WIDTH, u32 PITCH>
-    HT_INLINE void stage(const Block& block, u32 offset) const {
+    HT_INLINE void stage(const Block& block, u32 place, bool is_single, bool is_repeated) const {
         constexpr int ACCESS = Vector<WIDTH>::ACCESS, PIECES = Vector<WIDTH>::BYTES / ACCESS;
         if (at.vectors > 0 && has_vectors()) {
             const u64 first = start();
             const auto find = [&](int k) HT_INLINED {
-                return Copy{true, first + or_last(k / PIECES) * own.vector_stride + k % PIECES * ACCESS,
-                            offset + pitched<PITCH>(k * ACCESS)};
+                return Copy{true, vector_or_last(first, k / PIECES) + k % PIECES * ACCESS,
+                            place + pitched<PITCH>(k * ACCESS)};
             };
+            if (is_single) return block.stage<Stored<ACCESS>, PIECES>(find);
             if constexpr (HT_COPIES_ASYNCHRONOUSLY && Vector<WIDTH>::BYTES == HT_VECTOR_BYTES) {
-                if (!own.is_repeated) return block.stage<Stored<ACCESS>, VECTORS, true>(find);
+                if (!is_repeated) return block.stage<Stored<ACCESS>, VECTORS, true>(find);
             }
             return block.stage<Stored<ACCESS>, VECTORS * PIECES>(find);
         }
-        Vectors<WIDTH, VECTORS> items;
-        load(items);
-        write_shared<PITCH>(block, offset, items.flat());
+        load<WIDTH>([&](const Vectors<WIDTH, VECTORS>& items) HT_INLINED {
+            HT_EACH_OF(v, VECTORS) {
+                if (v == 0 || !is_single) write_shared<PITCH>(block, place + pitched<PITCH>(v * sizeof items.at[v]), items.at[v]);
+            }
+        });
     }
 
     // An output is never rolled. `outbox` is the thread's own place in shared memory, and the next thread's is
@@ -111,15 +124,14 @@ struct Operand {
         if (at.vectors == 0) return;
         if (WAYS == Ways::PLAIN || has_vectors()) {
             HT_EACH_OF(v, VECTORS) {
-                if (v == 0 || u32(v) < at.vectors) store_packed(first + v * own.vector_stride, items.at[v]);
+                if (v == 0 || u32(v) < at.vectors) store_packed(vector(first, v), items.at[v]);
             }
         } else if constexpr (WAYS != Ways::PLAIN) {
             if constexpr (WAYS == Ways::ALL) {
                 if (store_rearranged(items, first)) return;
             }
-            for_each_in_turn(items, at.vectors, [&](u32 v, const Vector<WIDTH>& vector) HT_INLINED {
-                OutputVector{first + v * own.vector_stride, item_stride(), int(at.count(layout, v)), false}.store_each(
-                    vector);
+            for_each_in_turn(items, at.vectors, [&](u32 v, const Vector<WIDTH>& elements) HT_INLINED {
+                OutputVector{vector(first, v), item_stride(), int(at.count(layout, v)), false}.store_each(elements);
             });
         }
     }
@@ -131,7 +143,11 @@ private:
 
     // In place of a vector that it lacks, a thread loads its last again. With no branch between them, all its loads
     // start at once.
-    HT_INLINE u32 or_last(u32 vector) const { return least(vector, at.vectors - 1); }
+    HT_INLINE u32 or_last(u32 v) const { return v == 0 ? 0 : least(v, at.vectors - 1); }
+
+    HT_INLINE u64 vector(u64 first, u32 v) const { return advanced(first, v, own.vector_stride); }
+
+    HT_INLINE u64 vector_or_last(u64 first, int v) const { return v == 0 ? first : vector(first, or_last(v)); }
 
     // The place of vector `v` on axis `a`, or of the item that is `further` on.
     HT_INLINE Index stored_index(int a, u32 v, u32 further = 0) const {
@@ -139,7 +155,9 @@ private:
         return least<Index>(shifted, shifted - Index(layout.axis[a].length));
     }
 
-    HT_INLINE u64 line(u32 v) const { return base + stored_index(1, v) * own.stride[1]; }
+    HT_INLINE u64 line(u32 v) const { return advanced(base, stored_index(1, v), own.stride[1]); }
+
+    HT_INLINE bool is_inner_rolled() const { return own.shift[0] | own.shift[1]; }
 
     // The rarer ways loop over the vectors, which takes a quarter of the code and fewer registers. Registers cannot
     // be indexed, so the vectors move down one place in each turn.
@@ -154,15 +172,23 @@ private:
     }
 
     template <int WIDTH>
-    HT_INLINE void load_each(Vectors<WIDTH, VECTORS>& items) const {
+    HT_INLINE Vectors<WIDTH, VECTORS> load_each(u64 first) const {
+        Vectors<WIDTH, VECTORS> items;
         HT_NO_UNROLL for (u32 v = 0; v < VECTORS; ++v) {
             move_down(items);
             if (v >= at.vectors) continue;
-            const u64 first = own.address + line(v);
-            items.at[VECTORS - 1] = Vector<WIDTH>::load_each(at.count(layout, v), [&](u32 k) HT_INLINED {
-                return first + stored_index(0, v, k << layout.item_shift) * own.stride[0];
-            });
+            const auto load = [&](auto address) HT_INLINED {
+                items.at[VECTORS - 1] = Vector<WIDTH>::load_each(at.count(layout, v), address);
+            };
+            if (is_inner_rolled()) {
+                load([&](u32 k) HT_INLINED {
+                    return advanced(own.address + line(v), stored_index(0, v, k << layout.item_shift), own.stride[0]);
+                });
+            } else {
+                load([&](u32 k) HT_INLINED { return advanced(vector(first, v), k, item_stride()); });
+            }
         }
+        return items;
     }
 
     template <int WIDTH, int COUNT>
@@ -173,26 +199,28 @@ private:
         }
     }
 
-    template <int WIDTH>
-    HT_INLINE bool load_shifted(Vectors<WIDTH, VECTORS>& items) const {
+    template <int WIDTH, class Use>
+    HT_INLINE bool load_shifted(u64 first, Use use) const {
         using One = Vector<WIDTH>;
         if (own.reach != HT_REACH_SHIFTED) return false;
         const bool is_backwards = own.stride[0] < 0;
-        const u64 back = is_backwards ? One::BYTES - WIDTH : 0, first = start() - own.address - back;
+        const u64 back = is_backwards ? One::BYTES - WIDTH : 0, least_safe = own.address + own.first_shiftable;
+        const auto is_within = [&](u64 address) HT_INLINED { return address - least_safe < own.shiftable_bytes; };
         u64 lowest[VECTORS];
         bool is_safe = true;
-        if (own.shift[0] | own.shift[1]) {
+        if (is_inner_rolled()) {
             HT_EACH_OF(v, VECTORS) {
                 const Index index = stored_index(0, or_last(v));
-                lowest[v] = line(or_last(v)) + index * own.stride[0] - back;
-                is_safe &= index + at.count(layout, or_last(v)) <= Index(layout.axis[0].length);
+                lowest[v] = advanced(own.address - back + line(or_last(v)), index, own.stride[0]);
+                is_safe &= is_within(lowest[v]) && index + at.count(layout, or_last(v)) <= Index(layout.axis[0].length);
             }
         } else {
-            HT_EACH_OF(v, VECTORS) lowest[v] = first + or_last(v) * own.vector_stride;
+            HT_EACH_OF(v, VECTORS) lowest[v] = vector_or_last(first - back, v);
+            is_safe = is_within(lowest[0]) && is_within(lowest[VECTORS - 1]);
         }
-        HT_EACH_OF(v, VECTORS) is_safe &= lowest[v] - own.first_shiftable < own.shiftable_bytes;
         if (!is_safe) return false;
-        HT_EACH_OF(v, VECTORS) items.at[v] = One::load_shifted(own.address + lowest[v], typename One::FromDevice());
+        Vectors<WIDTH, VECTORS> items;
+        HT_EACH_OF(v, VECTORS) items.at[v] = One::load_shifted(lowest[v], typename One::FromDevice());
         if (is_backwards) {
             HT_EACH_OF(v, VECTORS) {
                 const One backwards = items.at[v];
@@ -200,6 +228,7 @@ private:
                     One::from([&](int k) HT_INLINED { return backwards.get_unmasked(HT_VECTOR_ITEMS - 1 - k); });
             }
         }
+        use(items);
         return true;
     }
 
@@ -220,7 +249,7 @@ private:
             HT_EACH_OF(owner, 2) {
                 const bool is_own = is_odd == bool(owner);
                 if (u32(v) >= (is_own ? vectors : their_vectors)) continue;
-                store_packed((is_own ? first : their_first) + half + v * own.vector_stride, halves[owner]);
+                store_packed(vector((is_own ? first : their_first) + half, v), halves[owner]);
             }
         }
     }
@@ -235,9 +264,9 @@ private:
             u64 count;
         };
         const u32 lane = block.thread % HT_SHUFFLE_LANES, item = lane % HT_VECTOR_ITEMS;
-        for_each_in_turn(items, VECTORS, [&](u32 v, const Vector<WIDTH>& vector) HT_INLINED {
-            block.set_record(outbox, 0, Label{first + v * own.vector_stride, v < at.vectors ? at.count(layout, v) : 0});
-            write_shared(block, outbox + sizeof(Label), vector);
+        for_each_in_turn(items, VECTORS, [&](u32 v, const Vector<WIDTH>& elements) HT_INLINED {
+            block.set_record(outbox, 0, Label{vector(first, v), v < at.vectors ? at.count(layout, v) : 0});
+            write_shared(block, outbox + sizeof(Label), elements);
             wave_barrier();
             HT_EACH_OF(turn, HT_VECTOR_ITEMS) {
                 const u32 sender = (turn * HT_SHUFFLE_LANES + lane) / HT_VECTOR_ITEMS;
@@ -271,17 +300,19 @@ private:
         return false;
     }
 
-    template <int WIDTH>
-    HT_INLINE bool load_rearranged(Vectors<WIDTH, VECTORS>& items, u64 first) const {
+    template <int WIDTH, class Use>
+    HT_INLINE bool load_rearranged(u64 first, Use use) const {
         return rearrange<WIDTH>([&](auto count, auto piece, i64 stride) HT_INLINED {
             constexpr int COUNT = decltype(count)::VALUE, PIECE = decltype(piece)::VALUE;
             Items<WIDTH, PIECE> pieces[COUNT * HT_VECTOR_ITEMS / PIECE];
             HT_EACH_OF(p, COUNT * HT_VECTOR_ITEMS / PIECE) pieces[p] = pieces[p].load(first + p * stride);
+            Vectors<WIDTH, VECTORS> items;
             HT_EACH_OF(v, COUNT) {
                 items.at[v] = Vector<WIDTH>::from([&](int k) HT_INLINED {
                     return pieces[(k * COUNT + v) / PIECE].get_unmasked((k * COUNT + v) % PIECE);
                 });
             }
+            use(items);
         });
     }
 

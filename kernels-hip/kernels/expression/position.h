@@ -80,11 +80,11 @@ struct Position {
     }
 
     // A bit for each of its items.
-    template <int VECTORS>
     HT_INLINE u32 item_bits(const HtThreadLayout& layout) const {
-        u32 bits = 0;
-        HT_EACH_OF(v, VECTORS) bits |= u32(v) < vectors ? ((1u << count(layout, v)) - 1) << v * HT_VECTOR_ITEMS : 0;
-        return bits;
+        if (vectors == 0) return 0;
+        // Along axis 0 only the last vector is short. Along axis 1 all are alike.
+        const u32 last = (1u << count(layout, vectors - 1)) - 1, before = (vectors - 1) * HT_VECTOR_ITEMS;
+        return last << before | (((1u << before) - 1) & (layout.vector_step[0] ? ~0u : last * EACH_BYTE));
     }
 
     template <int VECTORS>
@@ -135,6 +135,13 @@ private:
         u32 number = thread_rows == 1 ? reduced : kept;
         at.first[0] = take_bits(number, axis[0].low_bits) * axis[0].low_scale;
         if (thread_rows == 0) at.first[1] = take_bits(number, axis[1].low_bits) * VECTORS;
+        if (layout.has_two_axes) {
+            // A number's last digit is all that is left of it.
+            at.first[0] += Index(thread_rows ? number : take_digit(number, axis[0].high_count)) * axis[0].high_scale;
+            if (thread_rows == 1) at.first[2] = kept;
+            if (thread_rows != 1) at.first[1] += Index(thread_rows ? reduced : number) * axis[1].high_scale;
+            return at;
+        }
         at.first[0] += Index(take_digit(number, axis[0].high_count)) * axis[0].high_scale;
         if (thread_rows > 1) kept = number, number = reduced;
         at.first[1] += Index(take_digit(number, axis[1].high_count)) * axis[1].high_scale;

@@ -12,13 +12,6 @@
 
 namespace ht {
 
-// Clang 15 cannot unroll a loop that has both a `break` and a shuffle, and warns if it is asked to.
-#if HT_AMD && __clang_major__ < 16
-constexpr bool CAN_UNROLL_PAST_BREAK = false;
-#else
-constexpr bool CAN_UNROLL_PAST_BREAK = true;
-#endif
-
 // Only float sums and products round. Other reductions give the same in any order, and take the cheapest.
 HT_INLINE constexpr bool is_ordered(u32 function, u32 type) {
     return (function == HT_FN_ADD || function == HT_FN_MUL) && (type == HT_F32 || type == HT_F64);
@@ -37,8 +30,24 @@ HT_INLINE void for_reduction(Function function, Type type, Visit visit) {
     });
 }
 
-// Reduces by `function` values of `type`, which are `Constant`s except where the wide interpreter finishes: one copy of
-// that code for each would double its size. A thread has ROWS rows.
+template <class Function, class Type, class Word, int COUNT>
+HT_INLINE Values<Word, COUNT> combined(Function function, Type type, Values<Word, COUNT> a, const Values<Word, COUNT>& b) {
+    for_reduction<Word>(function, type, [&](auto chosen, auto tag) HT_INLINED {
+        using T = TypeOf<decltype(tag)>;
+        HT_EACH_OF(k, COUNT) a.at[k] = to_word(evaluate<decltype(chosen)::VALUE>(from_word<T>(a.at[k]), from_word<T>(b.at[k])));
+    });
+    return a;
+}
+
+#if HT_NVIDIA
+// As a call. With the cases of all five types at each use, the wide interpreter would be an eighth longer.
+template <class Values>
+__attribute__((device, noinline)) Values combined_apart(u32 function, u32 type, Values a, Values b) {
+    return combined(function, type, a, b);
+}
+#endif
+
+// Reduces by `function` values of `type`, which are `Constant`s except in some uses of `finish`. A thread has ROWS rows.
 template <class Machine, class Function, class Type, int ROWS>
 struct Reduction {
     using Word = typename Machine::Word;
@@ -49,6 +58,8 @@ struct Reduction {
     static constexpr int VECTORS = Machine::VECTORS,
                          PARTS = ROWS == 1 && is_ordered(VALUE_OF<Function>, VALUE_OF<Type>) ? VECTORS : 1;
     using Parts = Values<Word, PARTS * ROWS>;
+    // Whether no vector is short. Across the vectors, a short one lacks only rows that nobody asks for.
+    static constexpr bool ARE_WHOLE = Machine::WAYS == Ways::PLAIN || ROWS > 1;
 
     Machine& machine;
     Function function;
@@ -59,17 +70,28 @@ struct Reduction {
     HT_INLINE void accumulate(Word identity, u32 stack) const {
         PerThread<Parts> parts;
         machine.for_each_thread([&](Thread& thread, u32 number) HT_INLINED {
-            with_padded(
-                thread, [&](int) HT_INLINED { return identity; },
-                [&](const Word* items) HT_INLINED { parts[number] = parts_of<ITEMS>(items); });
+            const auto filler = [&](int) HT_INLINED { return identity; };
+            if constexpr (ROWS == 1) {
+                // Nothing else needs the items that a thread lacks, so they can be replaced where they are.
+                Word* const items = thread.accumulator;
+                if (!ARE_WHOLE && thread.at.is_ragged) pad(thread, filler, items);
+                const auto of_vectors = Values<Word, VECTORS>::from([&](int v) HT_INLINED {
+                    const Word total = tree<HT_VECTOR_ITEMS, 1>(items + v * HT_VECTOR_ITEMS);
+                    return u32(v) < thread.at.vectors ? total : identity;
+                });
+                parts[number] = parts_of<VECTORS>(of_vectors.at);
+            } else {
+                with_padded(thread, filler, [&](const Word* items) HT_INLINED { parts[number] = parts_of<ITEMS>(items); });
+            }
         });
         absorb(parts, stack, machine.iteration, machine.iterations());
     }
 
-    // See `HT_DO_RANK`. It reduces the keys, and `Item` is the type of the items.
-    template <bool IS_MAX, class Item>
-    HT_INLINE void rank(u32 index_operand) const {
-        machine.for_each_thread([&](Thread& thread, u32) HT_INLINED {
+    // See `HT_DO_RANK`. It reduces the keys, and `Item` is the type of the items. `indices_of` gives a thread's index operand.
+    template <bool IS_MAX, class Item, class Indices>
+    HT_INLINE void rank(Indices indices_of) const {
+        machine.for_each_thread([&](Thread& thread, u32 number) HT_INLINED {
+            const auto indices = indices_of(thread, number);
             // A repeat of a row's first item cannot win.
             Word* const items = thread.accumulator;
             Word padded[ITEMS];
@@ -78,7 +100,6 @@ struct Reduction {
                 [&](const Word* all) HT_INLINED {
                     HT_EACH_OF(k, ITEMS) padded[k] = all[k];
                 });
-            const auto indices = machine.operand(thread, index_operand);
             const Rows keys = Rows::from([&](int row) HT_INLINED {
                 const auto item = [&](int k) HT_INLINED { return from_word<Item>(padded[k * ROWS + row]); };
                 Item best = item(0);
@@ -91,7 +112,8 @@ struct Reduction {
                 };
                 u32 winner = first_that([&](Item x) HT_INLINED { return x == best; });
                 if (best != best) winner = opaque(first_that([](Item x) HT_INLINED { return x != x; }));
-                return thread.at.vectors ? u64(rank_of<IS_MAX>(best)) << 32 | ~indices.template index<u32>(winner) : 0;
+                const u32 index = indices.template index<u32>(winner / HT_VECTOR_ITEMS, winner % HT_VECTOR_ITEMS);
+                return thread.at.vectors ? u64(rank_of<IS_MAX>(best)) << 32 | ~index : 0;
             });
             push(thread, keys, 0, machine.iteration, 0);
         });
@@ -105,11 +127,11 @@ struct Reduction {
         PerThread<Rows> totals;
         machine.for_each_thread([&](Thread& thread, u32 number)
                                     HT_INLINED { totals[number] = machine.template read_rows<ROWS>(thread, slot); });
-        if (!is_ordered(function, type)) combine_lanes(totals);
+        if (!is_ordered(function, type)) combine_lanes(totals, 1, lanes());
         combine_groups(totals, identity);
 #if HT_HAS_CLUSTERS
         if constexpr (ROWS == 1 && IS_CONSTANT<Function>) {
-            if (layout.is_clustered) combine_cluster(totals[0].at[0], identity, reduction);
+            if (layout.is_clustered) combine_cluster(totals, identity, reduction);
         }
 #endif
         machine.for_each_thread([&](Thread& thread, u32 number) HT_INLINED {
@@ -124,13 +146,11 @@ struct Reduction {
 
 private:
     template <int COUNT>
-    HT_INLINE Values<Word, COUNT> combine(Values<Word, COUNT> a, const Values<Word, COUNT>& b) const {
-        for_reduction<Word>(function, type, [&](auto chosen, auto tag) HT_INLINED {
-            using T = TypeOf<decltype(tag)>;
-            HT_EACH_OF(k, COUNT)
-                a.at[k] = to_word(evaluate<decltype(chosen)::VALUE>(from_word<T>(a.at[k]), from_word<T>(b.at[k])));
-        });
-        return a;
+    HT_INLINE Values<Word, COUNT> combine(const Values<Word, COUNT>& a, const Values<Word, COUNT>& b) const {
+#if HT_NVIDIA
+        if constexpr (!IS_CONSTANT<Function> && sizeof(Word) == 8) return combined_apart(function, type, a, b);
+#endif
+        return combined(function, type, a, b);
     }
 
     HT_INLINE Word combine(Word a, Word b) const { return combine<1>({a}, {b}).at[0]; }
@@ -163,20 +183,26 @@ private:
         return x != x ? ~0u : IS_MAX ? rank : ~rank;
     }
 
-    // Calls `visit` with the accumulator, but with `filler(k)` for each item that the thread lacks.
-    template <class Filler, class Visit>
-    HT_INLINE void with_padded(const Thread& thread, Filler filler, Visit visit) const {
-        // Across the vectors, a short one lacks only rows that nobody asks for.
-        constexpr bool ARE_WHOLE = Machine::WAYS == Ways::PLAIN || ROWS > 1;
-        if (thread.at.vectors == VECTORS && (ARE_WHOLE || !thread.at.is_ragged)) return visit(thread.accumulator);
-        const u32 bits = thread.at.template item_bits<VECTORS>(machine.layout());
-        Word items[ITEMS];
+    HT_INLINE u32 lanes() const { return 1u << machine.layout().lane_shift; }
+
+    // Copies the accumulator to `items`, but with `filler(k)` for each item that the thread lacks.
+    template <class Filler>
+    HT_INLINE void pad(const Thread& thread, Filler filler, Word* items) const {
+        const u32 bits = thread.at.item_bits(machine.layout());
         HT_EACH_OF(k, ITEMS) {
             const bool exists = ARE_WHOLE ? u32(k / HT_VECTOR_ITEMS) < thread.at.vectors : bits >> k & 1;
             // Both are read first. AMD's compiler would choose between addresses, and so keep the thread in memory.
             const Word own = thread.accumulator[k], other = filler(k);
             items[k] = exists ? own : other;
         }
+    }
+
+    // Calls `visit` with such a copy, if one is needed.
+    template <class Filler, class Visit>
+    HT_INLINE void with_padded(const Thread& thread, Filler filler, Visit visit) const {
+        if (thread.at.vectors == VECTORS && (ARE_WHOLE || !thread.at.is_ragged)) return visit(thread.accumulator);
+        Word items[ITEMS];
+        pad(thread, filler, items);
         visit(items);
     }
 
@@ -209,38 +235,62 @@ private:
     }
 
     HT_INLINE void absorb(PerThread<Parts>& parts, u32 stack, u32 iteration, u32 iterations) const {
-        if (is_ordered(function, type)) combine_lanes(parts);
+#if !HT_CPU
+        if constexpr (PARTS == 4) {
+            if (lanes() >= PARTS) return push(machine.threads[0], shared_out(parts[0]), stack, iteration, iterations);
+        }
+#endif
+        if (is_ordered(function, type)) combine_lanes(parts, 1, lanes());
         machine.for_each_thread([&](Thread& thread, u32 number) HT_INLINED {
             const auto of_row = [&](int row) HT_INLINED { return tree<PARTS, 1>(parts[number].at + row); };
             push(thread, Rows::from(of_row), stack, iteration, iterations);
         });
     }
 
-    template <int COUNT>
-    HT_INLINE void combine_lanes([[maybe_unused]] PerThread<Values<Word, COUNT>>& totals) const {
-        if constexpr (ROWS == 1) {
-            const auto exchange = [&](u32 distance) HT_INLINED {
-                machine.block.for_each_thread([&](u32 number) HT_INLINED {
-                    Values<Word, COUNT>& own = totals[number];
-#if HT_CPU
-                    // The later lane of each pair does the work of both.
-                    if (number & distance) own = totals[number ^ distance] = combine(totals[number ^ distance], own);
-#else
-                    own =
-                        combine(own, own.from([&](int k) HT_INLINED { return shuffle(number, own.at[k], distance); }));
+#if !HT_CPU
+    // The same tree in half the shuffles: each of four neighbouring lanes ends up with one of the parts.
+    HT_INLINE Rows shared_out(const Parts& parts) const {
+        const u32 thread = machine.block.thread;
+        const auto keep_one = [&](Word first, Word second, u32 distance) HT_INLINED {
+            return combine(thread & distance ? second : first, shuffle(thread, thread & distance ? first : second, distance));
+        };
+        PerThread<Rows> total;
+        total[0] = {keep_one(keep_one(parts.at[0], parts.at[1], 1), keep_one(parts.at[2], parts.at[3], 1), 2)};
+        combine_lanes(total, PARTS, lanes());
+        combine_lanes(total, 1, PARTS);
+        return total[0];
+    }
 #endif
+
+    // Combines the values of lanes that are `first` apart, then twice that, and so on below `end`.
+    template <int COUNT>
+    HT_INLINE void combine_lanes([[maybe_unused]] PerThread<Values<Word, COUNT>>& totals, [[maybe_unused]] u32 first,
+                                 [[maybe_unused]] u32 end) const {
+        if constexpr (ROWS == 1) {
+#if HT_CPU
+            for (u32 distance = first; distance < end; distance *= 2) {
+                machine.block.for_each_thread([&](u32 number) {
+                    // The later lane of each pair does the work of both.
+                    Values<Word, COUNT>&own = totals[number], &partner = totals[number ^ distance];
+                    if (number & distance) own = partner = combine(partner, own);
                 });
+            }
+#else
+            Values<Word, COUNT>& own = totals[0];
+            const auto with_partner = [&](u32 distance) HT_INLINED {
+                const u32 thread = machine.block.thread;
+                return combine(own, own.from([&](int k) HT_INLINED { return shuffle(thread, own.at[k], distance); }));
             };
-            const u32 lanes = 1u << machine.layout().lane_shift;
-            if constexpr (Machine::IS_RESIDENT && CAN_UNROLL_PAST_BREAK) {
-                // Unrolled, it is a little faster and much longer. Other kernels have it more often, and need it less.
-                HT_UNROLL for (u32 distance = 1; distance < HT_SHUFFLE_LANES; distance *= 2) {
-                    if (distance >= lanes) break;
-                    exchange(distance);
+            if constexpr (COUNT == 1 && IS_CONSTANT<Function>) {
+                // A shuffle too many costs less than a branch.
+                HT_UNROLL for (u32 distance = first; distance < HT_SHUFFLE_LANES; distance *= 2) {
+                    const Word both = with_partner(distance).at[0];
+                    own.at[0] = distance < end ? both : own.at[0];
                 }
             } else {
-                HT_NO_UNROLL for (u32 distance = 1; distance < lanes; distance *= 2) exchange(distance);
+                HT_NO_UNROLL for (u32 distance = first; distance < end; distance *= 2) own = with_partner(distance);
             }
+#endif
         }
     }
 
@@ -250,7 +300,7 @@ private:
         if (is_ordered(function, type)) {
             const HtFrame& frame = machine.header().frame;
             const bool is_last = iteration + 1 == iterations;
-            u32 offset = thread.frame + frame.stacks + stack * frame.stack_bytes;
+            u32 offset = thread.frame + stack * frame.stack_bytes;
             HT_NO_UNROLL for (u32 digits = iteration; is_last ? digits : digits % 2;
                              digits /= 2, offset += sizeof total) {
                 if (digits % 2) total = combine(read(offset), total);
@@ -268,18 +318,33 @@ private:
         return rows;
     }
 
-    // Each round takes two levels of the tree, through shared memory.
     HT_INLINE void combine_groups(PerThread<Rows>& totals, Word identity) const {
         constexpr u32 RADIX = 4;
         const HtThreadLayout& layout = machine.layout();
         const HtFrame& frame = machine.header().frame;
-        const u32 between_groups = (layout.kept_lanes.value << layout.lane_shift) * frame.bytes;
-        HT_NO_UNROLL for (u32 distance = 1; distance < layout.groups; distance *= RADIX) {
+        if (layout.groups == 1) return;
+        const u32 between_groups = (ROWS == 1 ? lanes() : layout.kept_lanes.value) * frame.bytes;
+        const auto publish = [&]() HT_INLINED {
             const u32 exchange = frame.exchange + machine.exchanges++ % 2 * sizeof(Rows);
             machine.for_each_thread([&](Thread& thread, u32 number) HT_INLINED {
                 write_words<ROWS>(machine.block, thread.frame + exchange, totals[number].at);
             });
             machine.block.barrier();
+            return exchange;
+        };
+        if (ROWS == 1 && layout.groups <= lanes()) {
+            // Each lane fetches one group's total.
+            const u32 exchange = publish();
+            machine.for_each_thread([&](Thread& thread, u32 number) HT_INLINED {
+                const u32 group = least(thread.role.lane, layout.groups - 1);
+                const Word total = read(thread.frame + exchange + (group - thread.role.group) * between_groups).at[0];
+                totals[number].at[0] = thread.role.lane < layout.groups ? total : identity;
+            });
+            return combine_lanes(totals, 1, lanes());
+        }
+        // Each round takes two levels of the tree.
+        HT_NO_UNROLL for (u32 distance = 1; distance < layout.groups; distance *= RADIX) {
+            const u32 exchange = publish();
             machine.for_each_thread([&](Thread& thread, u32 number) HT_INLINED {
                 // Any group of a subtree has its total, and the first exists if any does.
                 const auto subtree = [&](u32 k) HT_INLINED {
@@ -293,49 +358,58 @@ private:
     }
 
 #if HT_HAS_CLUSTERS
-    HT_INLINE void combine_cluster(Word& total, Word identity, u32 reduction) const {
-        const u32 chunks = machine.layout().chunks;
+    HT_INLINE void combine_cluster(PerThread<Rows>& totals, Word identity, u32 reduction) const {
+        const u32 chunks = machine.layout().chunks, chunk = machine.block.thread % HT_CLUSTER_BLOCKS;
+        Word& total = totals[0].at[0];
         const Word* table = machine.inbox().exchange(reduction, machine.block.thread, chunks, total);
-        Word totals[HT_CLUSTER_BLOCKS];
-        HT_EACH_OF(k, HT_CLUSTER_BLOCKS) totals[k] = u32(k) < chunks ? table[k] : identity;
-        total = tree<HT_CLUSTER_BLOCKS, 1>(totals);
+        total = chunk < chunks ? table[chunk] : identity;
+        combine_lanes(totals, 1, HT_CLUSTER_BLOCKS);
     }
 #endif
 };
 
-// Runs a step whose action is `HT_DO_REDUCE` or a later one.
-template <class Machine, class Step, class Kind>
-HT_INLINE void reduce(Machine& machine, const Step& step, Kind kind) {
-    using Word = typename Machine::Word;
+// Calls `visit` with the `Reduction` into a row slot. `function` and `type` are passed on as they are.
+template <class Machine, class Function, class Type, class Visit>
+HT_INLINE void with_reduction(Machine& machine, Function function, Type type, u32 slot, Visit visit) {
     machine.for_thread_rows([&](auto rows) HT_INLINED {
-        const auto reduction = [&](auto function, auto type) HT_INLINED {
-            return Reduction<Machine, decltype(function), decltype(type), decltype(rows)::VALUE>{machine, function,
-                                                                                                 type, step.save};
-        };
-        // `HT_DO_FINISH` is a step on rows, and the others are on items.
-        HT_IF(kind, != HT_ON_ITEMS) {
-            const auto finish = [&](auto function, auto type) HT_INLINED {
-                reduction(function, type).finish(machine.constant(step.index), step.extra);
-            };
-            if constexpr (Machine::VECTORS == 1) {
-                return finish(step.function, step.type);
-            } else {
-                return for_reduction<Word>(step.function, step.type, finish);
-            }
-        }
-        HT_ELSE(kind, == HT_ON_ITEMS)
-            for_reduction<Word>(step.function, step.type, [&](auto function, auto type) HT_INLINED {
-                using T = TypeOf<decltype(type)>;
-                constexpr u32 F = decltype(function)::VALUE;
-                if constexpr (F >= HT_FN_MINIMUM && sizeof(T) == 4 && sizeof(Word) == 8) {
-                    HT_IF(step.action, == HT_DO_RANK) {
-                        return reduction(Constant<HT_FN_MAXIMUM>(), Constant<HT_U64>())
-                            .template rank<F == HT_FN_MAXIMUM, T>(step.index);
-                    }
-                }
-                HT_ELSE(step.action, == HT_DO_REDUCE)
-                    reduction(function, type).accumulate(machine.constant(step.index), step.extra);
+        visit(Reduction<Machine, Function, Type, decltype(rows)::VALUE>{machine, function, type, slot});
+    });
+}
+
+// These do what the `HtAction`s of the same names describe.
+template <class Machine, class Function, class Type>
+HT_INLINE void reduce(Machine& machine, Function function, Type type, u32 slot, u32 identity, u32 stack) {
+    for_reduction<typename Machine::Word>(function, type, [&](auto chosen, auto tag) HT_INLINED {
+        with_reduction(machine, chosen, tag, slot,
+                       [&](const auto& own) HT_INLINED { own.accumulate(machine.constant(identity), stack); });
+    });
+}
+
+template <class Machine, class Function, class Type, class Indices>
+HT_INLINE void rank(Machine& machine, Function function, Type type, u32 slot, Indices indices_of) {
+    choose<HT_FN_MINIMUM, HT_FN_MAXIMUM>(function, [&](auto chosen) HT_INLINED {
+        choose<HT_I32, HT_F32>(type, [&](auto tag) HT_INLINED {
+            with_reduction(machine, Constant<HT_FN_MAXIMUM>(), Constant<HT_U64>(), slot, [&](const auto& own) HT_INLINED {
+                own.template rank<decltype(chosen)::VALUE == HT_FN_MAXIMUM, TypeOf<decltype(tag)>>(indices_of);
             });
+        });
+    });
+}
+
+template <class Machine, class Function, class Type>
+HT_INLINE void finish(Machine& machine, Function function, Type type, u32 slot, u32 identity, u32 reduction) {
+    machine.for_thread_rows([&](auto rows) HT_INLINED {
+        constexpr u32 ROWS = decltype(rows)::VALUE;
+        const auto run = [&](auto chosen, auto tag) HT_INLINED {
+            Reduction<Machine, decltype(chosen), decltype(tag), ROWS>{machine, chosen, tag, slot}.finish(
+                machine.constant(identity), reduction);
+        };
+        // One copy of this code for each function and type is worth its size only where it combines single values.
+        if constexpr (IS_CONSTANT<Function> || (ROWS == 1 && Machine::VECTORS > 1)) {
+            for_reduction<typename Machine::Word>(function, type, run);
+        } else {
+            run(function, type);
+        }
     });
 }
 

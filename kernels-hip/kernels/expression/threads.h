@@ -84,6 +84,11 @@ HT_INLINE void wave_barrier() {
 // The blocks of a cluster differ in their second index.
 HT_INLINE u32 place_in_cluster() { return blockIdx.y; }
 
+// Starts to fetch a range into the L2 cache. The address and the size are multiples of 16.
+HT_INLINE void prefetch_range(u64 address, u32 bytes) {
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(address), "r"(bytes));
+}
+
 // Two tables in each block's shared memory, to which every block of its cluster sends one word. A table's barrier
 // counts the bytes that have arrived. The cluster's own barrier would be simpler, but it empties the L1 cache.
 template <class Word>
@@ -97,11 +102,13 @@ struct Inbox {
             asm volatile("mbarrier.init.shared.b64 [%0], 1; fence.mbarrier_init.release.cluster;" ::"r"(
                 window(barrier + thread)));
         }
-        asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+        asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
     }
 
     // Gives the table that has each block's `word`. Exchanges are numbered from 0, and use the tables in turn.
     HT_INLINE const Word* exchange(u32 number, u32 thread, u32 blocks, Word word) {
+        // By now the other blocks have long since opened their inboxes.
+        if (number == 0) asm volatile("barrier.cluster.wait;" ::: "memory");
         const u32 own = window(barrier + number % 2), bytes = blocks * sizeof word;
         if (thread == 0) asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(own), "r"(bytes));
         if (thread < blocks) {

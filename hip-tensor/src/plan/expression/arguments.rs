@@ -47,9 +47,7 @@ impl Way<'_> {
         }
         words.resize(words.len() + program.constants.len(), 0);
         let first_section = words.len() as u32;
-        self.interpreted.sections.iter().for_each(|section| append(&mut words, section));
-        let first_step = words.len() as u32;
-        self.interpreted.steps.iter().for_each(|step| append(&mut words, step));
+        words.extend(&self.interpreted.words);
         let first_outer_axis = words.len();
         for a in outer.clone() {
             let (axis, count) = (&space.axes[a], divisor(tiling.high_digit(space, a).count));
@@ -66,13 +64,13 @@ impl Way<'_> {
             frame: self.frame(),
             restores: (!sharing.is_resident()).into(),
             updates_rows: program.updates_rows.into(),
+            prefetching_blocks: self.prefetching_blocks(),
             operands: space.operands.len() as u32,
-            sections: self.interpreted.sections.len() as u32,
+            sections: self.interpreted.sections as u32,
             outer_axes: outer.clone().count() as u32,
             reduced_outer_axes: outer.clone().filter(|&a| space.axes[a].is_reduced).count() as u32,
             outer_axis_words: ((words.len() - first_outer_axis) / outer.count().max(1)) as u32,
             first_section,
-            first_step,
             first_outer_axis: first_outer_axis as u32,
             ..Zeroable::zeroed()
         };
@@ -110,6 +108,7 @@ impl Way<'_> {
             chunks: sharing.chunks as u32,
             inner_blocks: divisor(1),
             is_clustered: sharing.is_clustered.into(),
+            has_two_axes: tiling.has_two_axes(space).into(),
         })
     }
 
@@ -121,7 +120,10 @@ impl Way<'_> {
         let (span, vector_bytes) = (space.span(operand), ITEMS * own.width);
         let access = vector_bytes.min(VECTOR);
         let unrolled = space.axes[tiling.unrolled_axis].stride(operand);
+        let [prefetched_pieces, lines_ahead] = self.prefetching(operand).unwrap_or_default();
         Some(HtExpressionOperand {
+            prefetched_pieces,
+            lines_ahead,
             address: own.offset as u64,
             stride: dims.map(|dim| dim.stride as i64),
             vector_stride: unrolled.wrapping_mul(tiling.vector_step() as isize) as i64,
@@ -132,8 +134,6 @@ impl Way<'_> {
             is_rolled: space.axes.iter().any(|axis| axis.is_rolled(operand)).into(),
             width: own.width as u8,
             format: self.program.formats.get(operand).map_or(0, |&format| format as u8),
-            place: self.interpreted.places.get(operand).map_or(0, |&place| (place / VECTOR) as u16),
-            is_repeated: space.axes.iter().any(|axis| axis.len > 1 && axis.stride(operand) == 0).into(),
         })
     }
 
@@ -147,10 +147,8 @@ impl Way<'_> {
     pub fn frame(&self) -> HtFrame {
         let Self { program, space, tiling, sharing, word_bytes, .. } = self;
         let row_bytes = tiling.thread_rows(space) * word_bytes;
-        let row_slots = self.interpreted.slot_bytes;
-        let stacks = row_slots + self.interpreted.row_slots * row_bytes;
         let stack_bytes = sharing.stack_levels() * row_bytes;
-        let exchange = stacks + program.stacks * stack_bytes;
+        let exchange = program.stacks * stack_bytes;
         let outbox = (exchange + if sharing.groups > 1 { 2 * row_bytes } else { 0 }).next_multiple_of(VECTOR);
         let stored_together = (0..program.outputs).filter(|&output| self.reach(output) == HT_REACH_TOGETHER);
         // An outbox has a label, and a vector.
@@ -158,20 +156,21 @@ impl Way<'_> {
             outbox + stored_together.map(|k| VECTOR + ITEMS * space.operands[k].width).max().unwrap_or(0);
         // With an odd number of 16-byte pieces to a frame, neighbouring threads use different banks.
         let bytes = if used == 0 { 0 } else { (used.div_ceil(VECTOR) | 1) * VECTOR };
-        let [row_slots, stacks, stack_bytes, exchange, outbox, bytes] =
-            [row_slots, stacks, stack_bytes, exchange, outbox, bytes].map(|bytes| bytes as u32);
+        let [stack_bytes, exchange, outbox, bytes] =
+            [stack_bytes, exchange, outbox, bytes].map(|bytes| bytes as u32);
         // A cluster's `Inbox` comes between the frames and the stages.
         let inbox = 2 * (HT_CLUSTER_BLOCKS as usize * word_bytes + size_of::<u64>());
         let frames = sharing.threads() * bytes as usize + if sharing.is_clustered { inbox } else { 0 };
         let (first_stage, stage_bytes) =
             (frames.next_multiple_of(LINE) as u32, self.interpreted.stage_bytes as u32);
-        HtFrame { row_slots, stacks, stack_bytes, exchange, outbox, bytes, first_stage, stage_bytes }
+        HtFrame { stack_bytes, exchange, outbox, bytes, first_stage, stage_bytes }
     }
 
     pub fn shared_bytes(&self) -> usize {
         let frame = self.frame();
+        let interleaved = if self.tiling.vectors > 1 { LANES } else { 1 };
         frame.first_stage as usize
-            + self.sharing.threads().next_multiple_of(LANES) * frame.stage_bytes as usize
+            + self.sharing.threads().next_multiple_of(interleaved) * frame.stage_bytes as usize
     }
 }
 

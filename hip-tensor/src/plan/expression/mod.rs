@@ -4,7 +4,10 @@
 //! how many threads and blocks work on one row of a reduction.
 
 mod arguments;
+mod instructions;
 mod interpreted;
+mod places;
+mod prefetch;
 mod sharing;
 mod space;
 mod stages;
@@ -70,7 +73,8 @@ pub(crate) struct Allowed {
     /// A kernel that is folded for this very program, at run time.
     pub compiling: bool,
     pub workspace: bool,
-    pub clusters: bool,
+    /// The most blocks in a cluster; 1 if there are no clusters.
+    pub cluster_blocks: u8,
 }
 
 /// The form of the program that runs.
@@ -80,8 +84,6 @@ pub(crate) enum Form {
     Compiled(Folded),
     /// Folded at build time.
     Folded(Folded),
-    /// Interpreted by a faster kernel, which takes no reduction and not the longest functions.
-    Lean,
     Interpreted,
     /// Interpreted with 64-bit values and indices, and the longest arguments. It can run any program.
     Wide,
@@ -109,9 +111,13 @@ struct Planner<'a> {
 impl ExpressionPlan {
     /// `infos` are the outputs, then the inputs.
     pub fn new(expression: Expression, infos: &[OperandInfo], tuning: &Tuning) -> Result<Self> {
+        /// A program that is too long for these tilings is so for the others.
+        const NARROW_TRIES: usize = 3;
         let planner = Planner::new(expression, infos, tuning);
-        let first_of = |is_wide| planner.ranked(is_wide).into_iter().find_map(|tiling| planner.usual(tiling));
-        first_of(false).or_else(|| first_of(true)).ok_or_else(|| {
+        let first_of = |is_wide, most| {
+            planner.ranked(is_wide).into_iter().take(most).find_map(|tiling| planner.usual(tiling))
+        };
+        first_of(false, NARROW_TRIES).or_else(|| first_of(true, usize::MAX)).ok_or_else(|| {
             let shape = expression.domain.shape();
             error!(
                 Overflow,
@@ -179,13 +185,12 @@ impl<'a> Planner<'a> {
         if allowed.compiling {
             return Some(Form::Compiled(Folded { id: program.id, thread_rows, scope: narrowest() }));
         }
-        let interpreted = if program.is_lean() { Form::Lean } else { Form::Interpreted };
         let own =
             EMBEDDED.iter().filter(|kernel| (kernel.id, kernel.thread_rows) == (program.family, thread_rows));
         let folded = own
             .filter(|kernel| allowed.folded && kernel.scope <= narrowest())
             .max_by_key(|kernel| kernel.scope);
-        folded.map(|&kernel| Form::Folded(kernel)).or((program.word_bytes == 4).then_some(interpreted))
+        folded.map(|&kernel| Form::Folded(kernel)).or((program.word_bytes == 4).then_some(Form::Interpreted))
     }
 
     /// `None` if the expression has no reduction.
@@ -203,10 +208,13 @@ impl<'a> Planner<'a> {
             may_split: allowed.workspace,
             // The wide interpreter has no code for clusters. One block of a cluster could update a row's output while
             // another still reads it.
-            may_cluster: allowed.clusters
-                && tiling.vectors > 1
+            cluster_blocks: match tiling.vectors > 1
                 && tiling.thread_rows(space) == 1
-                && !program.updates_rows,
+                && !program.updates_rows
+            {
+                true => allowed.cluster_blocks.into(),
+                false => 1,
+            },
         })
     }
 
@@ -231,13 +239,9 @@ impl<'a> Planner<'a> {
             Form::Wide => (size_of::<u64>(), HT_LONG_EXPRESSION_WORDS),
             _ => (program.word_bytes, HT_EXPRESSION_WORDS),
         };
-        let restores = !sharing.is_resident();
-        let interpreted = match form {
-            Form::Wide => Interpreted::wide(program, restores),
-            Form::Lean | Form::Interpreted => {
-                Interpreted::narrow(program, space, restores, tiling.thread_rows(space))?
-            }
-            _ => Interpreted::default(),
+        let interpreted = match form.is_interpreted() {
+            true => Interpreted::new(program, space, &tiling, sharing.is_resident())?,
+            false => Interpreted::default(),
         };
         let way = Way { program, space, tiling, sharing, interpreted: &interpreted, word_bytes };
         let shared_bytes = Some(way.shared_bytes()).filter(|&bytes| bytes <= SHARED_BYTES)?;
@@ -264,7 +268,7 @@ impl<'a> Planner<'a> {
 
 impl Form {
     fn is_interpreted(self) -> bool {
-        matches!(self, Self::Lean | Self::Interpreted | Self::Wide)
+        matches!(self, Self::Interpreted | Self::Wide)
     }
 }
 
@@ -274,7 +278,6 @@ impl fmt::Display for ExpressionPlan {
         let form = match self.form {
             Form::Compiled(_) => "compiled",
             Form::Folded(_) => "folded",
-            Form::Lean => "lean",
             Form::Interpreted => "interpreted",
             Form::Wide => "wide",
         };

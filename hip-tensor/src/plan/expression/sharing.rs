@@ -31,9 +31,9 @@ pub(super) struct Rows {
     pub is_along_vectors: bool,
     /// Whether the program goes over a row more than once, and so gains by keeping it in the threads.
     pub is_revisited: bool,
-    /// Several blocks to a row need one of these: a workspace, or to be a cluster.
+    /// Several blocks to a row need a workspace, or else must be a cluster, which has at most so many.
     pub may_split: bool,
-    pub may_cluster: bool,
+    pub cluster_blocks: usize,
 }
 
 /// The fields are those of [`HtThreadLayout`].
@@ -61,6 +61,15 @@ impl Rows {
             let filling = 1 << (USUAL_THREADS / turns).clamp(FEWEST_SIDE_BY_SIDE, LANES).ilog2();
             return self.sharing(most_threads, side_by_side(filling.min(most_threads / turns)), 1);
         }
+        if self.is_revisited && turns * lanes <= self.cluster_blocks * most_threads {
+            // Two or more blocks share a unit, so that one computes while another waits for its cluster.
+            let threads =
+                (turns * lanes).div_ceil(self.cluster_blocks).next_power_of_two().max(2 * USUAL_THREADS);
+            let sharing = self.sharing(threads.min(most_threads), 1, 1);
+            if sharing.is_clustered {
+                return sharing;
+            }
+        }
         let resident_threads = tuning.units.count * tuning.units.threads / 2;
         let spread = (count * lanes).saturating_mul(turns) / (FILLINGS * resident_threads);
         // Where there is little to do, only the time of one row matters.
@@ -72,14 +81,15 @@ impl Rows {
         let kept_lanes = side_by_side(USUAL_SIDE_BY_SIDE);
         let most_groups = 1 << (most_threads / lanes / kept_lanes).ilog2();
         let in_one_block = turns.div_ceil(most_groups).next_power_of_two();
-        let in_one_cluster = in_one_block.div_ceil(HT_CLUSTER_BLOCKS as usize);
+        let in_one_cluster = in_one_block.div_ceil(self.cluster_blocks);
         let fills_device = count * lanes * most_groups >= resident_threads / 2;
 
         // The fewer rows are under way at once, the likelier the cache still has each for its next pass.
         let least = if self.is_revisited { 1 } else { spread };
         let iterations = if in_one_block <= spread || self.is_revisited && fills_device {
             in_one_block.max(least)
-        } else if self.may_cluster && (is_small && in_one_cluster <= ITERATIONS_PER_LAUNCH || !self.may_split)
+        } else if self.cluster_blocks > 1
+            && (is_small && in_one_cluster <= ITERATIONS_PER_LAUNCH || !self.may_split)
         {
             in_one_cluster.max(least)
         } else if in_one_block <= ITERATIONS_PER_LAUNCH || !self.may_split {
@@ -128,8 +138,7 @@ impl Rows {
         let fault =
             |sets: usize| idle(sets * together) + (sets * together).abs_diff(USUAL_THREADS) as f32 / 2000.0;
         let sets = (1..=most_sets).min_by(|&a, &b| fault(a).total_cmp(&fault(b))).unwrap_or(1);
-        let fits_cluster =
-            (2..=HT_CLUSTER_BLOCKS as usize).contains(&chunks) && sets == 1 && together >= LANES;
+        let fits_cluster = (2..=self.cluster_blocks).contains(&chunks) && sets == 1 && together >= LANES;
         Sharing {
             kept_lanes,
             kept_per_block: kept_lanes * sets,
@@ -138,7 +147,7 @@ impl Rows {
             iterations: iterations.min(self.turns),
             partial_iterations: chunks.div_ceil(groups * lanes * self.vectors).next_power_of_two(),
             chunks,
-            is_clustered: self.may_cluster && fits_cluster,
+            is_clustered: fits_cluster,
         }
     }
 }

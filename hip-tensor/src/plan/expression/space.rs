@@ -28,6 +28,11 @@ impl Axis {
     pub fn is_rolled(&self, operand: usize) -> bool {
         self.dims[operand].shift != 0
     }
+
+    /// Whether `count` strides of each operand fit the 32 bits in which the kernels multiply.
+    pub fn has_short_strides(&self, count: usize) -> bool {
+        self.dims.iter().all(|dim| dim.stride.unsigned_abs().saturating_mul(count) < MOST_COUNTED)
+    }
 }
 
 pub(super) struct Operand {
@@ -171,6 +176,11 @@ impl Space {
     pub fn is_of_rows(&self, operand: usize) -> bool {
         let reduced = &self.axes[self.first_reduced()..];
         !reduced.is_empty() && reduced.iter().all(|axis| axis.stride(operand) == 0)
+    }
+
+    /// Whether an operand is broadcast, so that several threads may read one element.
+    pub fn is_repeated(&self, operand: usize) -> bool {
+        self.axes.iter().any(|axis| axis.len > 1 && axis.stride(operand) == 0)
     }
 
     /// The bytes that may be read of an operand, from the place that the axes count from.

@@ -3,6 +3,7 @@
 use kernels_hip::*;
 use smallvec::SmallVec;
 
+use super::instructions::Spread;
 use super::space::{Axis, MOST_COUNTED, Space};
 use crate::plan::runs::{LINE, SECTOR, VECTOR, units_touched};
 
@@ -126,10 +127,14 @@ impl Tiling {
     pub fn inner_axes(&self, space: &Space) -> [Option<usize>; HT_INNER_AXES as usize] {
         let others = || (0..space.axes.len()).filter(|&a| a != self.vector_axis);
         let second = match self.unrolled_axis == self.vector_axis {
-            true => others().find(|&a| space.axes[a].is_reduced == self.is_along_rows(space)),
+            true => others()
+                .find(|&a| space.axes[a].is_reduced == self.is_along_rows(space))
+                .filter(|&a| space.axes[a].has_short_strides(1)),
             false => Some(self.unrolled_axis),
         };
-        let is_simple = |axis: &Axis| !axis.is_reduced && axis.dims.iter().all(|dim| dim.shift == 0);
+        let is_simple = |axis: &Axis| {
+            !axis.is_reduced && axis.has_short_strides(1) && axis.dims.iter().all(|dim| dim.shift == 0)
+        };
         let mut rest = others().filter(|&a| Some(a) != second && is_simple(&space.axes[a]));
         [Some(self.vector_axis), second, rest.next(), rest.next()]
     }
@@ -213,6 +218,22 @@ impl Tiling {
         }
     }
 
+    pub fn spread(&self, space: &Space, operand: usize) -> Spread {
+        match [self.vector_axis, self.unrolled_axis].map(|a| space.axes[a].stride(operand)) {
+            [0, 0] => Spread::Uniform,
+            [_, 0] => Spread::Vector,
+            _ => Spread::Items,
+        }
+    }
+
+    /// As in [`HtThreadLayout`].
+    pub fn has_two_axes(&self, space: &Space) -> bool {
+        let other = if self.is_along_rows(space) { 2 } else { 1 };
+        let inner = self.inner_axes(space);
+        let is_one_of_two = |a| [inner[0], inner[other]].contains(&Some(a));
+        (0..space.axes.len()).all(|a| is_one_of_two(a) || space.axes[a].len == 1)
+    }
+
     /// Whether it is within `HT_SCOPE_PLAIN`.
     pub fn is_plain(&self, space: &Space) -> bool {
         let is_plain = |operand: usize| match self.reach(space, operand) {
@@ -235,6 +256,10 @@ impl Tiling {
         const PER_THREAD: f32 = 80.0;
         const PER_OUTER_AXIS: f32 = 15.0;
 
+        let steps = [(self.vector_axis, self.item_step()), (self.unrolled_axis, self.vector_step())];
+        if self.vectors > 1 && !steps.iter().all(|&(a, step)| space.axes[a].has_short_strides(step)) {
+            return None;
+        }
         let [kept, reduced] = self.numbers(space)?;
         let (first, then) = if self.is_along_rows(space) { (&reduced, &kept) } else { (&kept, &reduced) };
         let (vectors, items) = (self.vectors as f32, (self.vectors * ITEMS) as f32);

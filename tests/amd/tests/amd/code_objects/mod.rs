@@ -106,7 +106,7 @@ impl Image<'_> {
         let is_from_clang_15 = self.bytes[8] == 2;
         match kernel {
             Kernel::WideExpression => 768,
-            Kernel::LeanExpression | Kernel::Expression if is_from_clang_15 => 768,
+            Kernel::Expression if is_from_clang_15 => 768,
             Kernel::Folded(_) if is_from_clang_15 => 256,
             _ => 0,
         }
@@ -132,7 +132,7 @@ impl Image<'_> {
                 Kernel::Tile(_) | Kernel::Concat => (tile_threads, tuning.shared_bytes),
                 Kernel::RowConcat | Kernel::RowGather => (tuning.direct_threads, tuning.shared_bytes),
                 Kernel::Batched(_) => (tuning.direct_threads.max(tile_threads), tuning.shared_bytes),
-                Kernel::LeanExpression | Kernel::Expression | Kernel::WideExpression | Kernel::Folded(_) => {
+                Kernel::Expression | Kernel::WideExpression | Kernel::Folded(_) => {
                     (HT_EXPRESSION_THREADS, EXPRESSION_SHARED_BYTES)
                 }
             };

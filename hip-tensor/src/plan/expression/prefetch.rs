@@ -1,0 +1,70 @@
+//! What each block prefetches into the L2 cache, on NVIDIA from `sm_90`.
+//!
+//! Where a block loads its items and then computes for long, a unit has too few blocks to keep the memory busy
+//! meanwhile. So each block asks for the data of a later one. Where the memory is the limit already, that loses up to a
+//! quarter. There only the first blocks prefetch, and their own data, which then arrives while they wait for the
+//! kernel before them to end.
+
+use super::arguments::Way;
+use super::tiling::values;
+use crate::plan::runs::{LINE, VECTOR};
+
+/// The memory's latency times its rate, with some to spare. Further ahead is no faster.
+const AHEAD: usize = 1 << 20;
+/// The most bytes that the blocks may go through out of order, all of which the cache must hold.
+const MOST_DISORDER: usize = 4 << 20;
+
+/// What the first blocks prefetch together. The cache must hold that beside what the kernel before is using.
+const MOST_AT_START: usize = 12 << 20;
+
+impl Way<'_> {
+    /// As in `HtExpressionHeader`.
+    pub fn prefetching_blocks(&self) -> u32 {
+        let operands = (0..self.space.operands.len()).filter_map(|operand| self.prefetching(operand));
+        match operands.map(|[pieces, _]| usize::from(pieces) * VECTOR).sum() {
+            0 => 0,
+            _ if self.computes_for_long() => u32::MAX,
+            bytes => (MOST_AT_START / bytes) as u32,
+        }
+    }
+
+    fn computes_for_long(&self) -> bool {
+        let Self { program, space, sharing, .. } = self;
+        let bytes = |is_output: bool| -> usize {
+            let streamed =
+                space.stored().filter(|&k| !space.is_repeated(k) && space.operands[k].is_output == is_output);
+            streamed.map(|k| space.operands[k].width).sum()
+        };
+        sharing.is_resident()
+            && !program.reads_outputs
+            && (program.passes > 1 || 2 * bytes(true) >= bytes(false))
+    }
+
+    /// An input's `prefetched_pieces` and `lines_ahead`. `None` unless the blocks read all that it spans, roughly from
+    /// its start to its end.
+    pub fn prefetching(&self, operand: usize) -> Option<[u16; 2]> {
+        let Self { space, tiling, sharing, .. } = self;
+        let (own, span) = (&space.operands[operand], space.span(operand).len());
+        let strided = space.axes.iter().filter(|axis| axis.stride(operand) != 0);
+        let bytes = strided.fold(own.width, |bytes, axis| bytes.saturating_mul(axis.len));
+        if own.is_output || bytes != span || span < 2 * AHEAD || sharing.needs_workspace() {
+            return None;
+        }
+        // Each digit of a block's number that counts along the outermost axis left puts the rest in order.
+        let [kept, _] = tiling.numbers(space)?;
+        let mut disorder = span;
+        for digit in kept.iter().rev().filter(|digit| digit.count > 1) {
+            let axis = &space.axes[digit.axis];
+            if axis.stride(operand).checked_mul(axis.len as isize) != Some(disorder as isize)
+                || axis.is_rolled(operand)
+            {
+                break;
+            }
+            disorder = axis.stride(operand) as usize * digit.scale;
+        }
+        let blocks = values(&kept).div_ceil(sharing.kept_per_block) * sharing.chunks;
+        let pieces = u16::try_from(span.div_ceil(blocks * VECTOR)).ok()?;
+        let ahead = if self.computes_for_long() { AHEAD + disorder } else { 0 };
+        (disorder <= MOST_DISORDER).then_some([pieces, ahead.div_ceil(LINE) as u16])
+    }
+}
