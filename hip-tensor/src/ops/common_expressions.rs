@@ -4,7 +4,7 @@ use std::{env, fs};
 
 use kernels_hip::*;
 
-use super::quantize::programs::{dequantizing, quantizing};
+use super::quantize::programs::{dequantizing, halves_of, quantizing, word_of};
 use crate::{DType, Device, Dyn, Expr, Format, IntoExpr, Op, Platform, Result, Tensor};
 
 const FILE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../kernels-hip/kernels/expression/common.h");
@@ -25,7 +25,9 @@ type Common<'a> = (&'static str, &'static [Variant], Vec<Expr<'a, Dyn>>);
 
 /// Each kernel adds to the time and size of every target's build, so one is here only if it is much used, and the
 /// interpreter runs it well short of the memory's speed.
-fn common<'a>([x, a, b, codes, scales, exponents, mask]: &'a [Tensor<Dyn>; 7]) -> Vec<Common<'a>> {
+fn common<'a>(
+    [x, a, b, codes, scales, bytes, exponents, mask, words]: &'a [Tensor<Dyn>; 9],
+) -> Vec<Common<'a>> {
     const LAST: [isize; 1] = [-1];
     // Wider elements leave the interpreters more time, so they have fewer kernels.
     let is_half = x.dtype().size() == 2;
@@ -51,6 +53,8 @@ fn common<'a>([x, a, b, codes, scales, exponents, mask]: &'a [Tensor<Dyn>; 7]) -
     if is_half {
         let [fp8, mxfp8] =
             ["f8e4m3-row", "mxfp8"].map(|name| name.parse::<Format>().expect("it is a format"));
+        let bf16_pairs = halves_of(&words.into_expr(), DType::BF16);
+        let fp4_pairs = dequantizing(Format::MXFP4, bytes.into_expr(), exponents.into_expr());
         let quantized = |format| quantizing(format, &[x.into_expr()], &LAST);
         let dequantized = |format, scales: &'a Tensor<Dyn>| {
             let values = dequantizing(format, codes.into_expr(), scales.into_expr());
@@ -67,7 +71,6 @@ fn common<'a>([x, a, b, codes, scales, exponents, mask]: &'a [Tensor<Dyn>; 7]) -
             ("gelu_tanh", &[MAP], vec![x.gelu_tanh()]),
             ("a bias and gelu_tanh", &[MAP], vec![(x + a).gelu_tanh()]),
             ("tanh", &[MAP], vec![x.tanh()]),
-            ("a soft cap", &[MAP], vec![30.0 * (x / 30.0).tanh()]),
             (
                 "a masked softmax",
                 &[RESIDENT_ROWS],
@@ -77,6 +80,8 @@ fn common<'a>([x, a, b, codes, scales, exponents, mask]: &'a [Tensor<Dyn>; 7]) -
             ("dequantizing fp8", &[MAP], dequantized(fp8, scales)),
             ("quantizing to MXFP8", &[RESIDENT_ROWS], quantized(mxfp8)),
             ("dequantizing MXFP8", &[MAP], dequantized(mxfp8, exponents)),
+            ("quantizing bf16 to MXFP4", &[RESIDENT_ROWS], quantizing(Format::MXFP4, &bf16_pairs, &LAST)),
+            ("dequantizing MXFP4 to bf16", &[MAP], vec![word_of(&fp4_pairs, DType::BF16)]),
         ]);
     }
     common
@@ -86,7 +91,8 @@ fn definitions() -> Result<String> {
     let stream = Device::open(Platform::Cpu, 0)?.stream()?;
     let mut text = String::from(PREAMBLE);
     for (dtype, types) in [(DType::F16, "f16 and bf16"), (DType::F32, "f32")] {
-        let dtypes = [dtype, dtype, dtype, DType::F8E4M3, DType::F32, DType::U8, DType::Bool];
+        let dtypes =
+            [dtype, dtype, dtype, DType::F8E4M3, DType::F32, DType::U8, DType::U8, DType::Bool, DType::I32];
         let inputs = dtypes.map(|dtype| stream.zeros_dyn(dtype, [2, 2]).expect("there is room"));
         for (name, variants, exprs) in common(&inputs) {
             let mut outputs = stream.eval(exprs.clone())?;

@@ -252,6 +252,8 @@ impl Tiling {
     pub fn cost(&self, space: &Space, work: f32) -> Option<f32> {
         /// A unit issues four instructions in the time that it takes to look up one cache line, or to write one sector.
         const ISSUED_MEANWHILE: f32 = 4.0;
+        /// How much longer the cache takes over a sector of which half or less is written.
+        const PER_PARTIAL_SECTOR: f32 = 2.0;
         /// Finding its items, for every thread; and finding an operand, along each outer axis.
         const PER_THREAD: f32 = 80.0;
         const PER_OUTER_AXIS: f32 = 15.0;
@@ -284,9 +286,12 @@ impl Tiling {
                 .chain(then)
                 .filter(|digit| digit.count > 1)
                 .map(|digit| (apart(digit), digit.count));
-            let unit = if space.operands[operand].is_output { SECTOR } else { LINE };
-            each += stretches * (pieces(length) + ISSUED_MEANWHILE * units_touched(unit, lanes))
-                + instructions * items;
+            let own = &space.operands[operand];
+            let mut units = units_touched(if own.is_output { SECTOR } else { LINE }, lanes);
+            if own.is_output && (2 * LANES * length * own.width) as f32 <= units * SECTOR as f32 {
+                units *= PER_PARTIAL_SECTOR;
+            }
+            each += stretches * (pieces(length) + ISSUED_MEANWHILE * units) + instructions * items;
             each += PER_OUTER_AXIS * self.outer_axes(space).count() as f32;
         }
         Some(each * values(&kept) as f32 * values(&reduced) as f32)
