@@ -19,7 +19,8 @@ run_tour() {
     cargo run --manifest-path "$scratch/$1/Cargo.toml"
 }
 
-cargo package --locked --workspace
+# The language model is not published, and its tokenizer is slow to build.
+cargo package --locked --workspace --exclude hip-tensor-generate
 for crate in "${published[@]}"; do
     tar --extract --file "$CARGO_TARGET_DIR/package/$crate-$version.crate" --directory "$scratch"
     cmp LICENSE "$scratch/$crate-$version/LICENSE"
