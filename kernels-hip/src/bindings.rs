@@ -22,6 +22,7 @@ pub const HT_ROW_GATHER_THREADS: u32 = 512;
 pub const HT_LISTED_INDICES: u32 = 8;
 pub const HT_VECTOR_ITEMS: u32 = 8;
 pub const HT_THREAD_VECTORS: u32 = 4;
+pub const HT_SHORT_VECTORS: u32 = 2;
 pub const HT_SHUFFLE_LANES: u32 = 32;
 pub const HT_EXPRESSION_THREADS: u32 = 512;
 pub const HT_CLUSTER_BLOCKS: u32 = 16;
@@ -818,9 +819,13 @@ pub struct HtSection {
 pub const HT_SCOPE_ANY: HtScope = 0;
 /// Each operand is reached by vectors or splats, and is not rolled. No vector is short.
 pub const HT_SCOPE_PLAIN: HtScope = 1;
-/// Besides, there is no outer axis, and one launch in which each thread has the same items from first to last.
+/// There is no outer axis, and one launch in which each thread has the same items from first to last.
 pub const HT_SCOPE_RESIDENT: HtScope = 2;
-/// The launches that a folded kernel can run. Each leaves out code that the one before has, and is faster for it.
+/// It runs any launch, but never keeps items from one section to the next.
+pub const HT_SCOPE_RESTORING: HtScope = 4;
+/// A thread has `HT_SHORT_VECTORS`, for rows that are no longer.
+pub const HT_SCOPE_SHORT: HtScope = 8;
+/// What a folded kernel is compiled for, as a sum of these. Each leaves out code, and is faster for it.
 pub type HtScope = ::core::ffi::c_uint;
 /// One at a time.
 pub const HT_REACH_EACH: HtReach = 0;

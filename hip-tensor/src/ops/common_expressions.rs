@@ -16,10 +16,12 @@ type Variant = (u32, HtScope);
 const MAP: Variant = (0, HT_SCOPE_PLAIN);
 const ROWS: Variant = (1, HT_SCOPE_ANY);
 const PLAIN_ROWS: Variant = (1, HT_SCOPE_PLAIN);
-const RESIDENT_ROWS: Variant = (1, HT_SCOPE_RESIDENT);
+const RESIDENT_ROWS: Variant = (1, HT_SCOPE_PLAIN | HT_SCOPE_RESIDENT);
+const LONG_ROWS: Variant = (1, HT_SCOPE_PLAIN | HT_SCOPE_RESTORING);
+const SHORT_ROWS: Variant = (1, HT_SCOPE_PLAIN | HT_SCOPE_RESIDENT | HT_SCOPE_SHORT);
 const COLUMNS: Variant = (HT_VECTOR_ITEMS, HT_SCOPE_ANY);
 const PLAIN_COLUMNS: Variant = (HT_VECTOR_ITEMS, HT_SCOPE_PLAIN);
-const RESIDENT_COLUMNS: Variant = (HT_VECTOR_ITEMS, HT_SCOPE_RESIDENT);
+const RESIDENT_COLUMNS: Variant = (HT_VECTOR_ITEMS, HT_SCOPE_PLAIN | HT_SCOPE_RESIDENT);
 
 type Common<'a> = (&'static str, &'static [Variant], Vec<Expr<'a, Dyn>>);
 
@@ -39,14 +41,14 @@ fn common<'a>(
         ("min", &[PLAIN_ROWS], vec![x.min(LAST)]),
         ("argmax", by_width(&[ROWS], &[ROWS, PLAIN_COLUMNS]), vec![x.argmax(-1).into_dyn()]),
         ("argmin", &[PLAIN_ROWS], vec![x.argmin(-1).into_dyn()]),
-        ("var", &[PLAIN_ROWS], vec![x.var(LAST)]),
-        ("logsumexp", &[PLAIN_ROWS], vec![x.logsumexp(LAST)]),
+        ("var", &[LONG_ROWS], vec![x.var(LAST)]),
+        ("logsumexp", &[LONG_ROWS], vec![x.logsumexp(LAST)]),
         (
             "softmax",
-            by_width(&[RESIDENT_ROWS, ROWS], &[RESIDENT_ROWS, PLAIN_ROWS, RESIDENT_COLUMNS]),
+            by_width(&[RESIDENT_ROWS, ROWS], &[RESIDENT_ROWS, LONG_ROWS, RESIDENT_COLUMNS]),
             vec![x.softmax(LAST)],
         ),
-        ("log_softmax", by_width(&[RESIDENT_ROWS, PLAIN_ROWS], &[PLAIN_ROWS]), vec![x.log_softmax(LAST)]),
+        ("log_softmax", by_width(&[RESIDENT_ROWS, LONG_ROWS], &[PLAIN_ROWS]), vec![x.log_softmax(LAST)]),
         ("rms_norm", &[RESIDENT_ROWS], vec![x.rms_norm(LAST, a, 1e-6)]),
         ("layer_norm", &[RESIDENT_ROWS], vec![x.layer_norm(LAST, a, b, 1e-6)]),
     ];
@@ -76,11 +78,17 @@ fn common<'a>(
                 &[RESIDENT_ROWS],
                 vec![mask.where_cond(x * 0.125, f64::NEG_INFINITY).softmax(LAST).into_dyn()],
             ),
-            ("quantizing to fp8", &[RESIDENT_ROWS, PLAIN_ROWS], quantized(fp8)),
+            ("quantizing to fp8", &[RESIDENT_ROWS, LONG_ROWS], quantized(fp8)),
+            (
+                "rms_norm, quantized to fp8",
+                &[RESIDENT_ROWS],
+                quantizing(fp8, &[x.rms_norm(LAST, a, 1e-6)], &LAST),
+            ),
+            ("a group norm and silu", &[RESIDENT_ROWS], vec![x.layer_norm(LAST, a, b, 1e-6).silu()]),
             ("dequantizing fp8", &[MAP], dequantized(fp8, scales)),
             ("quantizing to MXFP8", &[RESIDENT_ROWS], quantized(mxfp8)),
             ("dequantizing MXFP8", &[MAP], dequantized(mxfp8, exponents)),
-            ("quantizing bf16 to MXFP4", &[RESIDENT_ROWS], quantizing(Format::MXFP4, &bf16_pairs, &LAST)),
+            ("quantizing bf16 to MXFP4", &[SHORT_ROWS], quantizing(Format::MXFP4, &bf16_pairs, &LAST)),
             ("dequantizing MXFP4 to bf16", &[MAP], vec![word_of(&fp4_pairs, DType::BF16)]),
         ]);
     }

@@ -43,7 +43,7 @@ impl Device {
     /// Has expressions compiled by hiprtc or NVRTC, which makes long ones faster and changes no bit of any result.
     ///
     /// Each is compiled when it is first run or prepared, and is kept in the kernel cache for later processes.
-    /// That serves all shapes and scalars, except that one with a reduction has a kernel for each of six kinds of
+    /// That serves all shapes and scalars, except that one with a reduction has a kernel for each of a few kinds of
     /// layout. If the compiler is missing, that call fails. The CPU device compiles nothing.
     pub fn set_compiling(self, compiling: Compiling) {
         let least_elements = match compiling {
@@ -79,7 +79,7 @@ impl Kernels {
         if let Some(entry) = known() {
             return Ok(entry);
         }
-        // With no reduction there are only two kernels. With one there are six, of which a program seldom meets two.
+        // With no reduction there are only two kernels. With one there are twelve, of which a program seldom meets two.
         let kernels = match kernel.thread_rows {
             0 => [HT_SCOPE_ANY, HT_SCOPE_PLAIN].map(|scope| Folded { scope, ..kernel }).into(),
             _ => vec![kernel],

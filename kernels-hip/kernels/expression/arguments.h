@@ -9,8 +9,9 @@
 
 /// The items in one vector of an expression, whatever their width.
 #define HT_VECTOR_ITEMS 8
-/// The vectors that a thread holds, in every kernel but the wide interpreter, which holds one.
+/// The vectors that a thread usually holds, and those of `HT_SCOPE_SHORT`. The wide interpreter holds one.
 #define HT_THREAD_VECTORS 4
+#define HT_SHORT_VECTORS 2
 /// The most threads that exchange values by shuffles. Every GPU's wave is a multiple of this.
 #define HT_SHUFFLE_LANES 32
 /// The most threads in a block. Larger blocks than the other kernels' keep longer rows on chip.
@@ -244,13 +245,17 @@ typedef struct HtSection {
     unsigned short closing;
 } HtSection;
 
-/// The launches that a folded kernel can run. Each leaves out code that the one before has, and is faster for it.
+/// What a folded kernel is compiled for, as a sum of these. Each leaves out code, and is faster for it.
 typedef enum HtScope {
-    HT_SCOPE_ANY,
+    HT_SCOPE_ANY = 0,
     /// Each operand is reached by vectors or splats, and is not rolled. No vector is short.
-    HT_SCOPE_PLAIN,
-    /// Besides, there is no outer axis, and one launch in which each thread has the same items from first to last.
-    HT_SCOPE_RESIDENT,
+    HT_SCOPE_PLAIN = 1,
+    /// There is no outer axis, and one launch in which each thread has the same items from first to last.
+    HT_SCOPE_RESIDENT = 2,
+    /// It runs any launch, but never keeps items from one section to the next.
+    HT_SCOPE_RESTORING = 4,
+    /// A thread has `HT_SHORT_VECTORS`, for rows that are no longer.
+    HT_SCOPE_SHORT = 8,
 } HtScope;
 
 /// How a thread reaches its items of an operand.

@@ -27,7 +27,7 @@ template <class Machine, class Section>
 HT_INLINE void run_section(Machine& machine, Section section) {
     using Thread = typename Machine::Thread;
     constexpr bool IS_ON_ITEMS = Section::KIND == HT_ON_ITEMS;
-    const bool restores = !Machine::IS_RESIDENT && machine.header().restores;
+    const bool restores = Machine::Program::IS_RESTORING || (!Machine::IS_RESIDENT && machine.header().restores);
     if (Section::KIND == HT_ON_ROW_OUTPUTS && !machine.place_on_rows()) return;
     HT_NO_UNROLL for (machine.iteration = 0;;) {
         machine.for_each_thread([&](Thread& thread, u32) HT_INLINED {
@@ -62,7 +62,7 @@ HT_INLINE void folded_kernel(const Block& block, const HtExpression& arguments) 
 
 // Defines a kernel of one `Program`. `Folded::definition`, in the Rust crate, writes the calls.
 #define HT_FOLDED(id, THREAD_ROWS, SCOPE, ...) \
-    HT_FOLDED_AS(folded_##id##_##THREAD_ROWS##_##SCOPE, __VA_ARGS__::Folded<THREAD_ROWS, HtScope(SCOPE)>)
+    HT_FOLDED_AS(folded_##id##_##THREAD_ROWS##_##SCOPE, __VA_ARGS__::Folded<THREAD_ROWS, SCOPE>)
 #define HT_FOLDED_AS(name, ...)                                                         \
     namespace ht {                                                                      \
     using name##_t = __VA_ARGS__;                                                       \

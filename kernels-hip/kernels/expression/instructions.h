@@ -203,8 +203,15 @@ private:
 
     template <u32 NUMBER>
     HT_INLINE void with_uniform() const {
-        constexpr u32 F = NUMBER / HT_NARROW_TYPES;
-        compute_all<F, NUMBER % HT_NARROW_TYPES, true>(nullptr, IS_BINARY<F> ? uniform(own.place()) : 0);
+        constexpr u32 F = NUMBER / HT_NARROW_TYPES, TYPE = NUMBER % HT_NARROW_TYPES;
+        if constexpr (F > HT_FN_EXP_OF_NONPOSITIVE && TYPE == HT_F32 && !IS_LONG<F, float>) {
+            // Half of the items at a time: that halves the longest code, for one more instruction an item.
+            HT_NO_UNROLL for (int half = 0; half < 2; ++half, rotate<N, N / 2>(thread.accumulator)) {
+                compute_all<F, TYPE, true, N / 2>(nullptr, 0);
+            }
+        } else {
+            compute_all<F, TYPE, true>(nullptr, IS_BINARY<F> ? uniform(own.place()) : 0);
+        }
     }
 
     template <u32 NUMBER>

@@ -44,20 +44,21 @@ struct Section {
 // The host writes out a program as this type.
 template <int WORD_BYTES, u32 OPERANDS, u32 SLOTS, u32 ROW_SLOTS, class... Sections>
 struct Program {
-    // THREAD_ROWS is as in `HtExpressionHeader`.
-    template <u32 THREAD_ROWS, HtScope SCOPE>
+    // THREAD_ROWS is as in `HtExpressionHeader`, and SCOPE is an `HtScope`.
+    template <u32 THREAD_ROWS, u32 SCOPE>
     struct Folded {
         using Word = Held<WORD_BYTES>;
         using Index = u32;
-        static constexpr int VECTORS = HT_THREAD_VECTORS;
+        static constexpr int VECTORS = SCOPE & HT_SCOPE_SHORT ? HT_SHORT_VECTORS : HT_THREAD_VECTORS;
         static constexpr u32 ROWS = THREAD_ROWS;
-        static constexpr bool IS_PLAIN = SCOPE >= HT_SCOPE_PLAIN, IS_RESIDENT = SCOPE == HT_SCOPE_RESIDENT;
-        static constexpr bool IS_MAP = THREAD_ROWS == 0;
+        static constexpr bool IS_PLAIN = SCOPE & HT_SCOPE_PLAIN, IS_RESIDENT = SCOPE & HT_SCOPE_RESIDENT;
+        static constexpr bool IS_MAP = THREAD_ROWS == 0, IS_RESTORING = SCOPE & HT_SCOPE_RESTORING;
         // Left to itself nvcc takes 128, and half as many waves then hide each other's waits. Measured on an H200,
         // these are the fewest that spill little.
-        static constexpr int REGISTERS = SLOTS > 2 || (WORD_BYTES == 8 && OPERANDS > 3)                   ? 128
+        static constexpr int REGISTERS = SCOPE & HT_SCOPE_SHORT                                       ? (SLOTS > 2 ? 80 : 64)
+                                         : SLOTS > 2 || (WORD_BYTES == 8 && OPERANDS > 3)                   ? 128
                                          : SLOTS == 2 || (!IS_PLAIN && OPERANDS > 3)                      ? 96
-                                         : (SLOTS == 1 && !IS_RESIDENT) || (Sections::LOADS_WORDS || ...) ? 80
+                                         : (SLOTS == 1 && !(IS_RESIDENT && IS_PLAIN)) || (Sections::LOADS_WORDS || ...) ? 80
                                                                                                           : 64;
 
         const HtExpressionHeader& header;

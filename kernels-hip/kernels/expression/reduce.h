@@ -47,7 +47,7 @@ __attribute__((device, noinline)) Values combined_apart(u32 function, u32 type, 
 }
 #endif
 
-// Reduces by `function` values of `type`, which are `Constant`s except in some uses of `finish`. A thread has ROWS rows.
+// Reduces by `function` values of `type`, which are `Constant`s except in some of an interpreter's. A thread has ROWS rows.
 template <class Machine, class Function, class Type, int ROWS>
 struct Reduction {
     using Word = typename Machine::Word;
@@ -347,12 +347,17 @@ private:
             const u32 exchange = publish();
             machine.for_each_thread([&](Thread& thread, u32 number) HT_INLINED {
                 // Any group of a subtree has its total, and the first exists if any does.
-                const auto subtree = [&](u32 k) HT_INLINED {
-                    const u32 group = (thread.role.group & -(RADIX * distance)) + k * distance;
-                    if (k > 0 && group >= layout.groups) return Rows::from([&](int) HT_INLINED { return identity; });
-                    return read(thread.frame + exchange + (group - thread.role.group) * between_groups);
+                const u32 first = thread.role.group & -(RADIX * distance);
+                const u32 offset = thread.frame + exchange + (first - thread.role.group) * between_groups;
+                const auto exists = [&](u32 k) HT_INLINED { return first + k * distance < layout.groups; };
+                const auto subtree = [&](u32 k) HT_INLINED { return read(offset + k * distance * between_groups); };
+                const auto pair = [&](u32 k) HT_INLINED {
+                    Rows total = subtree(k);
+                    if (exists(k + 1)) total = combine(total, subtree(k + 1));
+                    return total;
                 };
-                totals[number] = combine(combine(subtree(0), subtree(1)), combine(subtree(2), subtree(3)));
+                totals[number] = pair(0);
+                if (exists(2)) totals[number] = combine(totals[number], pair(2));
             });
         }
     }
@@ -368,20 +373,28 @@ private:
 #endif
 };
 
-// Calls `visit` with the `Reduction` into a row slot. `function` and `type` are passed on as they are.
-template <class Machine, class Function, class Type, class Visit>
+// Calls `visit` with the `Reduction` into a row slot. The flags say whether an interpreter has a copy of its code for
+// each function and type, where rows lie along the vectors and across them. That pays only where much is combined.
+template <bool FOLDS_ALONG, bool FOLDS_ACROSS, class Machine, class Function, class Type, class Visit>
 HT_INLINE void with_reduction(Machine& machine, Function function, Type type, u32 slot, Visit visit) {
     machine.for_thread_rows([&](auto rows) HT_INLINED {
-        visit(Reduction<Machine, Function, Type, decltype(rows)::VALUE>{machine, function, type, slot});
+        constexpr u32 ROWS = decltype(rows)::VALUE;
+        const auto run = [&](auto chosen, auto tag) HT_INLINED {
+            visit(Reduction<Machine, decltype(chosen), decltype(tag), ROWS>{machine, chosen, tag, slot});
+        };
+        if constexpr (ROWS == 1 ? FOLDS_ALONG : FOLDS_ACROSS) {
+            for_reduction<typename Machine::Word>(function, type, run);
+        } else {
+            run(function, type);
+        }
     });
 }
 
 // These do what the `HtAction`s of the same names describe.
 template <class Machine, class Function, class Type>
 HT_INLINE void reduce(Machine& machine, Function function, Type type, u32 slot, u32 identity, u32 stack) {
-    for_reduction<typename Machine::Word>(function, type, [&](auto chosen, auto tag) HT_INLINED {
-        with_reduction(machine, chosen, tag, slot,
-                       [&](const auto& own) HT_INLINED { own.accumulate(machine.constant(identity), stack); });
+    with_reduction<true, (Machine::VECTORS > 1)>(machine, function, type, slot, [&](const auto& own) HT_INLINED {
+        own.accumulate(machine.constant(identity), stack);
     });
 }
 
@@ -389,7 +402,7 @@ template <class Machine, class Function, class Type, class Indices>
 HT_INLINE void rank(Machine& machine, Function function, Type type, u32 slot, Indices indices_of) {
     choose<HT_FN_MINIMUM, HT_FN_MAXIMUM>(function, [&](auto chosen) HT_INLINED {
         choose<HT_I32, HT_F32>(type, [&](auto tag) HT_INLINED {
-            with_reduction(machine, Constant<HT_FN_MAXIMUM>(), Constant<HT_U64>(), slot, [&](const auto& own) HT_INLINED {
+            with_reduction<true, true>(machine, Constant<HT_FN_MAXIMUM>(), Constant<HT_U64>(), slot, [&](const auto& own) HT_INLINED {
                 own.template rank<decltype(chosen)::VALUE == HT_FN_MAXIMUM, TypeOf<decltype(tag)>>(indices_of);
             });
         });
@@ -398,18 +411,8 @@ HT_INLINE void rank(Machine& machine, Function function, Type type, u32 slot, In
 
 template <class Machine, class Function, class Type>
 HT_INLINE void finish(Machine& machine, Function function, Type type, u32 slot, u32 identity, u32 reduction) {
-    machine.for_thread_rows([&](auto rows) HT_INLINED {
-        constexpr u32 ROWS = decltype(rows)::VALUE;
-        const auto run = [&](auto chosen, auto tag) HT_INLINED {
-            Reduction<Machine, decltype(chosen), decltype(tag), ROWS>{machine, chosen, tag, slot}.finish(
-                machine.constant(identity), reduction);
-        };
-        // One copy of this code for each function and type is worth its size only where it combines single values.
-        if constexpr (IS_CONSTANT<Function> || (ROWS == 1 && Machine::VECTORS > 1)) {
-            for_reduction<typename Machine::Word>(function, type, run);
-        } else {
-            run(function, type);
-        }
+    with_reduction<(Machine::VECTORS > 1), false>(machine, function, type, slot, [&](const auto& own) HT_INLINED {
+        own.finish(machine.constant(identity), reduction);
     });
 }
 

@@ -174,23 +174,29 @@ impl<'a> Planner<'a> {
         if tiling.vectors == 1 {
             return Some(Form::Wide);
         }
-        let narrowest = || match tiling.is_plain(space) {
-            true if is_resident && program.passes > 0 && tiling.outer_axes(space).count() == 0 => {
-                HT_SCOPE_RESIDENT
-            }
-            true => HT_SCOPE_PLAIN,
-            false => HT_SCOPE_ANY,
-        };
+        let keeps_items = is_resident && program.passes > 0 && tiling.outer_axes(space).count() == 0;
+        let short = if tiling.vectors == HT_SHORT_VECTORS as usize { HT_SCOPE_SHORT } else { HT_SCOPE_ANY };
+        let scope = short
+            | if tiling.is_plain(space) { HT_SCOPE_PLAIN } else { HT_SCOPE_ANY }
+            | if keeps_items { HT_SCOPE_RESIDENT } else { HT_SCOPE_ANY };
+        let restoring = if program.passes > 0 { HT_SCOPE_RESTORING } else { HT_SCOPE_ANY };
         let thread_rows = tiling.thread_rows(space) as u32;
         if allowed.compiling {
-            return Some(Form::Compiled(Folded { id: program.id, thread_rows, scope: narrowest() }));
+            let scope = if keeps_items { scope } else { scope | restoring };
+            return Some(Form::Compiled(Folded { id: program.id, thread_rows, scope }));
         }
-        let own =
-            EMBEDDED.iter().filter(|kernel| (kernel.id, kernel.thread_rows) == (program.family, thread_rows));
-        let folded = own
-            .filter(|kernel| allowed.folded && kernel.scope <= narrowest())
-            .max_by_key(|kernel| kernel.scope);
-        folded.map(|&kernel| Form::Folded(kernel)).or((program.word_bytes == 4).then_some(Form::Interpreted))
+        let suits = |kernel: &&Folded| {
+            (kernel.id, kernel.thread_rows, kernel.scope & HT_SCOPE_SHORT)
+                == (program.family, thread_rows, short)
+                && kernel.scope & !(scope | restoring) == 0
+        };
+        let folded = EMBEDDED
+            .iter()
+            .filter(suits)
+            .max_by_key(|kernel| kernel.scope & scope)
+            .filter(|_| allowed.folded);
+        let is_interpretable = program.word_bytes == 4 && short == HT_SCOPE_ANY;
+        folded.map(|&kernel| Form::Folded(kernel)).or(is_interpretable.then_some(Form::Interpreted))
     }
 
     /// `None` if the expression has no reduction.
@@ -204,7 +210,8 @@ impl<'a> Planner<'a> {
             turns: values(&reduced).div_ceil(tiling.lanes(space)),
             vectors: tiling.vectors,
             is_along_vectors: tiling.is_along_rows(space),
-            is_revisited: on_items.count() > 1,
+            is_revisited: on_items.clone().count() > 1,
+            is_written: on_items.count() > program.passes,
             may_split: allowed.workspace,
             // The wide interpreter has no code for clusters. One block of a cluster could update a row's output while
             // another still reads it.

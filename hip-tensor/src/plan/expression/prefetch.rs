@@ -15,7 +15,7 @@ const AHEAD: usize = 1 << 20;
 const MOST_DISORDER: usize = 4 << 20;
 
 /// What the first blocks prefetch together. The cache must hold that beside what the kernel before is using.
-const MOST_AT_START: usize = 12 << 20;
+const MOST_AT_START: usize = 24 << 20;
 
 impl Way<'_> {
     /// As in `HtExpressionHeader`.

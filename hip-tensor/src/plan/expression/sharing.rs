@@ -31,6 +31,8 @@ pub(super) struct Rows {
     pub is_along_vectors: bool,
     /// Whether the program goes over a row more than once, and so gains by keeping it in the threads.
     pub is_revisited: bool,
+    /// Whether an output has the full shape.
+    pub is_written: bool,
     /// Several blocks to a row need a workspace, or else must be a cluster, which has at most so many.
     pub may_split: bool,
     pub cluster_blocks: usize,
@@ -61,7 +63,8 @@ impl Rows {
             let filling = 1 << (USUAL_THREADS / turns).clamp(FEWEST_SIDE_BY_SIDE, LANES).ilog2();
             return self.sharing(most_threads, side_by_side(filling.min(most_threads / turns)), 1);
         }
-        if self.is_revisited && turns * lanes <= self.cluster_blocks * most_threads {
+        // A row that is only read takes so little time that the exchanges would cost more than reading it again.
+        if self.is_written && turns * lanes <= self.cluster_blocks * most_threads {
             // Two or more blocks share a unit, so that one computes while another waits for its cluster.
             let threads =
                 (turns * lanes).div_ceil(self.cluster_blocks).next_power_of_two().max(2 * USUAL_THREADS);

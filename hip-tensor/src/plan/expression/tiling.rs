@@ -59,6 +59,12 @@ impl Tiling {
         if let Some(row) = space.axes.get(first_reduced) {
             // A thread's items must be subtrees of the sums, which leaves little choice.
             tilings.extend(runs().map(|run| plain(first_reduced, first_reduced, run)));
+            if vectors > 1 && row.len <= HT_SHORT_VECTORS as usize * ITEMS {
+                tilings.push(Self {
+                    vectors: HT_SHORT_VECTORS as usize,
+                    ..plain(first_reduced, first_reduced, 1)
+                });
+            }
             let covering = row.len.div_ceil(ITEMS).next_power_of_two();
             if first_reduced + 1 < rank && covering <= LANES {
                 tilings.push(plain(first_reduced, first_reduced + 1, covering));
@@ -247,6 +253,21 @@ impl Tiling {
             && space.of_items().all(is_plain)
     }
 
+    /// The instructions in which a thread combines its total with those of the others of its row.
+    fn exchange_cost(&self, space: &Space, row_threads: usize) -> f32 {
+        const BY_SHUFFLES: f32 = 20.0;
+        /// Each level of the tree that shuffles cannot take.
+        const THROUGH_MEMORY: f32 = 15.0;
+        let (lanes, threads) = (self.lanes(space), row_threads.min(HT_EXPRESSION_THREADS as usize));
+        let of_groups = match threads.div_ceil(lanes) {
+            _ if !self.is_along_rows(space) => 0.0,
+            ..=1 => 0.0,
+            groups if groups <= lanes => BY_SHUFFLES,
+            groups => THROUGH_MEMORY * (groups as f32).log2().ceil(),
+        };
+        of_groups + BY_SHUFFLES.min(8.0 * lanes.ilog2() as f32)
+    }
+
     /// In instructions of all the threads together; `None` if its numbers are too large. `work` is about how many
     /// the program takes for an item.
     pub fn cost(&self, space: &Space, work: f32) -> Option<f32> {
@@ -265,7 +286,7 @@ impl Tiling {
         let [kept, reduced] = self.numbers(space)?;
         let (first, then) = if self.is_along_rows(space) { (&reduced, &kept) } else { (&kept, &reduced) };
         let (vectors, items) = (self.vectors as f32, (self.vectors * ITEMS) as f32);
-        let mut each = PER_THREAD + work * items + 2.0 * vectors * self.lanes(space).ilog2() as f32;
+        let mut each = PER_THREAD + work * items + self.exchange_cost(space, values(&reduced));
         for operand in space.of_items() {
             let pieces = |items: usize| (items * space.operands[operand].width).div_ceil(VECTOR) as f32;
             // A thread's packed stretches, the items in each, and its other instructions for an item.
