@@ -9,6 +9,9 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+/// The latest tokens that a Mistral model attends to, unless its config says otherwise.
+const MISTRAL_WINDOW: usize = 4096;
+
 /// The shapes and constants of a model.
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -103,6 +106,9 @@ impl Config {
         let mut limits = Vec::new();
         for key in ["max_position_embeddings", "sliding_window"] {
             limits.extend(count(key)?.map(|most| (key, most)));
+        }
+        if model_type == "mistral" && json.get("sliding_window").is_none() {
+            limits.push(("sliding_window", MISTRAL_WINDOW));
         }
         Ok(Self {
             layers: size("num_hidden_layers")?,

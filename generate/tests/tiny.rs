@@ -199,6 +199,10 @@ fn a_setting_that_cannot_be_honoured_is_named() -> Result<()> {
         folder.write("config.json", &config)?;
         folder.assert_refuses(&["cab"], cause);
     }
+    let mut mistral = config();
+    (mistral["model_type"], mistral["max_position_embeddings"]) = (json!("mistral"), json!(32768));
+    folder.write("config.json", &mistral)?;
+    folder.assert_refuses(&["cab", "--tokens", "5000"], "`sliding_window` is 4096");
     Ok(())
 }
 
