@@ -1,6 +1,7 @@
 //! Expressions and reductions on the best device. The fuzzer tries random ones; these are the named promises.
 
 mod accuracy;
+mod broadcasts;
 mod formats;
 #[path = "../reference/maths.rs"]
 mod maths;

@@ -87,8 +87,13 @@ private:
     }
 
     HT_INLINE void write_vector(u32 v, const Word* words) const {
-        if (holding(own.place()) == HT_HOLDS_WORD) return write_words<1>(machine.block, offset(own.place()), words);
         write_words<ONE, PITCH>(machine.block, offset(own.place()) + v * VECTOR_PITCH, words);
+    }
+
+    // A row's one value has no room for more.
+    HT_INLINE void write_result(u32 v, const Word* words) const {
+        if (holding(own.place()) == HT_HOLDS_WORD) return write_words<1>(machine.block, offset(own.place()), words);
+        write_vector(v, words);
     }
 
     // Calls `visit` with the `Constant` of the function, and a zero of its type.
@@ -112,7 +117,7 @@ private:
                 compute<HT_FN_WHERE, i32, ONE, false, true>(chosen, b, b[0], count, [&](Word* condition) HT_INLINED {
                     HT_EACH_OF(k, ONE) condition[k] = a[k];
                 });
-                return write_vector(v, chosen);
+                return write_result(v, chosen);
             }
 #if HT_AMD
             // Every item that is carried across a jump costs AMD's compiler time and registers, so they jump one by one.
@@ -127,7 +132,7 @@ private:
                 compute<decltype(function)::VALUE, decltype(zero), ONE, false, true>(a, b, b[0], count, nullptr);
             });
 #endif
-            write_vector(v, a);
+            write_result(v, a);
         });
     }
 
