@@ -33,7 +33,7 @@ static_assert(sizeof(HtBatched) == 4096 && sizeof(HtConcat) <= 4096 && sizeof(Ht
     HT_DIRECT(cast_2_##width, 0, Cast<2, width>)                                                  \
     HT_DIRECT(cast_4_##width, 0, Cast<4, width>)                                                  \
     HT_DIRECT(cast_8_##width, 0, Cast<8, width>)                                                  \
-    HT_SHARED(cast_to_##width, width == 4 ? 8 : width == 1 ? 5 : 0, 0, CastTo<width>::From, 1, 8)
+    HT_SHARED(cast_to_##width, width == 4 ? 6 : width == 1 ? 5 : 0, 0, CastTo<width>::From, 1, 8)
 
 #define HT_ALL_KERNELS                                                                         \
     HT_MOVE(1) HT_MOVE(2) HT_MOVE(4) HT_MOVE(8) HT_MOVE(16)                                    \

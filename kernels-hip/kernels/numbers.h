@@ -336,8 +336,8 @@ HT_INLINE Items<WIDTH, COUNT> to_float(Values<Real, COUNT> x, u32 type, bool sat
 }
 
 #if HT_NATIVE_NARROWING
-template <int WIDTH, int COUNT>
-HT_INLINE Items<WIDTH, COUNT> native_to_narrow(const Values<float, COUNT>& x, u32 type, bool nearest) {
+template <int WIDTH, class Real, int COUNT>
+HT_INLINE Items<WIDTH, COUNT> native_to_narrow(const Values<Real, COUNT>& x, u32 type, bool nearest) {
     using Wholes = Values<i32, COUNT>;
     const Wholes whole = nearest ? Wholes::from([&](int k) { return native_to_i32<true>(x.at[k]); })
                                  : Wholes::from([&](int k) { return native_to_i32<false>(x.at[k]); });
@@ -357,7 +357,14 @@ HT_INLINE Items<WIDTH, COUNT> to_integer(Values<Real, COUNT> x, u32 type, bool n
     using Result = Items<WIDTH, COUNT>;
     if (WIDTH == 1 && type == HT_BOOL) return Result::from([&](int k) { return x.at[k] != 0; });
 #if HT_NATIVE_NARROWING
-    if constexpr (WIDTH < 4 && sizeof(Real) == 4) return native_to_narrow<WIDTH>(x, type, nearest);
+    if constexpr (WIDTH < 4) return native_to_narrow<WIDTH>(x, type, nearest);
+#endif
+#if HT_NATIVE_TRUNCATION
+    if constexpr (WIDTH >= 4) {
+        if (nearest) HT_EACH_OF(k, COUNT) x.at[k] = nearest_whole(x.at[k]);
+        if (type == HT_SIGNED) return Result::from([&](int k) { return native_truncate<WIDTH, true>(x.at[k]); });
+        return Result::from([&](int k) { return native_truncate<WIDTH, false>(x.at[k]); });
+    }
 #endif
     const Held<WIDTH> half_range = Held<WIDTH>(1) << (8 * WIDTH - 1);
     const Real low = type == HT_SIGNED ? -Real(half_range) : 0, above = low + 2 * Real(half_range);

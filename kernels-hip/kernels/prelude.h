@@ -149,10 +149,12 @@ HT_INLINE T opaque(T value) {
     return value;
 }
 
-// `address + count * stride`. In a loop, nvcc would multiply in 64 bits.
+// `address + count * stride`. Only in this form does nvcc make one instruction of it.
 HT_INLINE u64 strided(u64 address, i32 count, i32 stride) {
 #if HT_NVIDIA
-    asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(address) : "r"(count), "r"(stride));
+    asm("{ .reg .s32 low, high; mov.b64 {low, high}, %0;"
+        "mad.lo.cc.s32 low, %1, %2, low; madc.hi.s32 high, %1, %2, high; mov.b64 %0, {low, high}; }"
+        : "+l"(address) : "r"(count), "r"(stride));
     return address;
 #else
     return address + i64(count) * stride;
@@ -276,12 +278,34 @@ HT_INLINE u32 native_to_f16(float x) {
     asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
     return bits;
 }
+#define HT_NATIVE_TRUNCATION 1
+// To an integer of 4 or 8 bytes. It clamps, and gives 0 for NaN, as the instructions do only from and to 4 bytes.
+template <int WIDTH, bool IS_SIGNED>
+HT_INLINE auto native_truncate(float x) {
+    if constexpr (WIDTH == 4) {
+        return IS_SIGNED ? u32(__float2int_rz(x)) : __float2uint_rz(x);
+    } else {
+        return x != x ? 0 : IS_SIGNED ? u64(__float2ll_rz(x)) : __float2ull_rz(x);
+    }
+}
+template <int WIDTH, bool IS_SIGNED>
+HT_INLINE auto native_truncate(double x) {
+    if constexpr (WIDTH == 4) {
+        return x != x ? 0 : IS_SIGNED ? u32(__double2int_rz(x)) : __double2uint_rz(x);
+    } else {
+        return x != x ? 0 : IS_SIGNED ? u64(__double2ll_rz(x)) : __double2ull_rz(x);
+    }
+}
 #if __CUDA_ARCH__ >= 720
 #define HT_NATIVE_NARROWING 1
-// Clamps, and gives 0 for NaN.
+// The same, or to the nearest.
 template <bool NEAREST>
 HT_INLINE i32 native_to_i32(float x) {
     return NEAREST ? __float2int_rn(x) : __float2int_rz(x);
+}
+template <bool NEAREST>
+HT_INLINE i32 native_to_i32(double x) {
+    return x != x ? 0 : NEAREST ? __double2int_rn(x) : __double2int_rz(x);
 }
 // Four bytes or two halves, each clamped.
 template <int WIDTH, bool IS_SIGNED>

@@ -104,7 +104,7 @@ fn sm_90_registers(formula: Formula) -> Registers {
         Formula::Blend(_) => (48, 64),
         Formula::Cast(1 | 2, 1) => (64, 48),
         Formula::Cast(_, 1) => (40, 48),
-        Formula::Cast(_, 2) => (40, 40),
+        Formula::Cast(_, 2 | 4) => (40, 40),
         Formula::Cast(..) => (40, 32),
     };
     Registers { direct, tile }
