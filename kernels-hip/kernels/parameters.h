@@ -470,7 +470,9 @@ typedef struct HtRowGather {
     /// The offset of the table.
     unsigned table;
     /// Whether a block prefetches its next rows.
-    unsigned prefetches;
+    unsigned short prefetches;
+    /// Whether it is a select from one row, and the table holds elements.
+    unsigned short looks_up;
 } HtRowGather;
 
 /// One operation in a batched launch. It is cut short after the operands that the launch needs.

@@ -3,6 +3,7 @@
 // A part is no more than an address and a stride, so one launch takes far more of them than `concat` does. A block
 // lists where each column of its tile comes from, stages stripes down those columns, and writes the tile's rows.
 #include "formulas.h"
+#include "rows.h"
 
 namespace ht {
 
@@ -40,7 +41,7 @@ HT_INLINE void row_concat_kernel(const Block& launched, const HtRowConcat& plan)
     // The last tiles overlap those above them, so that all have the same height.
     const u32 first_row = least(band * plan.tile_rows, plan.rows - plan.tile_rows);
     const u64 corner = plan.output + first_row * plan.output_stride;
-    const u32 staged_begin = own_begin - least(own_begin, plan.halo);
+    const u32 staged_begin = own_begin ? own_begin - plan.halo : 0;
     // Where byte 0 of the first row would lie. The pitch equals the output's stride modulo 16.
     const u32 origin = plan.tile + u32(corner + staged_begin) % HT_VECTOR_BYTES - staged_begin;
 
@@ -73,17 +74,7 @@ HT_INLINE void row_concat_kernel(const Block& launched, const HtRowConcat& plan)
         const u32 lead = (u32(row) + own_begin) % HT_SECTOR_BYTES;
         const i32 aligned = i32(own_begin - lead + column * HT_VECTOR_BYTES);
         const i32 end = i32(own_end < plan.run_bytes ? own_end - lead : plan.run_bytes);
-        const u32 offset = origin + run * plan.pitch;
-        if (aligned >= 0 && aligned + HT_VECTOR_BYTES <= end) {
-            global<u32x4>(row + u32(aligned)) = block.shared<u32x4>(offset + aligned);
-            return;
-        }
-        const i32 first = greatest(aligned, 0), count = least(aligned + HT_VECTOR_BYTES, end) - first;
-        if (count <= 0) return;
-        const auto bytes = Items<1, HT_VECTOR_BYTES>::load_shifted(offset + first, [&](u32 at) {
-            return block.shared<u32x4>(at);
-        });
-        OutputVector{row + u32(first), 1, count, false}.store_packed_part(bytes);
+        store_staged(block, row, origin + run * plan.pitch, aligned, end);
     });
 }
 

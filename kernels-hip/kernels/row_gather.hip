@@ -2,8 +2,10 @@
 // From device memory each element would cost a whole sector, so a block stages a group of whole rows. It lists, for a
 // chunk of the output's row, which of a staged row's elements goes in each place, and gathers through that table.
 //
-// A block then goes on to other groups with the same table, or to other chunks with the same rows.
+// A block then goes on to other groups with the same table, or to other chunks with the same rows. With only one row, a
+// select would use each table just once, so it lists the elements themselves.
 #include "indices.h"
+#include "rows.h"
 
 namespace ht {
 
@@ -15,6 +17,9 @@ struct RowGather {
 
     const Block& block;
     const HtRowGather& plan;
+
+    // Of the dim that is indexed.
+    HT_INLINE u32 length() const { return u32(plan.formula.constant[1]); }
 
     HT_INLINE u64 input_row(u32 row) const { return plan.operands.address[1] + row * plan.input_stride; }
 
@@ -55,59 +60,76 @@ struct RowGather {
         });
     }
 
-    // Calls `visit` with some of the numbers `first..first + count`, and with the index that each has, until all have
-    // been visited at least once. An index out of range is given as the largest `u32`.
-    template <int COUNT, class Visit>
-    HT_INLINE void for_indices(u32 first, u32 count, Visit visit) const {
+    // Calls `visit(number, index, i, is_valid)` for each element `i` of the piece of each of `count` indices, from the
+    // `first` on. It may do so more than once.
+    template <class Visit>
+    HT_INLINE void for_pieces(u32 first, u32 count, Visit visit) const {
+        constexpr int COUNT = HT_LISTED_INDICES;
         const auto address = [&](u32 number) { return strided(plan.operands.address[2], number, plan.index_stride); };
         block.for_each_thread([&](u32 thread) {
             HT_NO_UNROLL for (u32 own = thread; own < count; own += COUNT * block.threads) {
-                const auto number_of = [&](u32 k) { return first + least(own + k * block.threads, count - 1); };
-                u32 number[COUNT], index[COUNT], largest = 0;
-                HT_EACH_OF(k, COUNT) number[k] = number_of(k);
+                const auto number = [&](u32 k) { return first + least(own + k * block.threads, count - 1); };
+                u32 index[COUNT], high_bits = 0, largest = 0;
                 if (plan.formula.flags & HT_WIDE_INDICES) {
-                    HT_EACH_OF(k, COUNT) index[k] = u32(least<u64>(global<u64>(address(number[k])), ~0u));
+                    HT_EACH_OF(k, COUNT) {
+                        const u64 wide = global<u64>(address(number(k)));
+                        index[k] = u32(wide), high_bits |= u32(wide >> 32);
+                    }
                 } else {
-                    HT_EACH_OF(k, COUNT) index[k] = global<u32>(address(number[k]));
+                    HT_EACH_OF(k, COUNT) index[k] = global<u32>(address(number(k)));
                 }
                 HT_EACH_OF(k, COUNT) largest = greatest(largest, index[k]);
-                if (largest >= u32(plan.formula.constant[1])) {
-                    HT_EACH_OF(k, COUNT) index[k] = index[k] < u32(plan.formula.constant[1]) ? index[k] : ~0u;
-                    // This reports them.
-                    HT_NO_UNROLL for (u32 k = 0; k < COUNT; ++k) {
-                        follow_index(plan.operands.address, plan.formula, address(number_of(k)));
-                    }
+                if (!high_bits && largest < length()) {
+                    HT_NO_UNROLL for (u32 i = 0; i < plan.piece; ++i) HT_EACH_OF(k, COUNT) visit(number(k), index[k], i, true);
+                    continue;
                 }
-                visit(number, index);
+                HT_NO_UNROLL for (u32 k = 0; k < COUNT; ++k) {
+                    const u64 at = address(number(k));
+                    const bool is_valid = follow_index(plan.operands.address, plan.formula, at).is_valid;
+                    HT_NO_UNROLL for (u32 i = 0; i < plan.piece; ++i) visit(number(k), global<u32>(at), i, is_valid);
+                }
             }
         });
     }
 
+    // The element of a row at which a select's piece starts.
+    HT_INLINE u32 selected(u32 index) const { return wrap(index, u32(plan.formula.constant[0]), length()) * plan.step; }
+
     // Makes the table for `places` of the output's row, from `first` on.
     HT_INLINE void list(u32 first, u32 places) const {
-        constexpr int COUNT = HT_LISTED_INDICES;
-        const u32 entries = places * plan.piece, length = u32(plan.formula.constant[1]);
+        const u32 entries = places * plan.piece;
         const auto entry = [&](u32 number) -> Entry& { return block.shared<Entry>(plan.table + number * sizeof(Entry)); };
         // The last vector of a row is gathered whole, from past the table's end.
         block.for_each(HT_VECTOR_BYTES, [&](u32 i) { entry(entries + i) = 1; });
         if (plan.formula.flags & HT_INDEXES_INPUT) {
-            return for_indices<COUNT>(first, places, [&](const u32* place, const u32* index) {
-                u32 source[COUNT];
-                HT_EACH_OF(k, COUNT) source[k] = wrap(index[k], u32(plan.formula.constant[0]), length) * plan.step + 1;
-                HT_NO_UNROLL for (u32 i = 0; i < plan.piece; ++i) {
-                    HT_EACH_OF(k, COUNT) entry((place[k] - first) * plan.piece + i) = ~index[k] ? source[k] + i : 0;
-                }
+            return for_pieces(first, places, [&](u32 place, u32 index, u32 i, bool is_valid) {
+                entry((place - first) * plan.piece + i) = Entry(is_valid ? selected(index) + i + 1 : 0);
             });
         }
         block.for_each(entries, [&](u32 i) { entry(i) = 0; });
         block.barrier();
-        for_indices<COUNT>(0, plan.indices, [&](const u32* source, const u32* index) {
-            HT_NO_UNROLL for (u32 i = 0; i < plan.piece; ++i) {
-                HT_EACH_OF(k, COUNT) {
-                    const u32 place = index[k] - first;
-                    if (place < places) entry(place * plan.piece + i) = Entry(source[k] * plan.step + 1 + i);
-                }
-            }
+        for_pieces(0, plan.indices, [&](u32 source, u32 place, u32 i, bool is_valid) {
+            if (!is_valid || place - first >= places) return;
+            entry((place - first) * plan.piece + i) = Entry(source * plan.step + i + 1);
+        });
+    }
+
+    // Selects `places` from the one row, by way of the table's memory.
+    template <int WIDTH>
+    HT_INLINE void look_up(u32 first, u32 places) const {
+        const u64 output = plan.operands.address[0] + u64(first * plan.piece) * WIDTH;
+        const u32 row = staged_row(0, 0), chunk = plan.table + u32(output) % HT_VECTOR_BYTES;
+        for_pieces(first, places, [&](u32 place, u32 index, u32 i, bool is_valid) {
+            const u32 byte = ((place - first) * plan.piece + i) * WIDTH;
+            Stored<WIDTH> element = 0;
+            if (is_valid) element = block.shared<Stored<WIDTH>>(row + (selected(index) + i) * WIDTH);
+            if (!is_valid && !(plan.formula.flags & HT_ZERO_STRAYS)) element = global<Stored<WIDTH>>(output + byte);
+            block.shared<Stored<WIDTH>>(chunk + byte) = element;
+        });
+        block.barrier();
+        block.for_each(plan.output_vectors.value, [&](u32 vector) {
+            const i32 start = i32(vector * HT_VECTOR_BYTES - u32(output) % HT_SECTOR_BYTES);
+            store_staged(block, output, chunk, start, i32(places * plan.piece * WIDTH));
         });
     }
 
@@ -160,10 +182,12 @@ HT_INLINE void row_gather_kernel(const Block& launched, const HtRowGather& plan)
         const u32 places = least(plan.chunk_places, plan.places - place);
         HT_NO_UNROLL for (u32 row = own_row; row < plan.rows; row += row_step) {
             if (place == own_place || row_step < plan.rows) self.stage(row);
-            if (row == own_row) self.list(place, places);
+            if (row == own_row && !plan.looks_up) self.list(place, places);
             block.finish_staging();
             if (CAN_PREFETCH && plan.prefetches && row + row_step < plan.rows) self.prefetch_rows(row + row_step);
-            for_width<1, 8>(plan.element_bytes, [&](auto width) { self.gather<width.BYTES>(row, place, places); });
+            for_width<1, 8>(plan.element_bytes, [&](auto width) HT_INLINED {
+                plan.looks_up ? self.look_up<width.BYTES>(place, places) : self.gather<width.BYTES>(row, place, places);
+            });
             block.barrier();
         }
     }

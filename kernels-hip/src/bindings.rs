@@ -506,7 +506,9 @@ pub struct HtRowGather {
     /// The offset of the table.
     pub table: ::core::ffi::c_uint,
     /// Whether a block prefetches its next rows.
-    pub prefetches: ::core::ffi::c_uint,
+    pub prefetches: ::core::ffi::c_ushort,
+    /// Whether it is a select from one row, and the table holds elements.
+    pub looks_up: ::core::ffi::c_ushort,
 }
 /// One operation in a batched launch. It is cut short after the operands that the launch needs.
 #[repr(C)]

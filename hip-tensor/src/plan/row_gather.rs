@@ -88,8 +88,10 @@ impl<'a> Matrix<'a> {
             [0, 1].map(|operand| if has_rows { problem.axis(operand, axis + 1).stride } else { 0 });
         // The kernel takes only the first and the last row to be near an end of the buffer.
         let are_rows_apart = !has_rows || input_stride >= input_bytes.max(VECTOR) as isize;
-        let fits =
-            input_bytes / width <= usize::from(u16::MAX) && output.len.max(input.len) * piece <= MAX_ELEMENTS;
+        // The entries of a table of places have 16 bits.
+        let looks_up = is_select && !has_rows;
+        let most_bytes = if looks_up { tuning.block_shared_bytes } else { usize::from(u16::MAX) * width };
+        let fits = input_bytes <= most_bytes && output.len.max(input.len) * piece <= MAX_ELEMENTS;
         if !has_packed_pieces || output.stride != (piece * width) as isize || !are_rows_apart || !fits {
             return None;
         }
@@ -108,6 +110,7 @@ impl<'a> Matrix<'a> {
             indices: problem.len(axis) as u32,
             places: output.len as u32,
             piece: piece as u32,
+            looks_up: looks_up.into(),
             step: (input.stride / width as isize) as u32,
             ..Zeroable::zeroed()
         };
@@ -121,7 +124,8 @@ impl<'a> Matrix<'a> {
         // The rows have a vector before them, may be misaligned, and are copied in whole vectors. A read of the table
         // takes whole vectors of entries too.
         let table = (group_rows * plan.pitch as usize + 3 * VECTOR).next_multiple_of(VECTOR);
-        let shared_bytes = table + (entries + 2 * VECTOR) * size_of::<u16>();
+        let entry_bytes = if plan.looks_up != 0 { problem.width(0) } else { size_of::<u16>() };
+        let shared_bytes = table + entries * entry_bytes + 4 * VECTOR;
         let fitting = units.shared_bytes / (shared_bytes + units.reserved_bytes);
         if shared_bytes > tuning.block_shared_bytes || fitting == 0 {
             return None;
@@ -185,7 +189,7 @@ impl<'a> Matrix<'a> {
             instructions: listed * (counts.digit + piece * counts.gathered)
                 + read * chunk_blocks / VECTOR as f32 * 2.0 * counts.staged_vector
                 + stores * counts.stored_vector
-                + gathered * counts.gathered
+                + if plan.looks_up != 0 { 0.0 } else { gathered * counts.gathered }
                 + turns * plan.threads as f32 * counts.tile_thread,
             accesses: (gathered * RANDOM_PASSES + listed * (1.0 + piece)) / ACCESS_GROUP as f32
                 * costs.bank_pass,

@@ -44,6 +44,7 @@ pub fn indexed(case: &mut Case) {
     let [len, count] = [(); 2].map(|()| 1 + case.rng.usize(..case.limit / piece) / (1 << case.rng.u32(..10)));
     let count = if selects { count } else { case.rng.choice([len, count.min(len)]).unwrap() };
     let rows = case.rng.usize(1..=case.limit.div_ceil(len.max(count) * piece));
+    let rows = case.rng.choice([1, rows, rows]).unwrap();
     let mut chosen: Vec<i64> = (0..len.max(count)).map(|i| (i % len) as i64).collect();
     case.rng.shuffle(&mut chosen);
     chosen.truncate(count);
