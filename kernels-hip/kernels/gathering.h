@@ -116,12 +116,11 @@ struct RunVector {
     template <int WIDTH, int COUNT>
     HT_INLINE void store(const Items<WIDTH, COUNT>& items) const {
         if (is_whole()) return OutputVector{address(WIDTH), WIDTH, COUNT, true, bool(plan.is_non_temporal)}.store(items);
+        const OutputVector packed{address(WIDTH), WIDTH, least(packed_count, COUNT - 1), false};
         if constexpr (WIDTH > HT_NARROW_WIDTH) {
-            part<COUNT>().store_each(items);
-        } else if (plan.spread) {
-            part<COUNT>().store_in_turn(items);
+            plan.spread ? part<COUNT>().store_each(items) : packed.store_each(items);
         } else {
-            OutputVector{address(WIDTH), WIDTH, packed_count, false}.store_packed_part(items);
+            plan.spread ? part<COUNT>().store_in_turn(items) : packed.store_packed_part(items);
         }
     }
 };

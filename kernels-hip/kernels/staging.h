@@ -32,13 +32,16 @@ HT_INLINE void list_runs(const Tile& tile, u32 number) {
         if (run == 0) tile.bounds().misalignment[number] = u8(misalignment);
         const u32 to_offset = input.origin + misalignment + at.offset - u32(at.address);
         const u64 begin = at.address - below, end = begin + bytes;
-
-        // An aligned vector may reach outside the buffer; such ends are copied in words or bytes.
         u64 vectors_begin = begin & ~u64(HT_VECTOR_BYTES - 1);
-        u64 vectors_end = (end + HT_VECTOR_BYTES - 1) & ~u64(HT_VECTOR_BYTES - 1);
-        if (at.exists && (vectors_begin < span_begin || vectors_end > span_end)) {
+        u32 vectors = (u32(begin) % HT_VECTOR_BYTES + bytes + HT_VECTOR_BYTES - 1) / HT_VECTOR_BYTES;
+
+        // An aligned vector may reach outside the buffer; such ends are copied in words or bytes. The low 32 bits are
+        // enough to tell that a run is not near an end.
+        if (at.exists && least(u32(begin - span_begin), u32(span_end - end)) < HT_VECTOR_BYTES) {
+            u64 vectors_end = vectors_begin + vectors * HT_VECTOR_BYTES;
             if (vectors_begin < span_begin) vectors_begin += HT_VECTOR_BYTES;
             if (vectors_end > span_end) vectors_end = greatest(vectors_end - HT_VECTOR_BYTES, vectors_begin);
+            vectors = u32(vectors_end - vectors_begin) / HT_VECTOR_BYTES;
             await_earlier_kernels();
             const u32 step = input.element_bytes < 4 ? 1 : 4;
             HT_NO_UNROLL for (u64 byte = begin; byte < end; byte += step) {
@@ -48,8 +51,8 @@ HT_INLINE void list_runs(const Tile& tile, u32 number) {
                 if (byte < end && step == 4) tile.block.template shared<u32>(offset) = global<u32>(byte);
             }
         }
-        const i32 vectors = at.exists ? i32(u32(vectors_end - vectors_begin) / HT_VECTOR_BYTES) : 0;
-        tile.block.set_record(input.table, run, HtInputEntry{vectors_begin, u32(vectors_begin) + to_offset, vectors});
+        tile.block.set_record(input.table, run,
+                              HtInputEntry{vectors_begin, u32(vectors_begin) + to_offset, at.exists ? i32(vectors) : 0});
     });
 }
 

@@ -103,15 +103,19 @@ struct Tile {
     // Finds the block's stretch of axis `a`. A tile that lies on a seam is two blocks', one for each side.
     HT_INLINE void locate_along(u32 a) const {
         const HtTileAxis& axis = plan.axis[a];
-        u32 number = tile_number();
-        const u32 faster = take_digit(number, axis.grid_stride);
-        if (a == plan.diagonal_axis) number += faster;
-        const u32 position = take_digit(number, axis.tiles);
-        const bool past_seam = position >= axis.tiles_before_seam;
-        const i32 own_start = i32((position - (past_seam ? axis.tiles_on_seam : 0)) * axis.step);
-        const i32 halo = i32(axis.extent.value - axis.step);
-        const u32 start = u32(greatest(own_start - halo, past_seam ? i32(axis.seam) : 0));
-        const u32 end = least(own_start + axis.step, past_seam ? axis.length : axis.seam);
+        u32 start = 0, end = axis.length;
+        i32 own_start = 0;
+        if (axis.tiles.value > 1) {
+            u32 number = tile_number();
+            const u32 faster = take_digit(number, axis.grid_stride);
+            if (a == plan.diagonal_axis) number += faster;
+            const u32 position = take_digit(number, axis.tiles), seam = axis.seam, on_seam = axis.tiles_on_seam;
+            const bool past_seam = position >= axis.tiles_before_seam;
+            own_start = i32((position - (past_seam ? on_seam : 0)) * axis.step);
+            const i32 halo = i32(axis.extent.value - axis.step);
+            start = u32(greatest(own_start - halo, past_seam ? i32(seam) : 0));
+            end = least(own_start + axis.step, past_seam ? end : seam);
+        }
         bounds().along[a] = {start, end - start};
         if (a != plan.top_axis) return;
         bounds().own_start = own_start - i32(start);

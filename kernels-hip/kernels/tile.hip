@@ -67,6 +67,15 @@ HT_INLINE void stage_inputs(const Tile& tile) {
     });
 }
 
+// Given a copy of some arguments, AMD's compiler reads what a loop needs of them once, before it, and nothing else.
+#if HT_AMD
+template <class Arguments>
+using Hoisted = const Arguments;
+#else
+template <class Arguments>
+using Hoisted = const Arguments&;
+#endif
+
 // Both halves for `Formula<width>`, where that is the width of the first input.
 template <template <int> class Formula, int NARROWEST, int WIDEST, class Tile>
 HT_INLINE void run_tile(const Tile& tile) {
@@ -84,8 +93,11 @@ HT_INLINE void run_tile(const Tile& tile) {
         // Loops of their own save narrow moves a fifth of their instructions. Other formulas are too much code for that.
         if constexpr (Chosen::IS_MOVE && Chosen::OUT <= 4 && !Tile::SHARES_TILE) {
             if (tile.plan.inputs && tile.inputs[0].access == HT_EACH) {
-                if (tile.inputs[0].item_pitch) return write_output<Chosen, Reading::EVENLY>(tile);
-                return write_output<Chosen, Reading::BY_TABLE>(tile);
+                Hoisted<HtTilePlan> plan = tile.plan;
+                Hoisted<HtTileInput> input = tile.inputs[0];
+                const Tile own{tile.block, tile.operands, tile.formula, plan, &input};
+                if (input.item_pitch) return write_output<Chosen, Reading::EVENLY>(own);
+                return write_output<Chosen, Reading::BY_TABLE>(own);
             }
         }
         write_output<Chosen>(tile);

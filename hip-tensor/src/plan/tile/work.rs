@@ -6,7 +6,7 @@ use super::Tiling;
 use super::staging::{Fetch, Staging};
 use super::stripes::STRIPE_ITEMS;
 use crate::plan::cost::Work;
-use crate::plan::runs::{ACCESS_GROUP, Runs, SECTOR};
+use crate::plan::runs::{ACCESS_GROUP, Runs, SECTOR, VECTOR};
 
 impl Tiling<'_> {
     /// The threads that a loop of `count` steps keeps busy: a wave runs whole, or not at all.
@@ -87,9 +87,11 @@ impl Tiling<'_> {
         for input in self.staged_tiles() {
             instructions += stores * counts.read;
             if input.access == HT_EACH {
-                let words = if self.has_table(input) { self.gather_words() } else { 0 };
-                let listing = (words * (1 + self.top)) as f32 * counts.digit;
-                instructions += listing + stores * items * counts.gathered;
+                instructions += stores * items * counts.gathered;
+            }
+            if self.has_table(input) {
+                instructions +=
+                    (self.gather_words() * (1 + self.top)) as f32 * counts.digit + stores * counts.looked_up;
             }
         }
 
@@ -99,7 +101,9 @@ impl Tiling<'_> {
             let neighbours = self.vectors_per_run().min(ACCESS_GROUP) as f32;
             (stores, stores * (problem.axis(0, 0).stride as f32 / SECTOR as f32 + 1.0 / neighbours).min(1.0))
         } else if is_ragged {
-            (stores.min((self.tuning.wave * self.runs()) as f32), self.runs() as f32)
+            // Half a vector is stored at once.
+            let share = if 2 * self.cut_alignment() == VECTOR { (2.0 / items).min(1.0) } else { 1.0 };
+            (share * stores.min((self.tuning.wave * self.runs()) as f32), share * self.runs() as f32)
         } else {
             (0.0, 0.0)
         };

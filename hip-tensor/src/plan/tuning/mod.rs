@@ -68,7 +68,7 @@ pub(crate) struct Units {
 
 const IN_ORDER: [usize; 8] = [0, 1, 2, 3, 4, 5, 6, 7];
 
-/// Measured on an H100.
+/// Measured on an H100 and an H200.
 const NVIDIA: Tuning = Tuning {
     name: "nvidia",
     direct_threads: 256,
@@ -91,8 +91,8 @@ const NVIDIA: Tuning = Tuning {
     registers: sm_90_registers,
     emulated_types: &[HT_E4M3FNUZ, HT_E5M2FNUZ],
     habits: Habits::PLAIN,
-    costs: Costs::H100,
-    instructions: Instructions::H100,
+    costs: Costs::H200,
+    instructions: Instructions::H200,
     costed_units: 132,
     fellows: 1,
 };
@@ -111,7 +111,7 @@ fn sm_90_registers(formula: Formula) -> Registers {
 }
 
 /// Reasoned, for CDNA 2 and 3: at least three blocks share a compute unit's 64 KB, and each has a wave on every SIMD.
-/// That leaves room for the tables beside a tile of 16 KB. The costs are the H100's, and so are the kernels' registers
+/// That leaves room for the tables beside a tile of 16 KB. The costs are the H200's, and so are the kernels' registers
 /// that they were fitted with.
 const CDNA: Tuning = Tuning {
     name: "cdna",
@@ -133,10 +133,15 @@ const CDNA: Tuning = Tuning {
     habits: Habits::CDNA,
     // AMD's kernels cannot prefetch a sector that they write in part. Without that, an H200 takes nearly twice as
     // long over such sectors.
-    // An MI355X has about two thirds of an H100's instructions for each byte.
-    costs: Costs { split_sector: 2.0 * Costs::H100.split_sector, instruction: 0.2, ..Costs::H100 },
-    // Counted on an emulated `gfx942`, where making the tables takes more scalar instructions than vector ones.
-    instructions: Instructions { tile_thread: 170.0, entry: 150.0, digit: 30.0, ..Instructions::H100 },
+    // An MI355X has fewer instructions for each byte, and a wave's scattered loads are served a few lanes at a time.
+    costs: Costs {
+        split_sector: 2.0 * Costs::H200.split_sector,
+        scattered_line: 2.0 * Costs::H200.scattered_line,
+        instruction: 0.22,
+        ..Costs::H200
+    },
+    // Counted on an emulated `gfx942`, where a wave's way through the phases is mostly scalar instructions.
+    instructions: Instructions { tile_thread: 170.0, ..Instructions::H200 },
     ..NVIDIA
 };
 
@@ -161,7 +166,7 @@ const CDNA4: Tuning = Tuning {
 };
 
 /// Reasoned, for RDNA 1 to 3.5. A unit is a work-group processor. Each has about the share of bandwidth that a unit
-/// of an H100 has, so the H100's latencies hold for a card with 132 of them.
+/// of an H100 has, so NVIDIA's latencies hold for a card with 132 of them.
 const RDNA: Tuning = Tuning {
     name: "rdna",
     tile_threads: &[128, 256],
@@ -212,7 +217,7 @@ const CPU: Tuning = Tuning {
         output_latency: 0.0,
         axis_latency: 0.0,
         instruction_latency: 0.0,
-        ..Costs::H100
+        ..Costs::H200
     },
     ..NVIDIA
 };
