@@ -157,7 +157,8 @@ template <bool IS_E5M2, int COUNT>
 HT_INLINE Values<float, COUNT> native_from_f8(const Items<1, COUNT>& x) {
     return Values<float, COUNT>::from([&](int k) {
         const u32 codes = x.word[k / 4];
-        return (k % 4 < 2 ? native_from_f8_pair<IS_E5M2, false>(codes) : native_from_f8_pair<IS_E5M2, true>(codes))[k % 2];
+        if (k % 4 < 2) return float(native_from_f8_pair<IS_E5M2, false>(codes)[k % 2]);
+        return float(native_from_f8_pair<IS_E5M2, true>(codes)[k % 2]);
     });
 }
 #endif
@@ -215,6 +216,7 @@ HT_INLINE bool suit_native_f8(const Values<float, COUNT>& x, u32 type, bool) {
 
 template <int COUNT>
 HT_INLINE Items<1, COUNT> native_to_f8(Values<float, COUNT> x, u32 type, bool saturate) {
+    constexpr u32 MAGNITUDES = 0x7f * EACH_BYTE;
     if (type & HT_FNUZ) HT_EACH_OF(k, COUNT) x.at[k] *= 2;
     Items<1, COUNT> codes;
     if (has_two_mantissa_bits(type)) {
@@ -224,13 +226,18 @@ HT_INLINE Items<1, COUNT> native_to_f8(Values<float, COUNT> x, u32 type, bool sa
     }
     if (type & HT_FNUZ) {
         // There is no -0, so a sign is kept only if its magnitude carries into it.
-        constexpr u32 MAGNITUDES = 0x7f * EACH_BYTE;
         HT_EACH_OF(k, COUNT / 4) codes.word[k] &= ((codes.word[k] & MAGNITUDES) + MAGNITUDES) | MAGNITUDES;
     } else if (!saturate && (type == HT_E5M2 || !are_surely_finite(x))) {
-        // The instruction saturates. The code after the largest is infinity in e5m2, and NaN in e4m3.
+        // The instruction saturates. The code after the largest is infinity in e5m2, and NaN in e4m3, whose sign
+        // is dropped, as it is in software.
         const float overflow = type == HT_E5M2 ? E5M2_OVERFLOW : as_float(INFINITY_BITS);
         HT_EACH_OF(k, COUNT) {
             if (magnitude(x.at[k]) >= overflow) codes.word[k / 4] += 1 << k % 4 * 8;
+        }
+        if (type == HT_E4M3) {
+            HT_EACH_OF(k, COUNT / 4) {
+                codes.word[k] &= ~((codes.word[k] & MAGNITUDES) + EACH_BYTE) | MAGNITUDES;
+            }
         }
     }
     return codes;
