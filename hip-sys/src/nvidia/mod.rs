@@ -141,7 +141,8 @@ extern "C" fn hipGetErrorName(code: hipError_t) -> *const c_char {
     }
 }
 
-/// On AMD any kernel may take all the shared memory that a block can have. CUDA allows 48 KB unless it is asked.
+/// On AMD any kernel may take all the shared memory that a block can have. CUDA allows 48 KB unless it is asked,
+/// and likewise clusters of only 8 blocks.
 unsafe extern "C" fn hipModuleGetFunction(
     kernel: *mut hipFunction_t,
     module: hipModule_t,
@@ -150,6 +151,8 @@ unsafe extern "C" fn hipModuleGetFunction(
     /// `CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES` and `CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES`.
     const STATIC_BYTES: c_uint = 1;
     const MOST_DYNAMIC_BYTES: c_uint = 8;
+    /// `CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED`.
+    const LARGE_CLUSTERS: c_uint = 14;
     let (driver, limit) = (driver(), driver::attribute(hipDeviceAttributeSharedMemPerBlockOptin));
     // SAFETY: HIP's contract is the driver's, and each call that succeeds writes its value.
     code_of(|| unsafe {
@@ -158,6 +161,8 @@ unsafe extern "C" fn hipModuleGetFunction(
             (fetch(|device| (driver.cuCtxGetDevice)(device))?, limit.ok_or(hipErrorUnknown)?);
         let most = fetch(|bytes| (driver.cuDeviceGetAttribute)(bytes, limit, device))?;
         let taken = fetch(|bytes| (driver.cuFuncGetAttribute)(bytes, STATIC_BYTES, found))?;
+        // Cards and drivers with no clusters refuse this, which does no harm.
+        let _ = (driver.cuFuncSetAttribute)(found, LARGE_CLUSTERS, 1);
         Ok(match (driver.cuFuncSetAttribute)(found, MOST_DYNAMIC_BYTES, most - taken) {
             hipSuccess => reply(kernel, Ok(found)),
             code => code,

@@ -32,7 +32,7 @@ impl Stream {
             compiling: kernels.compiles(domain.shape().iter().product()),
             // The graph of a caller's own capture would go on using a workspace after it was given back.
             workspace: program.passes == 0 || !self.is_captured_by_its_owner()?,
-            cluster_blocks: if kernels.has_clusters() { 8 } else { 1 },
+            cluster_blocks: kernels.cluster_blocks(),
         };
         Ok(Some(Expression { program, domain, allowed }))
     }

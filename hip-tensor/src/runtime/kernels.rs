@@ -48,6 +48,7 @@ pub(crate) struct Kernels {
     origin: KernelOrigin,
     api: &'static hip_sys::Api,
     may_overlap: bool,
+    cluster_blocks: u8,
 }
 
 impl Kernels {
@@ -95,7 +96,15 @@ impl Kernels {
         let generation =
             device.info().architecture.strip_prefix("sm_").and_then(|number| number.parse::<u32>().ok());
         let may_overlap = generation >= Some(FIRST_OVERLAPPING_SM);
-        Ok(Self { modules, functions, folding: Folding::default(), origin, api: device.api(), may_overlap })
+        // The cards and drivers that can overlap launches also have clusters. Only the largest chips pass CUDA's 8.
+        let cluster_blocks =
+            match generation.filter(|_| may_overlap && device.api().launch_overlapping.is_some()) {
+                Some(90 | 100) => 16,
+                Some(_) => 8,
+                None => 1,
+            };
+        let (folding, api) = (Folding::default(), device.api());
+        Ok(Self { modules, functions, folding, origin, api, may_overlap, cluster_blocks })
     }
 
     /// Whether it has the kernels of the common expressions.
@@ -104,10 +113,10 @@ impl Kernels {
         self.modules.len() > SOURCES.len()
     }
 
-    /// The cards and drivers that can overlap launches also have clusters.
+    /// The most blocks in a cluster; 1 if there are no clusters.
     #[inline]
-    pub fn has_clusters(&self) -> bool {
-        self.may_overlap && self.api.launch_overlapping.is_some()
+    pub fn cluster_blocks(&self) -> u8 {
+        self.cluster_blocks
     }
 
     #[inline]
@@ -134,7 +143,7 @@ impl Kernels {
         unsafe { self.launch_entry(self.entry(kernel), config, arguments, stream) }
     }
 
-    /// Blocks that differ only in their second index are a cluster, which needs [`Kernels::has_clusters`].
+    /// Blocks that differ only in their second index are a cluster, of up to [`Kernels::cluster_blocks`].
     ///
     /// # Safety
     /// As for [`Kernels::launch`].
