@@ -8,6 +8,8 @@
 #include "expression/arguments.h"
 #include "kernels.hip"
 
+extern "C" bool hip_tensor_host_has_fma();
+
 namespace ht {
 namespace {
 
@@ -32,8 +34,7 @@ __attribute__((flatten)) void run_inlined(const void* arguments, u32 first_block
 #if defined(__x86_64__)
 template <RunBlocks PLAIN, RunBlocks WITH_FMA>
 void run_best(const void* arguments, u32 first_block, u32 end_block, u32 threads, u32 shared_bytes) {
-    const bool has_fma = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-    (has_fma ? WITH_FMA : PLAIN)(arguments, first_block, end_block, threads, shared_bytes);
+    (hip_tensor_host_has_fma() ? WITH_FMA : PLAIN)(arguments, first_block, end_block, threads, shared_bytes);
 }
 #define HT_INTERPRETER(name, Arguments) {#name, sizeof(Arguments), run_best<name, ht_with_fma::name>},
 #else

@@ -82,6 +82,13 @@ unsafe extern "C" {
     pub safe fn cast_one(formula: &HtFormula, from_bytes: u32, to_bytes: u32, bits: u64) -> u64;
 }
 
+/// For the CPU device's kernels. The C++ compiler's own test needs a library that Windows lacks.
+#[cfg(target_arch = "x86_64")]
+#[unsafe(no_mangle)]
+extern "C" fn hip_tensor_host_has_fma() -> bool {
+    is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")
+}
+
 /// The kernels as the CPU device loads them.
 pub fn cpu_image() -> &'static hip_sys::cpu::Image {
     &hip_tensor_cpu_image
