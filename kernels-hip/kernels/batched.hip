@@ -36,9 +36,10 @@ HT_INLINE void batched_kernel(const Block& launched, const HtBatched& batch) {
     }
     for_width<NARROWEST, WIDEST>(batch.element_bytes, [&](auto width) {
         block.index *= batch.turns;
+        const auto& direct = *reinterpret_cast<const HtDirectPlan*>(plan);
         HT_NO_UNROLL for (u32 turn = 0; turn < batch.turns; ++turn, ++block.index) {
-            run_direct<typename Formula<width.BYTES>::Member>(block, member.operands, recipe.formula,
-                                                              *reinterpret_cast<const HtDirectPlan*>(plan), member.size);
+            run_direct<typename Formula<width.BYTES>::Member>(block, member.operands, recipe.formula, direct,
+                                                              member.size);
         }
     });
 }

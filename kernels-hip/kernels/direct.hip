@@ -93,8 +93,8 @@ HT_INLINE auto locate_vector(const HtOperands& operands, const HtDirectPlan& pla
         vector.first = take_digit(number, row.count);
         number = number * plan.before_row.value + before_row;
         const int count = int(divide(plan.row_length - vector.first - 1, row.count) + 1);
-        const i32 stride = row.stride[0];
-        vector.output = {strided(operands.address[0], vector.first, stride), i64(stride) * row.count.value, count, false};
+        const u64 address = strided(operands.address[0], vector.first, row.stride[0]);
+        vector.output = {address, i64(row.stride[0]) * row.count.value, count, false};
     }
     vector.output.is_non_temporal = plan.is_non_temporal;
     HT_EACH_OF(input, INPUTS) vector.row[input] = operands.address[1 + input];

@@ -81,8 +81,10 @@ private:
                 y = y.from([&](int k) { return y.at[k] + other.at[k]; });
             } else if (formula.operation < HT_MIN) {
                 y = y.from([&](int k) { return y.at[k] * other.at[k]; });
+            } else if (formula.operation == HT_MIN) {
+                y = extremes<false>(y, other, formula.to);
             } else {
-                y = formula.operation == HT_MIN ? extremes<false>(y, other, formula.to) : extremes<true>(y, other, formula.to);
+                y = extremes<true>(y, other, formula.to);
             }
         }
         if (formula.flags & HT_ADDS_OUTPUT) {

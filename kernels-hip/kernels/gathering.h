@@ -115,7 +115,9 @@ struct RunVector {
 
     template <int WIDTH, int COUNT>
     HT_INLINE void store(const Items<WIDTH, COUNT>& items) const {
-        if (is_whole()) return OutputVector{address(WIDTH), WIDTH, COUNT, true, bool(plan.is_non_temporal)}.store(items);
+        if (is_whole()) {
+            return OutputVector{address(WIDTH), WIDTH, COUNT, true, bool(plan.is_non_temporal)}.store(items);
+        }
         const OutputVector packed{address(WIDTH), WIDTH, least(packed_count, COUNT - 1), false};
         if constexpr (WIDTH > HT_NARROW_WIDTH) {
             plan.spread ? part<COUNT>().store_each(items) : packed.store_each(items);
@@ -218,8 +220,9 @@ struct TileVector {
             u32 top = output.first;
             const u32 phase = take_digit(top, plan.phases), lead = least(phase, plan.plain_phases);
             const u32 start = start_of_run(input) + top * input.top_pitch + lead * input.axis[0].pitch;
+            const u32 row = (phase - lead) >> plan.phase_shift;
             offsets = Offsets::load(0u, [&](u32 offset) {
-                const u32 word = (((phase - lead) >> plan.phase_shift) * Offsets::WORDS + offset / 4) ^ (swaps_halves ? 4 : 0);
+                const u32 word = (row * Offsets::WORDS + offset / 4) ^ (swaps_halves ? 4 : 0);
                 return block.shared<Stored<Offsets::ACCESS>>(gather_word(input, word, Offsets::WORDS));
             });
             HT_EACH_OF(k, Offsets::WORDS) offsets.word[k] += start * BOTH;

@@ -222,8 +222,8 @@ typedef struct HtTilePlan {
     HtShortDivisor vectors_per_run;
     /// The offset of an `HtOutputRun` for each run of the output.
     unsigned run_table;
-    /// The elements between the starts of neighbouring vectors, and the count that makes a vector whole. Where the output
-    /// has gaps these are 1 and 0.
+    /// The elements between the starts of neighbouring vectors, and the count that makes a vector whole. Where the
+    /// output has gaps these are 1 and 0.
     int column_step;
     int whole_count;
     /// The distance between the elements of a vector where the output has gaps; otherwise 0.

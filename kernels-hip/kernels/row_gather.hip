@@ -10,7 +10,7 @@
 namespace ht {
 
 struct RowGather {
-    // An entry of the table is an element's number in its row, plus one. 0 is a hole: a place that no valid index fills.
+    // In the table: an element's number in its row, plus one. 0 is a hole, which no valid index fills.
     using Entry = u16;
     // A hole reads the element before a row, so the rows start after one vector.
     static constexpr u32 ORIGIN = HT_VECTOR_BYTES;
@@ -42,7 +42,8 @@ struct RowGather {
         // The first and last vectors of all may reach outside the buffer, and are then copied in bytes.
         block.for_each(2 * HT_VECTOR_BYTES, [&](u32 i) {
             const bool is_last = i >= HT_VECTOR_BYTES;
-            const u32 row = is_last ? plan.rows - 1 : 0, byte = is_last ? plan.input_bytes - 2 * HT_VECTOR_BYTES + i : i;
+            const u32 row = is_last ? plan.rows - 1 : 0;
+            const u32 byte = is_last ? plan.input_bytes - 2 * HT_VECTOR_BYTES + i : i;
             const u64 address = input_row(row) + byte;
             if (row - first_row >= plan.group_rows || byte >= plan.input_bytes) return;
             if (is_inside(address - address % HT_VECTOR_BYTES)) return;
@@ -80,7 +81,9 @@ struct RowGather {
                 }
                 HT_EACH_OF(k, COUNT) largest = greatest(largest, index[k]);
                 if (!high_bits && largest < length()) {
-                    HT_NO_UNROLL for (u32 i = 0; i < plan.piece; ++i) HT_EACH_OF(k, COUNT) visit(number(k), index[k], i, true);
+                    HT_NO_UNROLL for (u32 i = 0; i < plan.piece; ++i) {
+                        HT_EACH_OF(k, COUNT) visit(number(k), index[k], i, true);
+                    }
                     continue;
                 }
                 HT_NO_UNROLL for (u32 k = 0; k < COUNT; ++k) {
@@ -98,7 +101,7 @@ struct RowGather {
     // Makes the table for `places` of the output's row, from `first` on.
     HT_INLINE void list(u32 first, u32 places) const {
         const u32 entries = places * plan.piece;
-        const auto entry = [&](u32 number) -> Entry& { return block.shared<Entry>(plan.table + number * sizeof(Entry)); };
+        const auto entry = [&](u32 n) -> Entry& { return block.shared<Entry>(plan.table + n * sizeof(Entry)); };
         // The last vector of a row is gathered whole, from past the table's end.
         block.for_each(HT_VECTOR_BYTES, [&](u32 i) { entry(entries + i) = 1; });
         if (plan.formula.flags & HT_INDEXES_INPUT) {
@@ -177,8 +180,9 @@ HT_INLINE void row_gather_kernel(const Block& launched, const HtRowGather& plan)
     u32 own_group = block.index;
     const u32 own_place = take_digit(own_group, plan.chunk_blocks) * plan.chunk_places;
     const u32 own_row = own_group * plan.group_rows, row_step = plan.group_blocks * plan.group_rows;
+    const u32 place_step = plan.chunk_blocks.value * plan.chunk_places;
     await_earlier_kernels();
-    HT_NO_UNROLL for (u32 place = own_place; place < plan.places; place += plan.chunk_blocks.value * plan.chunk_places) {
+    HT_NO_UNROLL for (u32 place = own_place; place < plan.places; place += place_step) {
         const u32 places = least(plan.chunk_places, plan.places - place);
         HT_NO_UNROLL for (u32 row = own_row; row < plan.rows; row += row_step) {
             if (place == own_place || row_step < plan.rows) self.stage(row);

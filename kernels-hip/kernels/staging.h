@@ -51,8 +51,8 @@ HT_INLINE void list_runs(const Tile& tile, u32 number) {
                 if (byte < end && step == 4) tile.block.template shared<u32>(offset) = global<u32>(byte);
             }
         }
-        tile.block.set_record(input.table, run,
-                              HtInputEntry{vectors_begin, u32(vectors_begin) + to_offset, at.exists ? i32(vectors) : 0});
+        const HtInputEntry listed{vectors_begin, u32(vectors_begin) + to_offset, at.exists ? i32(vectors) : 0};
+        tile.block.set_record(input.table, run, listed);
     });
 }
 
@@ -60,7 +60,8 @@ HT_INLINE void stage_runs(const Block& block, const HtTileInput& input) {
     block.stage_vectors(input.rows, input.vectors_per_run, [&](u32 number, u32 vector) {
         const u32 offset = vector * HT_VECTOR_BYTES;
         const HtInputEntry run = entry(block, input, number);
-        return Copy{i32(vector) < run.count, strided(run.address, vector, HT_VECTOR_BYTES), swizzle(run.offset + offset, input.swizzle)};
+        return Copy{i32(vector) < run.count, strided(run.address, vector, HT_VECTOR_BYTES),
+                    swizzle(run.offset + offset, input.swizzle)};
     });
 }
 

@@ -90,7 +90,7 @@ HT_INLINE void run_tile(const Tile& tile) {
     tile.block.finish_staging();
     for_width<NARROWEST, WIDEST>(tile.inputs[0].element_bytes, [&](auto width) {
         using Chosen = Formula<width.BYTES>;
-        // Loops of their own save narrow moves a fifth of their instructions. Other formulas are too much code for that.
+        // Loops of their own save narrow moves a fifth of their instructions. Other formulas are too much code.
         if constexpr (Chosen::IS_MOVE && Chosen::OUT <= 4 && !Tile::SHARES_TILE) {
             if (tile.plan.inputs && tile.inputs[0].access == HT_EACH) {
                 Hoisted<HtTilePlan> plan = tile.plan;

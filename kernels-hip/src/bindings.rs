@@ -245,8 +245,8 @@ pub struct HtTilePlan {
     pub vectors_per_run: HtShortDivisor,
     /// The offset of an `HtOutputRun` for each run of the output.
     pub run_table: ::core::ffi::c_uint,
-    /// The elements between the starts of neighbouring vectors, and the count that makes a vector whole. Where the output
-    /// has gaps these are 1 and 0.
+    /// The elements between the starts of neighbouring vectors, and the count that makes a vector whole. Where the
+    /// output has gaps these are 1 and 0.
     pub column_step: ::core::ffi::c_int,
     pub whole_count: ::core::ffi::c_int,
     /// The distance between the elements of a vector where the output has gaps; otherwise 0.
