@@ -779,13 +779,13 @@ pub const HT_OP_END: HtOpcode = 169;
 pub const HT_OP_STAGE: HtOpcode = 170;
 /// The indices that operand `number` gives are written to `place`.
 pub const HT_OP_INDICES: HtOpcode = 171;
-/// Leaves a bookmark at `place`: 16 bytes that say which items the thread has, and where they lie in operand `number`.
+/// Leaves a bookmark at `place`: 16 bytes that say which items the thread has, and where in operand `number`.
 pub const HT_OP_BOOKMARK: HtOpcode = 172;
 /// As `HT_DO_FINISH`, at `place`, with the constant `number`, of the reduction `other`.
 pub const HT_OP_FINISH: HtOpcode = 173;
 /// This ends a section. The elements at `place` are stored in operand `number`, whose bookmark is at `other`.
 pub const HT_OP_STORE: HtOpcode = 174;
-/// What an instruction of an interpreter does. `a` is the accumulator, and the other names are fields of `HtInstruction`.
+/// What an interpreter's instruction does. `a` is the accumulator, and the other names are fields of `HtInstruction`.
 pub type HtOpcode = ::core::ffi::c_uint;
 /// A step, or a part of one, as an interpreter takes it.
 #[repr(C)]
@@ -921,8 +921,8 @@ pub struct HtExpressionOperand {
     /// Its element type, as in `HtStep`.
     pub width: ::core::ffi::c_uchar,
     pub format: ::core::ffi::c_uchar,
-    /// Each block prefetches so many 16-byte pieces, which it or later blocks will read: block 0 from `lines_ahead` cache lines
-    /// on, block 1 those that follow, and so on.
+    /// Each block prefetches so many 16-byte pieces, which it or later blocks will read: block 0 from `lines_ahead`
+    /// cache lines on, block 1 those that follow, and so on.
     pub prefetched_pieces: ::core::ffi::c_ushort,
     pub lines_ahead: ::core::ffi::c_ushort,
 }

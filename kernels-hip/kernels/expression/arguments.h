@@ -158,7 +158,7 @@ typedef enum HtHolding {
     HT_HOLDINGS,
 } HtHolding;
 
-/// What an instruction of an interpreter does. `a` is the accumulator, and the other names are fields of `HtInstruction`.
+/// What an interpreter's instruction does. `a` is the accumulator, and the other names are fields of `HtInstruction`.
 typedef enum HtOpcode {
     /// The first three go from place to place, a vector at a time, and their code is short rather than fast.
     ///
@@ -206,7 +206,7 @@ typedef enum HtOpcode {
     HT_OP_STAGE,
     /// The indices that operand `number` gives are written to `place`.
     HT_OP_INDICES,
-    /// Leaves a bookmark at `place`: 16 bytes that say which items the thread has, and where they lie in operand `number`.
+    /// Leaves a bookmark at `place`: 16 bytes that say which items the thread has, and where in operand `number`.
     HT_OP_BOOKMARK,
     /// As `HT_DO_FINISH`, at `place`, with the constant `number`, of the reduction `other`.
     HT_OP_FINISH,
@@ -347,8 +347,8 @@ typedef struct HtExpressionOperand {
     /// Its element type, as in `HtStep`.
     unsigned char width;
     unsigned char format;
-    /// Each block prefetches so many 16-byte pieces, which it or later blocks will read: block 0 from `lines_ahead` cache lines
-    /// on, block 1 those that follow, and so on.
+    /// Each block prefetches so many 16-byte pieces, which it or later blocks will read: block 0 from `lines_ahead`
+    /// cache lines on, block 1 those that follow, and so on.
     unsigned short prefetched_pieces;
     unsigned short lines_ahead;
 } HtExpressionOperand;

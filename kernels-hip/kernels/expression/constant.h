@@ -122,8 +122,8 @@ HT_INLINE bool jump(u32 number, const Visit& visit) {
 #define HT_CASES_16(n) HT_CASES_4(n) HT_CASES_4(n + 4) HT_CASES_4(n + 8) HT_CASES_4(n + 12)
 #define HT_CASES_64(n) HT_CASES_16(n) HT_CASES_16(n + 16) HT_CASES_16(n + 32) HT_CASES_16(n + 48)
 
-// As `choose`, for one of many numbers. Returns whether it is below COUNT, and so was visited. It is a `switch`, so that
-// a compiler can make a jump table of it.
+// As `choose`, for one of many numbers. Returns whether it is below COUNT, and so was visited. It is a `switch`, so
+// that a compiler can make a jump table of it.
 template <u32 COUNT, class Visit>
 HT_INLINE bool jump(u32 number, Visit visit) {
     static_assert(COUNT <= 256, "add cases");

@@ -44,7 +44,7 @@ struct Instruction {
         else if constexpr (OPCODE == HT_OP_WIDEN) widen();
         else if constexpr (OPCODE == HT_OP_PACK) pack_any();
         else if constexpr (OPCODE == HT_OP_TAKE) take();
-        else if constexpr (OPCODE == HT_OP_SAVE) write_words<N, PITCH>(machine.block, offset(own.place()), thread.accumulator);
+        else if constexpr (OPCODE == HT_OP_SAVE) save();
         else if constexpr (OPCODE == HT_OP_SQUARE) compute_all<HT_FN_MUL, HT_F32, false>(thread.accumulator, 0);
         else if constexpr (OPCODE == HT_OP_TO_F32) to_f32();
         else if constexpr (OPCODE == HT_OP_TAKE_BYTES) take_bytes();
@@ -120,10 +120,11 @@ private:
                 return write_result(v, chosen);
             }
 #if HT_AMD
-            // Every item that is carried across a jump costs AMD's compiler time and registers, so they jump one by one.
+            // Each item that is carried across a jump costs AMD's compiler time and registers, so they go one by one.
             apply_in_turn<ONE, true>(a, b, count, [&](Word x, Word y) HT_INLINED {
                 for_function([&](auto function, auto zero) HT_INLINED {
-                    compute<decltype(function)::VALUE, decltype(zero), 1, false, true>(&x, &y, y, Constant<1>(), nullptr);
+                    compute<decltype(function)::VALUE, decltype(zero), 1, false, true>(&x, &y, y, Constant<1>(),
+                                                                                       nullptr);
                 });
                 return x;
             });
@@ -147,6 +148,8 @@ private:
             });
         });
     }
+
+    HT_INLINE void save() const { write_words<N, PITCH>(machine.block, offset(own.place()), thread.accumulator); }
 
     // Packs `values` as the thread's vector `v`.
     template <int WIDTH, class Type, class Format>
@@ -174,7 +177,8 @@ private:
     // Vector by vector, a conversion needs few registers.
     template <u32 TYPE, int WIDTH, u32 FORMAT>
     HT_INLINE void pack_all() const {
-        HT_EACH_OF(v, VECTORS) pack_vector<WIDTH>(thread.accumulator + v * ONE, v, Constant<TYPE>(), Constant<FORMAT>());
+        HT_EACH_OF(v, VECTORS)
+            pack_vector<WIDTH>(thread.accumulator + v * ONE, v, Constant<TYPE>(), Constant<FORMAT>());
     }
 
     HT_INLINE void to_f32() const {
@@ -187,7 +191,8 @@ private:
     }
 
     template <u32 F, u32 TYPE, bool IS_UNIFORM, int COUNT = N>
-    HT_INLINE void compute_all([[maybe_unused]] Word* b, [[maybe_unused]] Word same, [[maybe_unused]] int first = 0) const {
+    HT_INLINE void compute_all([[maybe_unused]] Word* b, [[maybe_unused]] Word same,
+                               [[maybe_unused]] int first = 0) const {
         using T = TypeOf<Constant<TYPE>>;
         if constexpr (!IS_LONG<F, T>) {
             compute<F, T, COUNT, IS_UNIFORM, false>(
@@ -200,7 +205,8 @@ private:
     template <u32 F, u32 FORMAT>
     HT_INLINE void with_halves() const {
         Vectors<2, VECTORS> halves;
-        HT_EACH_OF(v, VECTORS) halves.at[v] = read_shared<2, ONE>(machine.block, offset(own.place()) + holding(own.place()) * v * PITCH);
+        HT_EACH_OF(v, VECTORS)
+            halves.at[v] = read_shared<2, ONE>(machine.block, offset(own.place()) + holding(own.place()) * v * PITCH);
         Word b[N];
         unpack(halves, Constant<FORMAT>(), b);
         compute_all<F, HT_F32, false>(b, 0);

@@ -2,7 +2,8 @@
 //
 // A wave waits at every branch, so an interpreter is fast only with few branches, and with many waves, which means few
 // registers. So a thread first copies all its inputs, raw, to its stage in shared memory, and leaves its outputs there
-// to be stored at the end. The steps between touch only the accumulator and the stage, and one jump takes each to its code.
+// to be stored at the end. The steps between touch only the accumulator and the stage, and one jump takes each to its
+// code.
 #ifndef HIP_TENSOR_EXPRESSION_INTERPRETER_H
 #define HIP_TENSOR_EXPRESSION_INTERPRETER_H
 
@@ -85,7 +86,8 @@ private:
     // Finishes the reductions that a section needs, or stages its inputs. Returns false if the thread is done.
     HT_INLINE bool open(const HtSection& section, u32 first) const {
         const u32 end = first + section.opening;
-        machine.for_each_thread([&](Thread& thread, u32 number) HT_INLINED { machine.take_role(thread, afresh(number)); });
+        machine.for_each_thread([&](Thread& thread, u32 number)
+                                    HT_INLINED { machine.take_role(thread, afresh(number)); });
         if (section.kind == HT_ON_ROWS) {
             HT_NO_UNROLL for (u32 word = first; word < end; ++word) {
                 const Decoded own = instruction(word);
@@ -120,7 +122,8 @@ private:
             HT_NO_UNROLL for (u32 v = 0; v < (is_single ? 1 : VECTORS); ++v) {
                 const auto indices = Values<Word, HT_VECTOR_ITEMS>::from(
                     [&](int k) HT_INLINED { return operand.template index<Word>(v, k); });
-                write_words<HT_VECTOR_ITEMS, PITCH>(machine.block, place + v * pitched<PITCH>(sizeof indices), indices.at);
+                write_words<HT_VECTOR_ITEMS, PITCH>(machine.block, place + v * pitched<PITCH>(sizeof indices),
+                                                    indices.at);
             }
         }
     }
@@ -147,7 +150,8 @@ private:
             const bool is_step = jump<OPCODES>(own.opcode(), [&](auto opcode) HT_INLINED {
                 constexpr u32 OPCODE = decltype(opcode)::VALUE;
                 if constexpr (OPCODE == HT_OP_REDUCE) {
-                    machine.for_each_thread([&](Thread& thread, u32 number) HT_INLINED { resume(thread, number, own.other()); });
+                    machine.for_each_thread([&](Thread& thread, u32 number)
+                                                HT_INLINED { resume(thread, number, own.other()); });
                     reduce(machine, own.function(), own.type(), own.place(), own.number(), own.detail());
                 } else if constexpr (OPCODE == HT_OP_RANK) {
                     if constexpr (sizeof(Word) == 8) {
@@ -180,7 +184,8 @@ private:
 
     template <int WIDTH, int OWN_VECTORS, Ways WAYS>
     HT_INLINE void store(Thread& thread, u32 number, const Decoded& own) const {
-        auto elements = read_shared<WIDTH, OWN_VECTORS * HT_VECTOR_ITEMS, PITCH>(machine.block, thread.slots.offset(own.place()));
+        auto elements =
+            read_shared<WIDTH, OWN_VECTORS * HT_VECTOR_ITEMS, PITCH>(machine.block, thread.slots.offset(own.place()));
         // Words that are stored as they are have not been through `pack`.
         if (WIDTH == 4 && own.type() == HT_F32) {
             HT_EACH_OF(k, elements.WORDS) elements.word[k] = with_one_nan(as_float(elements.word[k]));

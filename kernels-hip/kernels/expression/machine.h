@@ -92,7 +92,8 @@ struct Machine {
     HT_INLINE void start() const {
 #if HT_HAS_CLUSTERS
         const u32 number = block.index * gridDim.y + place_in_cluster();
-        if (number < header().prefetching_blocks && block.thread < program.operands()) prefetch(record(block.thread), number);
+        if (number < header().prefetching_blocks && block.thread < program.operands())
+            prefetch(record(block.thread), number);
         if (program.thread_rows() == 1 && layout().is_clustered) inbox().open(block.thread);
 #endif
         await_earlier_kernels();
@@ -131,10 +132,13 @@ private:
 #if HT_HAS_CLUSTERS
     // Asks for the part of an operand that block `number` is to prefetch. The planner's `prefetch.rs` says why.
     HT_INLINE void prefetch(const HtExpressionOperand& operand, u32 number) const {
+        constexpr u32 LINE_BYTES = 128;
         const u32 bytes = operand.prefetched_pieces * HT_VECTOR_BYTES;
-        const u64 offset = u64(number) * bytes + operand.lines_ahead * 128u;
+        const u64 offset = u64(number) * bytes + operand.lines_ahead * LINE_BYTES;
         if (bytes == 0 || offset + bytes > operand.shiftable_bytes) return;
-        prefetch_range((operand.address + operand.first_shiftable + offset - 1) / HT_VECTOR_BYTES * HT_VECTOR_BYTES, bytes);
+        // The shiftable bytes are the operand's, less a few at each end.
+        const u64 address = operand.address + operand.first_shiftable + offset - 1;
+        prefetch_range(address - address % HT_VECTOR_BYTES, bytes);
     }
 #endif
 };

@@ -46,7 +46,9 @@ struct Operand {
     }
 
     // The offset and the address of the first item, unless one of the first two axes is rolled.
-    HT_INLINE u64 offset() const { return advanced(advanced(base, at.first[0], own.stride[0]), at.first[1], own.stride[1]); }
+    HT_INLINE u64 offset() const {
+        return advanced(advanced(base, at.first[0], own.stride[0]), at.first[1], own.stride[1]);
+    }
 
     HT_INLINE u64 start() const { return own.address + offset(); }
 
@@ -55,7 +57,8 @@ struct Operand {
     // The address of item `k` of vector `v`, which is its value if the operand is an index.
     template <class Word>
     HT_INLINE Word index(u32 v, u32 k) const {
-        const Word first = Word(own.address + base) + at.first[0] * Word(own.stride[0]) + at.first[1] * Word(own.stride[1]);
+        const Word first =
+            Word(own.address + base) + at.first[0] * Word(own.stride[0]) + at.first[1] * Word(own.stride[1]);
         return first + v * Word(own.vector_stride) + k * Word(item_stride());
     }
 
@@ -99,7 +102,8 @@ struct Operand {
         }
         load<WIDTH>([&](const Vectors<WIDTH, VECTORS>& items) HT_INLINED {
             HT_EACH_OF(v, VECTORS) {
-                if (v == 0 || !is_single) write_shared<PITCH>(block, place + pitched<PITCH>(v * sizeof items.at[v]), items.at[v]);
+                if (v == 0 || !is_single)
+                    write_shared<PITCH>(block, place + pitched<PITCH>(v * sizeof items.at[v]), items.at[v]);
             }
         });
     }

@@ -11,7 +11,8 @@ namespace ht {
 template <u64 BYTES>
 struct Step {
     static constexpr u32 ACTION = u8(BYTES), INDEX = u8(BYTES >> 8), EXTRA = u8(BYTES >> 16), WIDTH = u8(BYTES >> 24),
-                         FORMAT = u8(BYTES >> 32), FUNCTION = u8(BYTES >> 40), TYPE = u8(BYTES >> 48), SAVE = u8(BYTES >> 56);
+                         FORMAT = u8(BYTES >> 32), FUNCTION = u8(BYTES >> 40), TYPE = u8(BYTES >> 48),
+                         SAVE = u8(BYTES >> 56);
     static constexpr bool LOADS_WORDS = ACTION == HT_DO_LOAD && WIDTH == 4 && FUNCTION != HT_FN_TAKE;
 };
 
@@ -44,6 +45,15 @@ struct Section {
 // The host writes out a program as this type.
 template <int WORD_BYTES, u32 OPERANDS, u32 SLOTS, u32 ROW_SLOTS, class... Sections>
 struct Program {
+    // Left to itself nvcc takes 128, and half as many waves then hide each other's waits. Measured on an H200, these
+    // are the fewest that spill little.
+    HT_INLINE static constexpr int registers(bool is_plain, bool is_resident, bool is_short) {
+        if (is_short) return SLOTS > 2 ? 80 : 64;
+        if (SLOTS > 2 || (WORD_BYTES == 8 && OPERANDS > 3)) return 128;
+        if (SLOTS == 2 || (!is_plain && OPERANDS > 3)) return 96;
+        return (SLOTS == 1 && !(is_resident && is_plain)) || (Sections::LOADS_WORDS || ...) ? 80 : 64;
+    }
+
     // THREAD_ROWS is as in `HtExpressionHeader`, and SCOPE is an `HtScope`.
     template <u32 THREAD_ROWS, u32 SCOPE>
     struct Folded {
@@ -53,13 +63,7 @@ struct Program {
         static constexpr u32 ROWS = THREAD_ROWS;
         static constexpr bool IS_PLAIN = SCOPE & HT_SCOPE_PLAIN, IS_RESIDENT = SCOPE & HT_SCOPE_RESIDENT;
         static constexpr bool IS_MAP = THREAD_ROWS == 0, IS_RESTORING = SCOPE & HT_SCOPE_RESTORING;
-        // Left to itself nvcc takes 128, and half as many waves then hide each other's waits. Measured on an H200,
-        // these are the fewest that spill little.
-        static constexpr int REGISTERS = SCOPE & HT_SCOPE_SHORT                                       ? (SLOTS > 2 ? 80 : 64)
-                                         : SLOTS > 2 || (WORD_BYTES == 8 && OPERANDS > 3)                   ? 128
-                                         : SLOTS == 2 || (!IS_PLAIN && OPERANDS > 3)                      ? 96
-                                         : (SLOTS == 1 && !(IS_RESIDENT && IS_PLAIN)) || (Sections::LOADS_WORDS || ...) ? 80
-                                                                                                          : 64;
+        static constexpr int REGISTERS = registers(IS_PLAIN, IS_RESIDENT, VECTORS < HT_THREAD_VECTORS);
 
         const HtExpressionHeader& header;
         const u64* words;

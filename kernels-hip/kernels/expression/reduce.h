@@ -31,10 +31,12 @@ HT_INLINE void for_reduction(Function function, Type type, Visit visit) {
 }
 
 template <class Function, class Type, class Word, int COUNT>
-HT_INLINE Values<Word, COUNT> combined(Function function, Type type, Values<Word, COUNT> a, const Values<Word, COUNT>& b) {
+HT_INLINE Values<Word, COUNT> combined(Function function, Type type, Values<Word, COUNT> a,
+                                       const Values<Word, COUNT>& b) {
     for_reduction<Word>(function, type, [&](auto chosen, auto tag) HT_INLINED {
         using T = TypeOf<decltype(tag)>;
-        HT_EACH_OF(k, COUNT) a.at[k] = to_word(evaluate<decltype(chosen)::VALUE>(from_word<T>(a.at[k]), from_word<T>(b.at[k])));
+        HT_EACH_OF(k, COUNT)
+            a.at[k] = to_word(evaluate<decltype(chosen)::VALUE>(from_word<T>(a.at[k]), from_word<T>(b.at[k])));
     });
     return a;
 }
@@ -47,7 +49,8 @@ __attribute__((device, noinline)) Values combined_apart(u32 function, u32 type, 
 }
 #endif
 
-// Reduces by `function` values of `type`, which are `Constant`s except in some of an interpreter's. A thread has ROWS rows.
+// Reduces by `function` values of `type`, which are `Constant`s except in some of an interpreter's. A thread has ROWS
+// rows.
 template <class Machine, class Function, class Type, int ROWS>
 struct Reduction {
     using Word = typename Machine::Word;
@@ -81,13 +84,15 @@ struct Reduction {
                 });
                 parts[number] = parts_of<VECTORS>(of_vectors.at);
             } else {
-                with_padded(thread, filler, [&](const Word* items) HT_INLINED { parts[number] = parts_of<ITEMS>(items); });
+                with_padded(thread, filler,
+                            [&](const Word* items) HT_INLINED { parts[number] = parts_of<ITEMS>(items); });
             }
         });
         absorb(parts, stack, machine.iteration, machine.iterations());
     }
 
-    // See `HT_DO_RANK`. It reduces the keys, and `Item` is the type of the items. `indices_of` gives a thread's index operand.
+    // See `HT_DO_RANK`. It reduces the keys, and `Item` is the type of the items. `indices_of` gives a thread's index
+    // operand.
     template <bool IS_MAX, class Item, class Indices>
     HT_INLINE void rank(Indices indices_of) const {
         machine.for_each_thread([&](Thread& thread, u32 number) HT_INLINED {
@@ -252,7 +257,8 @@ private:
     HT_INLINE Rows shared_out(const Parts& parts) const {
         const u32 thread = machine.block.thread;
         const auto keep_one = [&](Word first, Word second, u32 distance) HT_INLINED {
-            return combine(thread & distance ? second : first, shuffle(thread, thread & distance ? first : second, distance));
+            return combine(thread & distance ? second : first,
+                           shuffle(thread, thread & distance ? first : second, distance));
         };
         PerThread<Rows> total;
         total[0] = {keep_one(keep_one(parts.at[0], parts.at[1], 1), keep_one(parts.at[2], parts.at[3], 1), 2)};
@@ -402,9 +408,10 @@ template <class Machine, class Function, class Type, class Indices>
 HT_INLINE void rank(Machine& machine, Function function, Type type, u32 slot, Indices indices_of) {
     choose<HT_FN_MINIMUM, HT_FN_MAXIMUM>(function, [&](auto chosen) HT_INLINED {
         choose<HT_I32, HT_F32>(type, [&](auto tag) HT_INLINED {
-            with_reduction<true, true>(machine, Constant<HT_FN_MAXIMUM>(), Constant<HT_U64>(), slot, [&](const auto& own) HT_INLINED {
-                own.template rank<decltype(chosen)::VALUE == HT_FN_MAXIMUM, TypeOf<decltype(tag)>>(indices_of);
-            });
+            with_reduction<true, true>(
+                machine, Constant<HT_FN_MAXIMUM>(), Constant<HT_U64>(), slot, [&](const auto& own) HT_INLINED {
+                    own.template rank<decltype(chosen)::VALUE == HT_FN_MAXIMUM, TypeOf<decltype(tag)>>(indices_of);
+                });
         });
     });
 }

@@ -26,7 +26,8 @@ struct Execution {
         }
         if constexpr (Step::SAVE != HT_NO_SLOT) {
             HT_EACH_OF(k, IS_ON_ITEMS ? N : int(ROWS)) {
-                (IS_ON_ITEMS ? thread.slots.items[Step::SAVE][k] : thread.slots.rows[Step::SAVE][k]) = thread.accumulator[k];
+                (IS_ON_ITEMS ? thread.slots.items[Step::SAVE][k] : thread.slots.rows[Step::SAVE][k]) =
+                    thread.accumulator[k];
             }
         }
     }
@@ -41,7 +42,9 @@ private:
 
     template <bool IS_ROW>
     HT_INLINE void read_slot(u32 slot, Word* words) const {
-        HT_EACH_OF(k, N) words[k] = IS_ROW ? thread.slots.rows[slot][ROWS > 1 ? k % HT_VECTOR_ITEMS : 0] : thread.slots.items[slot][k];
+        HT_EACH_OF(k, N)
+            words[k] =
+                IS_ROW ? thread.slots.rows[slot][ROWS > 1 ? k % HT_VECTOR_ITEMS : 0] : thread.slots.items[slot][k];
     }
 
     HT_INLINE auto operand() const {
@@ -51,7 +54,8 @@ private:
     HT_INLINE void fetch_words() const {
         Word b[N] = {};
         if constexpr (ACTION == HT_DO_CONSTANT) HT_EACH_OF(k, N) b[k] = machine.constant(Step::INDEX);
-        if constexpr (ACTION == HT_DO_SLOT || ACTION == HT_DO_ROW_SLOT) read_slot<ACTION == HT_DO_ROW_SLOT>(Step::INDEX, b);
+        if constexpr (ACTION == HT_DO_SLOT || ACTION == HT_DO_ROW_SLOT)
+            read_slot<ACTION == HT_DO_ROW_SLOT>(Step::INDEX, b);
         if constexpr (ACTION == HT_DO_INDEX) {
             const auto indices = operand();
             HT_EACH_OF(k, N) b[k] = indices.template index<Word>(k / HT_VECTOR_ITEMS, k % HT_VECTOR_ITEMS);
@@ -66,7 +70,8 @@ private:
         if constexpr (ACTION == HT_DO_LOAD) {
             operand().template load<WIDTH>([&](const auto& loaded) HT_INLINED { elements = loaded; });
         } else {
-            for_format<WIDTH>([&](auto format) HT_INLINED { pack(thread.accumulator, Constant<Step::EXTRA>(), format, elements); });
+            for_format<WIDTH>([&](auto format)
+                                  HT_INLINED { pack(thread.accumulator, Constant<Step::EXTRA>(), format, elements); });
         }
         if constexpr (ACTION == HT_DO_STORE) {
             const HtFrame& frame = machine.header().frame;
@@ -88,10 +93,11 @@ private:
         } else if constexpr (WIDTH == 1) {
             visit(u32(machine.record(Step::INDEX).format | HT_FLOAT));
         } else {
-            choose<HT_IEEE, WIDTH == 2 ? HT_BF16 : HT_IEEE>(machine.record(Step::INDEX).format, [&](auto format) HT_INLINED {
-                visit(format);
-                if constexpr (FUNCTION > HT_FN_TAKE) keep_apart<decltype(format)::VALUE, N>(thread.accumulator);
-            });
+            choose<HT_IEEE, WIDTH == 2 ? HT_BF16 : HT_IEEE>(
+                machine.record(Step::INDEX).format, [&](auto format) HT_INLINED {
+                    visit(format);
+                    if constexpr (FUNCTION > HT_FN_TAKE) keep_apart<decltype(format)::VALUE, N>(thread.accumulator);
+                });
         }
     }
 };
