@@ -94,7 +94,9 @@ impl Ready<'_> {
         constants[..self.evaluation.constants.len()].copy_from_slice(&self.evaluation.constants);
 
         for stage in &plan.stages {
-            let (threads, header) = cast_slice_mut::<A, u64>(&mut arguments)[..HEADER_WORDS].split_at_mut(1);
+            let (front, words) = cast_slice_mut::<A, u64>(&mut arguments).split_at_mut(HEADER_WORDS);
+            words[plan.words.len()..][..stage.sections.len()].copy_from_slice(&stage.sections);
+            let (threads, header) = front.split_at_mut(1);
             threads[0] = plan.threads.into();
             cast_slice_mut(header)[0] = HtExpressionHeader {
                 active_sections: stage.active_sections,

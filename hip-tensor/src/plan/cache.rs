@@ -104,8 +104,7 @@ impl Cache {
         // An empty plan still takes a slot in each collection, and an allocation.
         const ENTRY_BYTES: usize = 160;
         self.bytes += ENTRY_BYTES + self.key.0.len() + plan.launches.iter().map(held).sum::<usize>();
-        self.bytes +=
-            plan.expression.as_ref().map_or(0, |plan| size_of_val(plan) + size_of_val(&plan.words[..]));
+        self.bytes += plan.expression.as_ref().map_or(0, |plan| plan.bytes());
         self.indices.insert(self.key.0[..].into(), self.plans.len());
         self.plans.push(Arc::new(plan));
         Ok(self.plans.len() - 1)

@@ -236,6 +236,32 @@ fn an_expression_may_be_as_large_as_is_promised() -> Result<()> {
     Ok(())
 }
 
+/// Each of a norm's three passes over a long row repeats the steps before it, and mixed types add conversions to those.
+#[test]
+fn so_may_one_that_passes_over_its_rows_several_times() -> Result<()> {
+    use DType::*;
+    // On a device that they fill, rows would not otherwise be split among launches.
+    let streams = tunings::streams();
+    let (_, s) = streams.iter().find(|(tuning, _)| tuning.contains("one unit")).unwrap();
+    let input = |(dim, dtype)| -> Result<_> {
+        let whole = s.full_dyn(dtype, [3, 3, 3, 3, 3, 3, 9, 1025], 1)?.into_shared();
+        (0..7).try_fold(whole, |view, dim| view.slice(dim, 1..))?.roll([1], [dim])
+    };
+    let inputs: Vec<_> =
+        (0..).zip([F16, BF16, U8, F8E4M3, I16, F64, Bool, I32]).map(input).collect::<Result<_>>()?;
+    let x = |k: usize| (&inputs[k % 8]).into_expr();
+    let total = (0..42).fold(x(0), |total, k| match k % 3 {
+        0 => total + x(k),
+        1 => x(k).where_cond(total, x(k + 1)),
+        _ => total.to_dtype([F16, I32, BF16, F64][k % 4]),
+    });
+    let results = s.eval(vec![total.layer_norm([-1], x(1), 7.0, 1.0), x(2) + 6, x(3) + 6, x(4) + 6])?;
+    for result in &results {
+        assert!(values(s, result.to::<f64>()).iter().all(|&x| x == 7.0));
+    }
+    Ok(())
+}
+
 #[test]
 fn an_expression_past_a_limit_is_refused() -> Result<()> {
     let s = &stream();

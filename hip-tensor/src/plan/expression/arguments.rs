@@ -46,8 +46,6 @@ impl Way<'_> {
             append(&mut words, &self.operand(operand)?);
         }
         words.resize(words.len() + program.constants.len(), 0);
-        let first_section = words.len() as u32;
-        words.extend(&self.interpreted.words);
         let first_outer_axis = words.len();
         for a in outer.clone() {
             let (axis, count) = (&space.axes[a], divisor(tiling.high_digit(space, a).count));
@@ -66,11 +64,11 @@ impl Way<'_> {
             updates_rows: program.updates_rows.into(),
             prefetching_blocks: self.prefetching_blocks(),
             operands: space.operands.len() as u32,
-            sections: self.interpreted.sections as u32,
+            sections: self.interpreted.sections.len() as u32,
             outer_axes: outer.clone().count() as u32,
             reduced_outer_axes: outer.clone().filter(|&a| space.axes[a].is_reduced).count() as u32,
             outer_axis_words: ((words.len() - first_outer_axis) / outer.count().max(1)) as u32,
-            first_section,
+            first_section: words.len() as u32,
             first_outer_axis: first_outer_axis as u32,
             ..Zeroable::zeroed()
         };

@@ -14,8 +14,7 @@ use crate::program::Program;
 #[derive(Default)]
 pub(super) struct Interpreted {
     /// Each [`HtSection`], followed by its instructions.
-    pub words: Vec<u64>,
-    pub sections: usize,
+    pub sections: Vec<Vec<u64>>,
     pub stage_bytes: usize,
 }
 
@@ -48,7 +47,7 @@ impl Interpreted {
         let offsets = places.lay_out();
 
         let pitch = if tiling.vectors > 1 { LANES * VECTOR } else { VECTOR };
-        let mut words = Vec::new();
+        let mut encoded_sections = Vec::new();
         for section in &mut sections {
             // What only one instruction names is written and never read.
             let is_needed =
@@ -58,7 +57,8 @@ impl Interpreted {
             let [instructions, opening, closing] =
                 [drafts(section).count(), section.opening.len(), section.closing.len()]
                     .map(|count| count as u16);
-            words.push(cast(HtSection { kind: section.kind as u16, instructions, opening, closing }));
+            let mut words =
+                vec![cast(HtSection { kind: section.kind as u16, instructions, opening, closing })];
             for &Draft { mut instruction, sources } in drafts(section) {
                 if u32::from(instruction.opcode) == HT_OP_STAGE {
                     instruction.other = space.is_repeated(instruction.number.into()).into();
@@ -72,10 +72,20 @@ impl Interpreted {
                 [instruction.number, instruction.detail] = third.to_le_bytes();
                 words.push(cast(instruction));
             }
+            encoded_sections.push(words);
         }
         // Stages that lie one after another use different banks if each has an odd number of pieces.
         let stage_bytes = if tiling.vectors > 1 { offsets.stage_bytes } else { offsets.stage_bytes | VECTOR };
-        Some(Self { words, sections: sections.len(), stage_bytes })
+        Some(Self { sections: encoded_sections, stage_bytes })
+    }
+
+    /// The words of a launch that runs the sections in `active`. Each other section is one word, with no instructions.
+    pub fn words(&self, active: u64) -> Vec<u64> {
+        let sections = self.sections.iter().enumerate();
+        sections
+            .flat_map(|(number, words)| if active >> number & 1 != 0 { &words[..] } else { &[0] })
+            .copied()
+            .collect()
     }
 }
 

@@ -117,13 +117,22 @@ impl ExpressionPlan {
         let first_of = |is_wide, most| {
             planner.ranked(is_wide).into_iter().take(most).find_map(|tiling| planner.usual(tiling))
         };
-        first_of(false, NARROW_TRIES).or_else(|| first_of(true, usize::MAX)).ok_or_else(|| {
+        let pass_by_pass =
+            || planner.ranked(true).into_iter().find_map(|tiling| planner.pass_by_pass(tiling));
+        let plan = first_of(false, NARROW_TRIES).or_else(|| first_of(true, usize::MAX)).or_else(pass_by_pass);
+        plan.ok_or_else(|| {
             let shape = expression.domain.shape();
             error!(
                 Overflow,
                 "eval", "the expression is too large for one launch, at shape {shape:?}; compute it in parts"
             )
         })
+    }
+
+    /// About how much memory it takes.
+    pub fn bytes(&self) -> usize {
+        let stages = self.stages.iter().map(|stage| size_of_val(stage) + size_of_val(&stage.sections[..]));
+        size_of_val(self) + size_of_val(&self.words[..]) + stages.sum::<usize>()
     }
 
     /// Other plans, with the same results: the cheapest few tilings, each with every way to share the rows.
@@ -238,6 +247,13 @@ impl<'a> Planner<'a> {
             .find_map(|sharing| self.plan(tiling, sharing))
     }
 
+    /// With a launch for each pass, so that one launch's arguments need only hold the steps of one.
+    fn pass_by_pass(&self, tiling: Tiling) -> Option<ExpressionPlan> {
+        let rows = self.rows(&tiling).filter(|rows| rows.may_split)?;
+        let mut sizes = (rows.lanes.ilog2()..=HT_EXPRESSION_THREADS.ilog2()).rev();
+        sizes.find_map(|shift| self.plan(tiling, rows.sharing(1 << shift, 1, 1)))
+    }
+
     /// `None` if it is beyond the kernel's limits.
     fn plan(&self, tiling: Tiling, sharing: Sharing) -> Option<ExpressionPlan> {
         let (program, space) = (self.expression.program, &self.space);
@@ -252,13 +268,16 @@ impl<'a> Planner<'a> {
         };
         let way = Way { program, space, tiling, sharing, interpreted: &interpreted, word_bytes };
         let shared_bytes = Some(way.shared_bytes()).filter(|&bytes| bytes <= SHARED_BYTES)?;
-        let (header, words) = way.arguments().filter(|(_, words)| words.len() <= most_words as usize)?;
+        let (header, words) = way.arguments()?;
         let kept = header.layout.kept_count as usize;
         let kept_blocks = kept.div_ceil(sharing.kept_per_block);
         // HIP counts a grid's threads in 32 bits.
         u32::try_from(kept_blocks.saturating_mul(sharing.chunks).saturating_mul(sharing.threads())).ok()?;
 
-        let mut stages = stages(program, &sharing, kept_blocks, tiling.is_along_rows(space));
+        let mut stages = stages(program, &interpreted, &sharing, kept_blocks, tiling.is_along_rows(space));
+        if stages.iter().any(|stage| words.len() + stage.sections.len() > most_words as usize) {
+            return None;
+        }
         stages.retain(|_| space.axes.iter().all(|axis| axis.len > 0 || axis.is_reduced));
         let partials = program.reductions * kept * header.thread_rows as usize * sharing.chunks;
         Some(ExpressionPlan {

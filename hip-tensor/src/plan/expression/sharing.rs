@@ -130,7 +130,7 @@ impl Rows {
     }
 
     /// `iterations` is a power of two, as the tree of a sum needs. So are the groups of a row that has chunks.
-    fn sharing(&self, most_threads: usize, kept_lanes: usize, iterations: usize) -> Sharing {
+    pub fn sharing(&self, most_threads: usize, kept_lanes: usize, iterations: usize) -> Sharing {
         let (lanes, all_groups) = (self.lanes, self.turns.div_ceil(iterations));
         let most_groups = most_threads / lanes / kept_lanes;
         let groups = if all_groups <= most_groups { all_groups } else { 1 << most_groups.ilog2() };

@@ -2,6 +2,7 @@
 
 use kernels_hip::*;
 
+use super::interpreted::Interpreted;
 use super::sharing::Sharing;
 use crate::plan::divisor;
 use crate::program::{Program, SECTIONS_PER_PASS};
@@ -13,12 +14,15 @@ pub(crate) struct Stage {
     pub inner_blocks: HtDivisor,
     pub active_sections: u64,
     pub partial_section: u32,
+    /// An interpreter's sections, which follow the plan's words.
+    pub sections: Vec<u64>,
 }
 
 /// A row that has one block or cluster takes one launch. Otherwise each pass is a launch that leaves partial results,
 /// and each later launch begins by combining those.
 pub(super) fn stages(
     program: &Program,
+    interpreted: &Interpreted,
     sharing: &Sharing,
     kept_blocks: usize,
     is_along_rows: bool,
@@ -32,6 +36,7 @@ pub(super) fn stages(
         blocks: [(kept_blocks * chunks) as u32, 1],
         inner_blocks: divisor(if is_along_rows { chunks } else { kept_blocks }),
         active_sections,
+        sections: interpreted.words(active_sections),
         partial_section: partial_section.map_or(u32::MAX, |number| number as u32),
     };
     let chunks = sharing.chunks;

@@ -45,6 +45,9 @@ fn compile_all(compiler: &Compiler, target: &str, sources: &[&str]) -> Result<St
     let softmax = format!("#include \"expression/expression.hip\"\n{}\n", folded_definitions("softmax")[0]);
     assert_defines(&softmax, INCLUDES, vec![folded_kernels("softmax")[0].name()]);
     assert_defines(USERS_KERNEL, &[("hip_tensor/descriptor.h", DESCRIPTOR_HEADER)], vec!["negate".into()]);
+    let header_test = include_str!("../../../../hip-tensor/tests/own_kernel.hip");
+    let header_test = header_test.replace("hip_tensor/kernel.h\"", "users.h\"\n#define COUNT 8");
+    assert_defines(&header_test, INCLUDES, vec!["to_f16".into(), "reductions_f64".into()]);
 
     let mistake = compiler.compile("source.hip", "int x = misspelt;", &[], &options).unwrap_err();
     assert!(mistake.log.contains("misspelt"), "{mistake}");
