@@ -244,7 +244,7 @@ fn so_may_one_that_passes_over_its_rows_several_times() -> Result<()> {
     let streams = tunings::streams();
     let (_, s) = streams.iter().find(|(tuning, _)| tuning.contains("one unit")).unwrap();
     let input = |(dim, dtype)| -> Result<_> {
-        let whole = s.full_dyn(dtype, [3, 3, 3, 3, 3, 3, 9, 1025], 1)?.into_shared();
+        let whole = s.full_dyn(dtype, [3, 3, 3, 3, 3, 3, 17, 1025], 1)?.into_shared();
         (0..7).try_fold(whole, |view, dim| view.slice(dim, 1..))?.roll([1], [dim])
     };
     let inputs: Vec<_> =
