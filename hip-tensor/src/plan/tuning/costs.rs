@@ -31,7 +31,7 @@ numbers! {
         /// The same for a run of the output.
         output_run: 6.4,
         /// A byte outside a run that shares a 256-byte granule with it.
-        granule_byte: 0.019,
+        granule_byte: 0.03,
         /// A byte of an input that is read again, from the cache.
         repeated_byte: 0.061,
         /// The same where all of an operand is read again, so that the cache's own speed is the limit.
@@ -55,7 +55,7 @@ numbers! {
         /// The same for a striped load, whose lines are seldom in the first-level cache.
         stripe_line: 12.0,
         /// Each sector that 32 threads write an element at a time.
-        scattered_sector: 23.0,
+        scattered_sector: 40.0,
         /// A vector that a thread of the tile kernel loads or stores, with the look-up of its run.
         vector: 3.1,
         /// The life of a block that does nothing but wait for one load.
