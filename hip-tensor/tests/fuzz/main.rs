@@ -102,7 +102,11 @@ fn moves_agree_with_the_reference() {
 #[test]
 fn every_plan_of_the_row_kernels_agrees_with_the_reference() {
     let streams = tunings::streams();
-    for_each_seed(400, |mut rng| {
+    for_each_seed(3000, |mut rng| {
+        // A case runs several plans on large operands, so only some seeds have one.
+        if rng.u8(..8) > 0 {
+            return;
+        }
         let (check, (_, stream)) =
             (rng.choice([rows::indexed, rows::parts]).unwrap(), rng.choice(&streams).unwrap());
         check(&mut Case { limit: 1 << rng.u32(9..17), rng, stream });
