@@ -243,12 +243,12 @@ fn so_may_one_that_passes_over_its_rows_several_times() -> Result<()> {
     // On a device that they fill, rows would not otherwise be split among launches.
     let streams = tunings::streams();
     let (_, s) = streams.iter().find(|(tuning, _)| tuning.contains("one unit")).unwrap();
-    let input = |(dim, dtype)| -> Result<_> {
-        let whole = s.full_dyn(dtype, [3, 3, 3, 3, 3, 3, 17, 1025], 1)?.into_shared();
-        (0..7).try_fold(whole, |view, dim| view.slice(dim, 1..))?.roll([1], [dim])
+    let input = |dtype| {
+        let whole = s.full_dyn(dtype, [2, 2, 2, 2, 2, 2, 128, 257], 1)?.into_shared();
+        whole.roll([1; 8], [0, 1, 2, 3, 4, 5, 6, 7])
     };
     let inputs: Vec<_> =
-        (0..).zip([F16, BF16, U8, F8E4M3, I16, F64, Bool, I32]).map(input).collect::<Result<_>>()?;
+        [F16, BF16, U8, F8E4M3, I16, F64, Bool, I32].map(input).into_iter().collect::<Result<_>>()?;
     let x = |k: usize| (&inputs[k % 8]).into_expr();
     let total = (0..42).fold(x(0), |total, k| match k % 3 {
         0 => total + x(k),
