@@ -62,6 +62,11 @@ impl Compiler {
                 command.args(["-Wall", "-Wextra", "-Wno-unused-command-line-argument"]);
                 command.arg(format!("-mcode-object-version={code_object}"));
                 command.arg(format!("-DHT_CODE_OBJECT_{code_object}"));
+                // An interpreter's accumulator lives through every instruction. By default, merging its copies takes a
+                // third of the compiler's time.
+                if source.ends_with("interpreters.hip") {
+                    command.args(["-mllvm", "-large-interval-freq-threshold=16"]);
+                }
             }
             // Not `--genco`, which on NVIDIA gives PTX.
             Dialect::Nvidia { has_jump_tables } => {

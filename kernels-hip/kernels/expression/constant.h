@@ -132,6 +132,16 @@ HT_INLINE bool jump(u32 number, Visit visit) {
 }
 #endif
 
+// Calls `visit`. In an interpreter, this has AMD's compiler unroll its loops apart, as `run_case` explains.
+template <class Visit>
+HT_INLINE void apart(Visit visit) {
+#if HT_AMD && __clang_major__ >= 16
+    run_case<0>([&](auto) HT_INLINED { visit(); });
+#else
+    visit();
+#endif
+}
+
 }  // namespace ht
 
 #endif

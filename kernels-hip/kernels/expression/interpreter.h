@@ -113,7 +113,10 @@ private:
         const bool is_single = holding(own.place()) != HT_HOLDS_ITEMS;
         if (own.opcode() == HT_OP_STAGE) {
             choose<1, sizeof(Word), true>(own.detail(), [&](auto width) HT_INLINED {
-                operand.template stage<decltype(width)::VALUE, PITCH>(machine.block, place, is_single, own.other());
+                constexpr int WIDTH = decltype(width)::VALUE;
+                apart([&]() HT_INLINED {
+                    operand.template stage<WIDTH, PITCH>(machine.block, place, is_single, own.other());
+                });
             });
         } else if (own.opcode() == HT_OP_BOOKMARK) {
             const Position<Word>& at = thread.at;
@@ -176,7 +179,7 @@ private:
                 choose<1, sizeof(Word), true>(own.detail(), [&](auto width) HT_INLINED {
                     constexpr int WIDTH = decltype(width)::VALUE;
                     if (section.kind == HT_ON_ROW_OUTPUTS) return store<WIDTH, 1, Ways::OF_ROWS>(thread, number, own);
-                    store<WIDTH, VECTORS, Ways::ALL>(thread, number, own);
+                    apart([&]() HT_INLINED { store<WIDTH, VECTORS, Ways::ALL>(thread, number, own); });
                 });
             }
         });

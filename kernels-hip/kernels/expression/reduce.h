@@ -386,7 +386,12 @@ HT_INLINE void with_reduction(Machine& machine, Function function, Type type, u3
     machine.for_thread_rows([&](auto rows) HT_INLINED {
         constexpr u32 ROWS = decltype(rows)::VALUE;
         const auto run = [&](auto chosen, auto tag) HT_INLINED {
-            visit(Reduction<Machine, decltype(chosen), decltype(tag), ROWS>{machine, chosen, tag, slot});
+            const Reduction<Machine, decltype(chosen), decltype(tag), ROWS> own{machine, chosen, tag, slot};
+            if constexpr (IS_CONSTANT<Function>) {
+                visit(own);
+            } else {
+                apart([&]() HT_INLINED { visit(own); });
+            }
         };
         if constexpr (ROWS == 1 ? FOLDS_ALONG : FOLDS_ACROSS) {
             for_reduction<typename Machine::Word>(function, type, run);
