@@ -145,3 +145,23 @@ impl Problem {
         cuts.windows(2).map(part).collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stride_past_32_bits_becomes_a_problem_for_each_index() {
+        let operand = |slot, stride| {
+            let dims = vec![Dim::new(3, stride), Dim::new(10, 1)];
+            Operand { slot, width: 1, offset: 0, alignment: 1, dims, begins: Vec::new() }
+        };
+        let offsets = |stride| {
+            let operands = vec![operand(0, 10), operand(1, stride)];
+            let parts = Problem::new(Signature::moving(1, &Tuning::ALL[0]), operands).within_limits();
+            parts.iter().map(|part| [0, 1].map(|operand| part.operands[operand].offset)).collect::<Vec<_>>()
+        };
+        assert_eq!(offsets(MAX_STRIDE), [[0, 0]]);
+        assert_eq!(offsets(-1 << 32), [[0, 0], [10, -1 << 32], [20, -2 << 32]]);
+    }
+}
