@@ -66,13 +66,13 @@ pub(super) struct Selector<'a> {
     /// The slots of items, and those of rows.
     slots: [Vec<Option<Source>>; 2],
     /// A source that has the accumulator's value, and whether the accumulator has yet to take it.
-    copy: Option<Source>,
+    known: Option<Source>,
     is_pending: bool,
 }
 
 impl<'a> Selector<'a> {
     pub fn new(vectors: usize, rows: usize, spreads: &'a [Spread], is_resident: bool) -> Self {
-        let (sections, places, copy, is_pending, is_on_items) = Default::default();
+        let (sections, places, known, is_pending, is_on_items) = Default::default();
         let (operands, slots) =
             (vec![None; spreads.len()], [(); 2].map(|()| vec![None; HT_NO_SLOT as usize]));
         let bookmarks = operands.clone();
@@ -87,13 +87,13 @@ impl<'a> Selector<'a> {
             operands,
             bookmarks,
             slots,
-            copy,
+            known,
             is_pending,
         }
     }
 
     pub fn add_section(&mut self, kind: HtSectionKind, steps: &[HtStep]) {
-        (self.is_on_items, self.copy, self.is_pending) = (kind == HT_ON_ITEMS, None, false);
+        (self.is_on_items, self.known, self.is_pending) = (kind == HT_ON_ITEMS, None, false);
         if !self.is_resident || kind == HT_ON_ROW_OUTPUTS {
             self.operands.fill(None);
             self.bookmarks.fill(None);
@@ -139,8 +139,8 @@ impl<'a> Selector<'a> {
         };
         match (function, operand) {
             (HT_FN_NONE, _) | (HT_FN_TAKE, None) => {}
-            (HT_FN_TAKE, _) if operand == self.copy => {}
-            (HT_FN_TAKE, _) => (self.copy, self.is_pending) = (operand, true),
+            (HT_FN_TAKE, _) if operand == self.known => {}
+            (HT_FN_TAKE, _) => (self.known, self.is_pending) = (operand, true),
             _ => self.apply(step, operand),
         }
         if u32::from(step.save) != HT_NO_SLOT {
@@ -200,17 +200,17 @@ impl<'a> Selector<'a> {
             (self.is_pending, operand, mirrored(function))
         {
             // Elements that are taken need no place for their words.
-            if !matches!(self.copy, Some(Source::Elements(..))) {
-                (function, operand, self.copy) = (mirror, self.copy, operand);
+            if !matches!(self.known, Some(Source::Elements(..))) {
+                (function, operand, self.known) = (mirror, self.known, operand);
             }
         }
         self.settle();
-        if (function, step.type_.into()) == (HT_FN_MUL, HT_F32) && operand == self.copy {
+        if (function, step.type_.into()) == (HT_FN_MUL, HT_F32) && operand == self.known {
             self.emit(HT_OP_SQUARE, BLANK, &[]);
         } else {
             self.apply_to_accumulator(function, step.type_.into(), operand.unwrap_or(UNUSED), condition);
         }
-        self.copy = None;
+        self.known = None;
     }
 
     fn apply_to_accumulator(
@@ -254,7 +254,7 @@ impl<'a> Selector<'a> {
         }
         let instruction = HtInstruction { function: code(function, type_), ..BLANK };
         self.emit(HT_OP_APPLY, instruction, &[result, condition.unwrap_or(a), b]);
-        (self.copy, self.is_pending) = (Some(result), true);
+        (self.known, self.is_pending) = (Some(result), true);
     }
 
     fn copy_in_stage(&mut self, to: Source, from: Source) {
@@ -264,7 +264,7 @@ impl<'a> Selector<'a> {
 
     /// Has the accumulator take the value that it is meant to have.
     fn settle(&mut self) {
-        match self.copy.filter(|_| self.is_pending) {
+        match self.known.filter(|_| self.is_pending) {
             Some(source) if self.is_fast() => self.apply_to_accumulator(HT_FN_TAKE, HT_I32, source, None),
             Some(source) => {
                 let words = self.widened(source);
@@ -277,18 +277,18 @@ impl<'a> Selector<'a> {
 
     /// A source that has the accumulator's value. Of elements, only 16-bit floats are quick to unpack at each use.
     fn keep(&mut self) -> Source {
-        match self.copy {
+        match self.known {
             Some(source) if self.is_fast() && source.is_halves() => source,
             _ => self.as_words(),
         }
     }
 
     fn as_words(&mut self) -> Source {
-        match self.copy {
+        match self.known {
             None | Some(Source::Elements(..)) if self.is_fast() => self.save(),
-            copy => {
-                let words = self.widened(copy.expect("only the fast opcodes change the accumulator"));
-                *self.copy.insert(words)
+            known => {
+                let words = self.widened(known.expect("only the fast opcodes change the accumulator"));
+                *self.known.insert(words)
             }
         }
     }
@@ -297,7 +297,7 @@ impl<'a> Selector<'a> {
         self.settle();
         let place = self.new_words(Spread::Items);
         self.emit(HT_OP_SAVE, BLANK, &[place]);
-        *self.copy.insert(place)
+        *self.known.insert(place)
     }
 
     /// `None` if the accumulator already has the result.
@@ -307,7 +307,7 @@ impl<'a> Selector<'a> {
             (HT_I32, 4, HT_IEEE) if self.is_fast() => {
                 self.settle();
                 self.emit(HT_OP_TO_F32, BLANK, &[]);
-                self.copy = None;
+                self.known = None;
                 None
             }
             _ => Some(self.pack(from, element)),
@@ -321,8 +321,8 @@ impl<'a> Selector<'a> {
                 (from, element.width, element.format.into()),
                 (HT_I32, 4, HT_SIGNED) | (HT_F32, 4, HT_IEEE)
             );
-        let elements = match self.copy {
-            Some(copy @ Source::Words(_, own)) if is_own_word && own == spread => copy,
+        let elements = match self.known {
+            Some(known @ Source::Words(_, own)) if is_own_word && own == spread => known,
             _ if is_own_word && self.is_fast() => self.save(),
             _ => self.pack(from, element),
         };
