@@ -91,7 +91,9 @@ impl Node {
                 ("-inf", ..) => Self::Number(f64::NEG_INFINITY.into()),
                 (_, Some(input), _) if input < inputs => Self::Input(input),
                 (.., Some(output)) => Self::Output(output),
-                _ => bail!("{value} in `program` is not inf, -inf, an output, or one of the {inputs} inputs"),
+                _ => bail!(
+                    "{value} in `program` is not inf, -inf, nan, an output, or one of the {inputs} inputs"
+                ),
             },
             Value::Array(parts) => {
                 match (parts.first().and_then(Value::as_str), parts.get(1..).unwrap_or_default()) {

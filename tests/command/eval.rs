@@ -62,8 +62,8 @@ fn a_malformed_program_gives_its_line_and_cause() {
     let map = |root| case(json!([root]), None, &[WHOLE]);
     let deep = format!("{}\"x0\"{}", r#"["neg","#.repeat(100_000), "]".repeat(100_000));
     for (line, cause) in [
-        (map(json!("x2")), r#""x2" in `program` is not inf, -inf, an output, or one of the 2 inputs"#),
-        (map(json!(["neg", "nan"])), r#""nan" in `program` is not"#),
+        (map(json!("x2")), r#""x2" in `program` is not inf, -inf, nan, an output, or one of the 2 inputs"#),
+        (map(json!(["neg", "pi"])), r#""pi" in `program` is not"#),
         (map(json!(["add", "x0", true])), "true in `program` is not a number, a name or a list"),
         (map(json!([])), "[] in `program` does not begin with the name of a function"),
         (map(json!([1, "x0"])), "does not begin with the name of a function"),
