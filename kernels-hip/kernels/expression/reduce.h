@@ -386,11 +386,11 @@ HT_INLINE void with_reduction(Machine& machine, Function function, Type type, u3
     machine.for_thread_rows([&](auto rows) HT_INLINED {
         constexpr u32 ROWS = decltype(rows)::VALUE;
         const auto run = [&](auto chosen, auto tag) HT_INLINED {
-            const Reduction<Machine, decltype(chosen), decltype(tag), ROWS> own{machine, chosen, tag, slot};
+            using Own = Reduction<Machine, decltype(chosen), decltype(tag), ROWS>;
             if constexpr (IS_CONSTANT<Function>) {
-                visit(own);
+                visit(Own{machine, chosen, tag, slot});
             } else {
-                apart([&]() HT_INLINED { visit(own); });
+                apart([&]() HT_INLINED { visit(Own{machine, chosen, tag, slot}); });
             }
         };
         if constexpr (ROWS == 1 ? FOLDS_ALONG : FOLDS_ACROSS) {

@@ -167,12 +167,17 @@ impl Image<'_> {
 
 /// The bytes that a thread loads and stores at a time: 16, except on the narrow side of a direct cast.
 fn vector_bytes(kernel: Kernel) -> Option<(u32, u32)> {
+    const DEQUANTIZING: [&str; 3] = ["dequantizing fp8", "dequantizing MXFP8", "dequantizing MXFP4 to bf16"];
     match kernel {
         Kernel::Direct(Formula::Cast(from, to)) => {
             let items = items_per_thread(to.into(), from.into());
             Some(((items * u32::from(from)).min(HT_VECTOR_BYTES), items * u32::from(to)))
         }
         Kernel::General => None,
+        // A vector of an expression has 8 items, and these read only bytes.
+        Kernel::Folded(_) if DEQUANTIZING.iter().any(|name| folded_kernels(name).contains(&kernel)) => {
+            Some((8, HT_VECTOR_BYTES))
+        }
         // A thread with one row may have only that row's result to store.
         Kernel::Folded(folded) if folded.thread_rows == 1 && !folded_kernels("softmax").contains(&kernel) => {
             Some((HT_VECTOR_BYTES, 0))
