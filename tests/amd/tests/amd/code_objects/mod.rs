@@ -138,8 +138,13 @@ impl Image<'_> {
             };
             assert_eq!(found.wave_size, unit.wave_size, "{target}");
             assert!(threads <= found.max_threads, "{target} {found:?}");
-            // An expression's largest block takes most of a unit's shared memory.
-            let wanted = if self.part == 0 { unit.wanted_blocks } else { 1 };
+            let wanted = match kernel {
+                // An expression's largest block takes most of a unit's shared memory.
+                _ if self.part > 0 => 1,
+                // A block's rows often take more shared memory than a tile, and then that is the limit.
+                Kernel::RowGather => unit.wanted_blocks / 2,
+                _ => unit.wanted_blocks,
+            };
             let blocks = unit.blocks(found, threads, shared_bytes);
             assert!(blocks >= wanted, "{target} runs {blocks} blocks of {found:?}");
         });
