@@ -1,9 +1,11 @@
 //! Random operations on random views, against a reference that takes one element at a time.
 //!
 //! `HIP_TENSOR_FUZZ_CASES` sets the number of cases, and `HIP_TENSOR_FUZZ_SEED` the seed of the first.
+//! `HIP_TENSOR_FUZZ_ELEMENTS` sets about the most elements in an operand. A seed repeats a case only with the same.
 
 mod arithmetic;
 mod expressions;
+mod formats;
 mod layouts;
 #[path = "../reference/maths.rs"]
 mod maths;
@@ -56,9 +58,16 @@ impl Case<'_> {
     }
 }
 
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().expect(name))
+}
+
+/// About the most elements in an operand. The smallest cases have a 128th of that.
+fn largest(default: u64) -> usize {
+    setting("HIP_TENSOR_FUZZ_ELEMENTS", default).max(128) as usize
+}
+
 fn for_each_seed(default_count: u64, mut check: impl FnMut(Rng)) {
-    let setting =
-        |name, default| std::env::var(name).map_or(default, |text: String| text.parse().expect(name));
     let first = setting("HIP_TENSOR_FUZZ_SEED", 0);
     for seed in first..first + setting("HIP_TENSOR_FUZZ_CASES", default_count) {
         assert!(
@@ -68,13 +77,17 @@ fn for_each_seed(default_count: u64, mut check: impl FnMut(Rng)) {
     }
 }
 
-fn fuzz(checks: &[fn(&mut Case)]) {
+/// `count` is how many cases to run by default on the CPU.
+fn fuzz(count: u64, checks: &[fn(&mut Case)]) {
     let stream = Device::best().unwrap().stream().unwrap();
     // A GPU takes the tile kernel only for larger outputs.
-    let (largest, count) =
-        if stream.device().info().platform == Platform::Cpu { (1 << 14, 3000) } else { (1 << 20, 600) };
+    let (elements, count) = if stream.device().info().platform == Platform::Cpu {
+        (1 << 14, count)
+    } else {
+        (1 << 20, count / 5)
+    };
     for_each_seed(count, |mut rng| {
-        let (check, limit) = (*rng.choice(checks).unwrap(), largest >> rng.u32(0..8));
+        let (check, limit) = (*rng.choice(checks).unwrap(), largest(elements) >> rng.u32(0..8));
         check(&mut Case { rng, stream: &stream, limit });
     });
 }
@@ -82,21 +95,24 @@ fn fuzz(checks: &[fn(&mut Case)]) {
 #[test]
 fn moves_agree_with_the_reference() {
     use moves::*;
-    fuzz(&[
-        copy,
-        copy,
-        copy,
-        reshape,
-        flat_roll,
-        join,
-        pad,
-        extend,
-        repeat,
-        meshgrid,
-        index,
-        batch,
-        narrow_parts,
-    ]);
+    fuzz(
+        3000,
+        &[
+            copy,
+            copy,
+            copy,
+            reshape,
+            flat_roll,
+            join,
+            pad,
+            extend,
+            repeat,
+            meshgrid,
+            index,
+            batch,
+            narrow_parts,
+        ],
+    );
 }
 
 #[test]
@@ -116,5 +132,10 @@ fn every_plan_of_the_row_kernels_agrees_with_the_reference() {
 #[test]
 fn arithmetic_agrees_with_the_reference() {
     use arithmetic::*;
-    fuzz(&[set, blend, blend, cast, cast, affine, scatter]);
+    fuzz(3000, &[set, blend, blend, cast, cast, affine, scatter]);
+}
+
+#[test]
+fn formats_are_the_same_on_any_views() {
+    fuzz(500, &[formats::quantize, formats::dequantize]);
 }

@@ -269,7 +269,7 @@ pub fn index(case: &mut Case) {
 /// A table of short rows, from narrow parts: by `cat`, and then by `pad`.
 pub fn narrow_parts(case: &mut Case) {
     let most_parts = if case.rng.u8(..4) == 0 { 40 } else { 4 };
-    let (dtype, rows) = (case.dtype(|_| true), case.rng.usize(1..=2 * case.limit / most_parts));
+    let (dtype, rows) = (case.dtype(|_| true), case.rng.usize(1..=(2 * case.limit / most_parts).max(1)));
     let lens: Vec<usize> = (0..case.rng.usize(1..=most_parts)).map(|_| case.rng.usize(..6)).collect();
     let parts: Vec<Operand> = lens.iter().map(|&len| case.input(dtype, &[rows, len])).collect();
     let views: Vec<_> = parts.iter().map(|part| part.view.view()).collect();

@@ -5,6 +5,9 @@ use fastrand::Rng;
 use super::table::{Extent, Table};
 use crate::views::{self, Array};
 
+/// The items in a kernel's vector.
+pub const VECTOR: usize = 8;
+
 /// The shape of a whole expression, and which of its dims are reduced.
 #[derive(Debug)]
 pub struct Domain {
@@ -85,11 +88,95 @@ impl Domain {
         Self { shape, reduced }
     }
 
+    /// A shape such as models have: few dims, and mostly whole vectors in the last. It has up to a few times `limit`
+    /// elements, unless its rows are long.
+    pub fn of_models(rng: &mut Rng, limit: usize, reduces: bool) -> Self {
+        let limit = 2 * limit;
+        let in_vectors = |rng: &mut Rng, least: usize, most: usize| match rng.u8(..6) {
+            0 => length(rng, least, most),
+            _ => VECTOR * length(rng, least.div_ceil(VECTOR), most / VECTOR),
+        };
+        // Half of the counts fill threads that take several rows, and the others may leave one short.
+        let count = |rng: &mut Rng, others: usize| {
+            let most = (limit / others).max(5);
+            length(rng, most / 8 + 1, most).next_multiple_of(if rng.bool() { VECTOR } else { 1 })
+        };
+        let few = |rng: &mut Rng| rng.usize(1..=5);
+        let (shape, reduced) = match rng.u8(..20) {
+            // Many short rows, with or without whole vectors.
+            0..3 => {
+                let len =
+                    [2, 3, 4, 4, 8, 16, 32, 49, 64, rng.usize(2..64), rng.usize(64..260)][rng.usize(..11)];
+                (vec![count(rng, len), len], vec![1])
+            }
+            // Rows for a wave or a block.
+            3..7 => {
+                let len = in_vectors(rng, 64, limit.min(16_384));
+                (vec![count(rng, len), len], vec![1])
+            }
+            // Long rows.
+            7 | 8 => (vec![few(rng), in_vectors(rng, 4096, limit.max(40_000))], vec![1]),
+            // Rows that two dims count, as heads and positions do.
+            9..11 => {
+                let (heads, len) = (few(rng) + 1, in_vectors(rng, 8, 256));
+                let mut counts = [heads, count(rng, heads * len)];
+                rng.shuffle(&mut counts);
+                (vec![counts[0], counts[1], len], vec![2])
+            }
+            // Columns, or a middle dim.
+            11..14 => {
+                let (batch, columns) = (few(rng).min(few(rng)), in_vectors(rng, 8, limit / 8));
+                (vec![batch, count(rng, batch * columns), columns], vec![1])
+            }
+            // Interleaved channels, as the pixels of images have.
+            14..17 => {
+                let (batch, channels) = (few(rng), rng.usize(2..=4));
+                (
+                    vec![batch, count(rng, batch * channels), channels],
+                    vec![rng.usize(1..=2).min(rng.usize(1..=2))],
+                )
+            }
+            // The statistics of a batch norm or a group norm.
+            17 | 18 => {
+                let (batch, channels) = (few(rng), rng.usize(1..=9));
+                let plane = in_vectors(rng, 8, limit / (batch * channels));
+                (vec![batch, channels, plane], if rng.bool() { vec![0, 2] } else { vec![1, 2] })
+            }
+            // Windows or tiles of a matrix.
+            _ => {
+                let (side, across) = ([2, 2, 3, 8, 16][rng.usize(..5)], length(rng, 1, 32));
+                (vec![count(rng, side * side * across), side, across, side], vec![1, 3])
+            }
+        };
+        Self { shape, reduced: if reduces { reduced } else { Vec::new() } }
+    }
+
     /// A count of rows, and their length, which is from `least` to `most`.
     fn matrix(rng: &mut Rng, least: usize, most: usize, limit: usize) -> [usize; 2] {
         let len = length(rng, least, most.min(limit));
         let most_rows = (limit / len).max(2);
         [length(rng, 1, most_rows).max(length(rng, 1, most_rows)), len]
+    }
+
+    /// The shape of an operand: that of the whole, of a row, of a value for each row, of a scalar, or any other
+    /// that broadcasts to the whole. With no reduction, a row is the last dim.
+    pub fn broadcasting(&self, rng: &mut Rng) -> Vec<usize> {
+        let is_in_row = |dim| match self.reduced.is_empty() {
+            true => dim + 1 == self.shape.len(),
+            false => self.reduced.contains(&dim),
+        };
+        let kind = rng.u8(..10);
+        let mut has = |dim| match kind {
+            0 | 1 => is_in_row(dim),
+            2 | 3 => !is_in_row(dim),
+            4 => false,
+            5..7 => rng.bool(),
+            _ => true,
+        };
+        let shape: Vec<_> =
+            self.shape.iter().enumerate().map(|(dim, &len)| if has(dim) { len } else { 1 }).collect();
+        let drops_leading_ones = rng.bool();
+        shape.into_iter().skip_while(|&len| drops_leading_ones && len == 1).collect()
     }
 
     pub fn row_len(&self) -> usize {

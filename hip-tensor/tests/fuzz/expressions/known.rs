@@ -76,6 +76,17 @@ impl Known {
         }
     }
 
+    /// Anything within `epsilons` of a float of `dtype`, as a share of its size plus `floor`.
+    pub fn loosened(self, dtype: DType, epsilons: f64, floor: f64) -> Self {
+        let error = |x: f64| epsilons * epsilon(dtype) * (x.abs() + floor);
+        match self.bounds() {
+            Some((low, high)) if high.is_finite() => {
+                Self::between(dtype, low - error(low), high + error(high))
+            }
+            _ => self,
+        }
+    }
+
     /// What is read back from an element of `dtype` that it was stored in.
     pub fn cast(self, dtype: DType) -> Self {
         self.map(|value| match dtype {

@@ -3,6 +3,7 @@
 //! Each case runs under a random tuning. Its results must be what the reference allows, and must have the very bits
 //! that the CPU device gives under its own tuning, but for which NaN.
 
+mod common;
 mod domain;
 mod known;
 mod operands;
@@ -14,12 +15,12 @@ use fastrand::Rng;
 use hip_tensor::{Compiling, DType, Device, Op, Platform, Stream};
 use known::Known;
 use operands::Style;
-use program::{Leaf, Program, index_shape};
+use program::{Leaf, Program, Width, index_shape, pick};
 use table::{Extent, Values, read_as};
 
 use crate::reference::{Value, bits_of, decode, same};
 use crate::views::{self, Array, Operand};
-use crate::{for_each_seed, tunings};
+use crate::{for_each_seed, largest, tunings};
 
 struct Case {
     domain: Domain,
@@ -106,17 +107,17 @@ impl Case {
 }
 
 /// `cases` is how many to run by default, on the CPU and on a GPU.
-fn fuzz(compiling: Compiling, cases: [u64; 2], draw: fn(&mut Rng, usize) -> Case) {
+fn fuzz(compiling: Compiling, cases: [u64; 2], draw: fn(&mut Rng, usize) -> (Case, Style)) {
     let (streams, cpu) =
         (tunings::streams(), Device::open(Platform::Cpu, 0).and_then(Device::stream).unwrap());
     streams.iter().for_each(|(_, stream)| stream.device().set_compiling(compiling));
     let is_cpu = streams[0].1.device().info().platform == Platform::Cpu;
-    let (largest, count) = if is_cpu { (1 << 13, cases[0]) } else { (1 << 18, cases[1]) };
+    let (elements, count) = if is_cpu { (1 << 13, cases[0]) } else { (1 << 18, cases[1]) };
     let mut unknown = Vec::new();
     for_each_seed(count, |mut rng| {
-        let (limit, style) = (largest >> rng.u32(0..6), Style::random(&mut rng));
+        let limit = largest(elements) >> rng.u32(0..6);
         let (tuning, stream) = &streams[if rng.u8(..4) == 0 { 0 } else { rng.usize(..streams.len()) }];
-        let case = draw(&mut rng, limit);
+        let (case, style) = draw(&mut rng, limit);
         let Program { inputs, outputs, roots, .. } = &case.program;
         let [inputs, outputs] = [(inputs, true), (outputs, false)].map(|(signatures, is_input)| {
             signatures.iter().map(|signature| style.operand(&mut rng, stream, signature, is_input)).collect()
@@ -147,30 +148,52 @@ fn fuzz(compiling: Compiling, cases: [u64; 2], draw: fn(&mut Rng, usize) -> Case
     assert!(share < 0.15);
 }
 
-fn elementwise(rng: &mut Rng, limit: usize) -> Case {
+/// Any program, on any views.
+fn wild(rng: &mut Rng, domain: Domain) -> (Case, Style) {
+    let width = if rng.u8(..3) == 0 { Width::Narrow } else { Width::Any };
+    (Case { program: Program::random(rng, &domain, width), domain }, Style::random(rng))
+}
+
+fn elementwise(rng: &mut Rng, limit: usize) -> (Case, Style) {
     let domain = Domain::elementwise(rng, limit);
-    Case { program: Program::random(rng, &domain), domain }
+    wild(rng, domain)
 }
 
-fn reducing(rng: &mut Rng, limit: usize) -> Case {
+fn reducing(rng: &mut Rng, limit: usize) -> (Case, Style) {
     let domain = Domain::reducing(rng, limit);
-    Case { program: Program::random(rng, &domain), domain }
+    wild(rng, domain)
 }
 
-fn common(rng: &mut Rng, limit: usize) -> Case {
-    let domain =
-        if rng.u8(..8) == 0 { Domain::elementwise(rng, limit) } else { Domain::reducing(rng, limit) };
-    Case { program: Program::common(rng, &domain), domain }
+/// A program of 32-bit values, on the shapes and views of a model. These have the most special kernels.
+fn narrow(rng: &mut Rng, limit: usize) -> (Case, Style) {
+    let reduces = rng.bool();
+    let domain = Domain::of_models(rng, limit, reduces);
+    (Case { program: Program::random(rng, &domain, Width::Narrow), domain }, Style::aligned(rng))
+}
+
+fn common(rng: &mut Rng, limit: usize) -> (Case, Style) {
+    let domain = match (rng.u8(..4) > 0, rng.u8(..8) > 0) {
+        (true, reduces) => Domain::of_models(rng, limit, reduces),
+        (false, true) => Domain::reducing(rng, limit),
+        (false, false) => Domain::elementwise(rng, limit),
+    };
+    let style = if rng.u8(..4) > 0 { Style::aligned(rng) } else { Style::random(rng) };
+    (Case { program: common::program(rng, &domain), domain }, style)
 }
 
 #[test]
 fn elementwise_expressions_agree_with_the_reference() {
-    fuzz(Compiling::Never, [2500, 600], elementwise);
+    fuzz(Compiling::Never, [1500, 600], elementwise);
 }
 
 #[test]
 fn reductions_agree_with_the_reference() {
-    fuzz(Compiling::Never, [2000, 1000], reducing);
+    fuzz(Compiling::Never, [1200, 1000], reducing);
+}
+
+#[test]
+fn narrow_expressions_agree_with_the_reference() {
+    fuzz(Compiling::Never, [1000, 600], narrow);
 }
 
 #[test]
@@ -182,6 +205,12 @@ fn common_expressions_agree_with_the_reference() {
 #[test]
 fn compiled_expressions_agree_with_the_reference() {
     fuzz(Compiling::Always, [60, 60], |rng, limit| {
-        if rng.u8(..3) == 0 { elementwise(rng, limit) } else { reducing(rng, limit) }
+        pick(rng, &[elementwise, reducing, narrow, narrow])(rng, limit)
     });
+}
+
+/// These share their kernels, so a long run compiles seldom.
+#[test]
+fn compiled_expressions_of_models_agree_with_the_reference() {
+    fuzz(Compiling::Always, [30, 30], common);
 }

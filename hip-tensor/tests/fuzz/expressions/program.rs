@@ -1,4 +1,4 @@
-//! Expressions as plain lists: random ones, and the common ones that have kernels of their own.
+//! Expressions as plain lists, and random ones.
 
 use fastrand::Rng;
 use hip_tensor::{DType, Dyn, Expr, IntoExpr, SharedView};
@@ -48,12 +48,34 @@ const COMPOSED: &[&str] = &["mean", "var", "logsumexp", "softmax", "log_softmax"
 /// A composed function is written out as at most this many nodes.
 const COMPOSED_NODES: usize = 16;
 
-fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
+pub fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())]
 }
 
-fn any_dtype(rng: &mut Rng) -> DType {
-    rng.choice(DType::ALL.iter().copied().filter(|dtype| dtype.is_computable()).collect::<Vec<_>>()).unwrap()
+/// How many bits the values of a program may have. One value of 64 bits gives the whole of it other kernels.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Width {
+    Narrow,
+    Any,
+}
+
+impl Width {
+    fn allows(self, value: DType) -> bool {
+        self == Self::Any || value.size() <= 4
+    }
+
+    fn dtype(self, rng: &mut Rng) -> DType {
+        let suits = |dtype: &DType| dtype.is_computable() && self.allows(read_as(*dtype));
+        pick(rng, &DType::ALL.iter().copied().filter(suits).collect::<Vec<_>>())
+    }
+}
+
+pub fn arity(name: &str) -> usize {
+    match name {
+        "layer_norm" => 4,
+        "where" | "clamp" | "rms_norm" => 3,
+        _ => 1 + usize::from(name == "pow" || ARITHMETIC.contains(&name) || BINARY.contains(&name)),
+    }
 }
 
 impl Node {
@@ -65,7 +87,7 @@ impl Node {
         }
     }
 
-    fn is_reduction(&self) -> bool {
+    pub fn is_reduction(&self) -> bool {
         matches!(self, Self::Call(name, _) if REDUCTIONS.contains(name) || COMPOSED.contains(name))
     }
 
@@ -107,14 +129,20 @@ impl Program {
         self.roots.iter().map(|&root| exprs[root].clone()).collect()
     }
 
-    pub fn random(rng: &mut Rng, domain: &Domain) -> Self {
+    pub fn random(rng: &mut Rng, domain: &Domain, width: Width) -> Self {
         // A few are as large as the manual promises to take.
         let (most_inputs, most_nodes) =
-            pick(rng, &[(1, 2), (2, 3), (2, 6), (3, 6), (3, 10), (4, 20), (8, 40)]);
-        let usual = pick(rng, &[None, None, Some(DType::F32), Some(DType::BF16), Some(DType::I32)]);
-        let dtype = |rng: &mut Rng| usual.filter(|_| rng.u8(..5) > 0).unwrap_or_else(|| any_dtype(rng));
+            pick(rng, &[(1, 2), (2, 3), (3, 2), (2, 6), (3, 6), (3, 10), (4, 20), (8, 40)]);
+        let usual =
+            pick(rng, &[None, None, Some(DType::F32), Some(DType::BF16), Some(DType::F16), Some(DType::I32)]);
+        let dtype = |rng: &mut Rng| match (usual, rng.u8(..10)) {
+            (_, 0) => DType::Bool,
+            (Some(usual), 2..) => usual,
+            _ => width.dtype(rng),
+        };
         let mut inputs = vec![(dtype(rng), domain.shape.clone())];
-        inputs.extend((1..rng.usize(1..=most_inputs)).map(|_| (dtype(rng), broadcasting(rng, domain))));
+        let count = rng.usize(1..=most_inputs).max(rng.usize(1..=most_inputs));
+        inputs.extend((1..count).map(|_| (dtype(rng), domain.broadcasting(rng))));
         let mut outputs = Vec::new();
         for _ in 0..pick(rng, &[1, 1, 1, 2, 2, 3, 4]) {
             outputs.push((dtype(rng), domain.shape_of(pick(rng, &[Extent::Rows, Extent::Elements]))));
@@ -122,51 +150,29 @@ impl Program {
         loop {
             let (inputs, outputs) = (inputs.clone(), outputs.clone());
             let program = Self { inputs, outputs, nodes: Vec::new(), roots: Vec::new() };
-            let draft = Draft { rng, domain, program, kinds: Vec::new() };
+            let draft = Draft { rng, domain, width, program, kinds: Vec::new() };
             if let Some(program) = draft.finish(most_nodes) {
                 return program;
             }
         }
     }
 
-    /// What models ask for most. The library folds these when it is built, for exactly these types and outputs.
-    pub fn common(rng: &mut Rng, domain: &Domain) -> Self {
-        let [x, a, b, eps, previous] = [0, 1, 2, 3, 4];
-        let call = |name, operands: &[usize]| Node::Call(name, operands.into());
-        let (calls, extent) = loop {
-            let (calls, extent) = match rng.u8(..16) {
-                0 => (vec![call("silu", &[x]), call("mul", &[previous, a])], Extent::Elements),
-                1 => (vec![call(pick(rng, &["gelu", "gelu_tanh"]), &[x])], Extent::Elements),
-                2..8 => {
-                    let name = pick(rng, &["sum", "mean", "var", "max", "min", "argmax", "logsumexp"]);
-                    (vec![call(name, &[x])], Extent::Rows)
-                }
-                8..10 => (vec![call("mul", &[x, a]), call("sum", &[previous])], Extent::Rows),
-                10..13 => (vec![call(pick(rng, &["softmax", "log_softmax"]), &[x])], Extent::Elements),
-                13 => (vec![call("rms_norm", &[x, a, eps])], Extent::Elements),
-                14 => (vec![call("add", &[x, b]), call("rms_norm", &[previous, a, eps])], Extent::Elements),
-                _ => (vec![call("layer_norm", &[x, a, b, eps])], Extent::Elements),
+    /// The type and extent of a node that follows those of `kinds`; `None` if the rules refuse it. The reference
+    /// finds them on a table with no rows.
+    pub fn kind_of(&self, node: &Node, domain: &Domain, kinds: &[Values]) -> Option<Values> {
+        let leaf = |leaf| {
+            let (dtype, shape) = match leaf {
+                Leaf::Input(input) => self.inputs[input].clone(),
+                Leaf::Output(output) => self.outputs[output].clone(),
+                Leaf::Index(dim) => (DType::I64, index_shape(domain, dim)),
             };
-            let reduces = calls.iter().any(Node::is_reduction);
-            if reduces != domain.reduced.is_empty() && calls.iter().all(|node| is_allowed(node, domain)) {
-                break (calls, extent);
-            }
+            Values { dtype: read_as(dtype), extent: domain.extent_of(&shape), items: Vec::new() }
         };
-        let dtype = pick(rng, &[DType::F16, DType::BF16, DType::F32]);
-        let result = if matches!(calls[0], Node::Call("argmax", _)) { DType::I64 } else { dtype };
-        let along_rows: Vec<_> = (domain.shape.iter().enumerate())
-            .map(|(dim, &len)| if domain.reduced.contains(&dim) { len } else { 1 })
-            .collect();
-        let other = if rng.bool() { &along_rows } else { &domain.shape };
-        let leaves = [x, a, b].map(|input| Node::Leaf(Leaf::Input(input)));
-        let nodes = [&leaves[..], &[Node::Literal(Value::Real(1e-5))], &calls].concat();
-        let inputs = [&domain.shape, other, other].map(|shape| (dtype, shape.clone())).into();
-        let outputs = vec![(result, domain.shape_of(extent))];
-        Self { inputs, outputs, roots: vec![nodes.len() - 1], nodes }.pruned()
+        node.values(Table::default(), kinds, leaf).filter(|_| is_allowed(node, domain))
     }
 
     /// Drops the nodes and inputs that no output needs.
-    fn pruned(self) -> Self {
+    pub fn pruned(self) -> Self {
         let mut is_needed: Vec<bool> = (0..self.nodes.len()).map(|node| self.roots.contains(&node)).collect();
         for (number, node) in self.nodes.iter().enumerate().rev() {
             for &operand in node.operands() {
@@ -194,22 +200,7 @@ impl Program {
     }
 }
 
-/// The shape of the whole, of its rows, of one row, or any other that broadcasts to it.
-fn broadcasting(rng: &mut Rng, domain: &Domain) -> Vec<usize> {
-    let kind = rng.u8(..6);
-    let mut has = |dim| match kind {
-        0 => domain.reduced.contains(&dim),
-        1 => !domain.reduced.contains(&dim),
-        2 | 3 => rng.bool(),
-        _ => true,
-    };
-    let shape: Vec<_> =
-        domain.shape.iter().enumerate().map(|(dim, &len)| if has(dim) { len } else { 1 }).collect();
-    let drops_leading_ones = rng.bool();
-    shape.into_iter().skip_while(|&len| drops_leading_ones && len == 1).collect()
-}
-
-fn is_allowed(node: &Node, domain: &Domain) -> bool {
+pub fn is_allowed(node: &Node, domain: &Domain) -> bool {
     match node {
         Node::Call("argmax" | "argmin", _) => domain.reduced.len() == 1 && domain.row_len() > 0,
         Node::Call("max" | "min", _) => domain.row_len() > 0,
@@ -221,8 +212,9 @@ fn is_allowed(node: &Node, domain: &Domain) -> bool {
 struct Draft<'a> {
     rng: &'a mut Rng,
     domain: &'a Domain,
+    width: Width,
     program: Program,
-    /// The type and extent of each node, which the reference finds on a table with no rows.
+    /// The type and extent of each node.
     kinds: Vec<Values>,
 }
 
@@ -236,7 +228,7 @@ impl Draft<'_> {
         for leaf in leaves {
             self.add(Node::Leaf(leaf))?;
         }
-        let mut left = self.rng.usize(..=most_nodes);
+        let mut left = self.rng.usize(..=most_nodes).max(self.rng.usize(..=2));
         while left > 0 {
             let node = self.node(reduces);
             let is_composed = matches!(&node, Node::Call(name, _) if COMPOSED.contains(name));
@@ -259,21 +251,17 @@ impl Draft<'_> {
 
     fn node(&mut self, reduces: bool) -> Node {
         let x = self.operand(Extent::Elements).expect("there is an input");
-        let name = match self.rng.u8(..if reduces { 28 } else { 20 }) {
-            0..2 => return Node::To(x, any_dtype(self.rng)),
+        let name = match self.rng.u8(..if reduces { 30 } else { 22 }) {
+            0..2 => return Node::To(x, self.width.dtype(self.rng)),
             2..5 => pick(self.rng, UNARY),
             5..12 => pick(self.rng, ARITHMETIC),
             12..16 => pick(self.rng, BINARY),
             16..18 => FUNCTIONS[self.rng.usize(..FUNCTIONS.len())].name,
-            18..20 => pick(self.rng, &["where", "where", "clamp"]),
-            20..26 => pick(self.rng, REDUCTIONS),
+            18..22 => pick(self.rng, &["where", "where", "where", "clamp"]),
+            22..28 => pick(self.rng, REDUCTIONS),
             _ => pick(self.rng, COMPOSED),
         };
-        let others = match name {
-            "where" | "clamp" | "layer_norm" => 2,
-            "pow" | "rms_norm" => 1,
-            _ => usize::from(ARITHMETIC.contains(&name) || BINARY.contains(&name)),
-        };
+        let others = arity(name) - 1 - usize::from(name.ends_with("norm"));
         let mut operands = vec![x];
         for _ in 0..others {
             let other = self.operand(Extent::Elements).filter(|_| self.rng.u8(..4) > 0);
@@ -281,8 +269,8 @@ impl Draft<'_> {
         }
         if name.ends_with("norm") {
             operands.extend(self.add(Node::Literal(Value::Real(1e-3))));
-        } else if others == 1 && self.rng.bool() {
-            operands.swap(0, 1);
+        } else {
+            self.rng.shuffle(&mut operands);
         }
         Node::Call(name, operands)
     }
@@ -315,19 +303,14 @@ impl Draft<'_> {
         self.add(Node::Literal(value)).expect("no literal is refused")
     }
 
-    /// Its place, unless the rules refuse it.
+    /// Its place, unless the rules or the width refuse it.
     fn add(&mut self, node: Node) -> Option<usize> {
-        let (domain, Program { inputs, outputs, .. }) = (self.domain, &self.program);
-        let leaf = |leaf| {
-            let (dtype, shape) = match leaf {
-                Leaf::Input(input) => inputs[input].clone(),
-                Leaf::Output(output) => outputs[output].clone(),
-                Leaf::Index(dim) => (DType::I64, index_shape(domain, dim)),
-            };
-            Values { dtype: read_as(dtype), extent: domain.extent_of(&shape), items: Vec::new() }
-        };
-        self.kinds
-            .push(node.values(Table::default(), &self.kinds, leaf).filter(|_| is_allowed(&node, domain))?);
+        let kind = self.program.kind_of(&node, self.domain, &self.kinds)?;
+        // An index is an `i64`, but the library compares small ones in 32 bits.
+        if matches!(node, Node::Call(..)) && !self.width.allows(kind.dtype) {
+            return None;
+        }
+        self.kinds.push(kind);
         self.program.nodes.push(node);
         Some(self.kinds.len() - 1)
     }

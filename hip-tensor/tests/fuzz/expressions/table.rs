@@ -70,6 +70,12 @@ impl Values {
         Self { dtype: read_as(to), extent: self.extent, items }
     }
 
+    /// See [`Known::loosened`].
+    fn loosened(mut self, epsilons: f64, floor: f64) -> Self {
+        self.items.iter_mut().for_each(|x| *x = x.loosened(self.dtype, epsilons, floor));
+        self
+    }
+
     /// Whether it may be an operand that is computed in `dtype`.
     fn suits(&self, dtype: DType) -> bool {
         match (self.extent, self.items.first()) {
@@ -132,10 +138,12 @@ impl Table {
             ("all", _) => call("min", &[&x.cast(Bool)]),
             ("sum" | "prod" | "max" | "min" | "argmax" | "argmin", _) => self.reduce(name, x),
             ("mean", _) => call("div", &[&call("sum", &[&float()])?, &number(self.row_len as f64)]),
-            ("var", _) => mean_square(&centred()?),
+            // The rules give no formula for these two, so others that are about as accurate must pass too.
+            ("var", _) => Some(mean_square(&centred()?)?.loosened(f64::from(self.levels) + 4.0, 0.0)),
             ("logsumexp", _) => {
                 let peak = peak()?;
-                call("where", &[&call("is_inf", &[&peak])?, &peak, &call("add", &[&log_total()?, &peak])?])
+                let finite = call("add", &[&log_total()?, &peak])?.loosened(3.0, 1.0);
+                call("where", &[&call("is_inf", &[&peak])?, &peak, &finite])
             }
             // These have elements only if the operand is broadcast along the empty rows, which means nothing.
             ("softmax" | "log_softmax", _) if self.row_len == 0 => {
