@@ -4,7 +4,7 @@
     hip-tensor bench CASES.jsonl --device cpu --json > ours.jsonl
     peer_numpy.py CASES.jsonl [--against ours.jsonl] [--only TEXT] > numpy.jsonl
 
-It takes workloads.jsonl and program-workloads.jsonl, at their full size, and gives the lesser of two times. The time
+It takes workloads.jsonl and program-workloads.jsonl, at their full size, and gives the least of a few times. The time
 is null where NumPy has no such function. With --against, each line also has `speed`, which is NumPy's time over
 ours, and standard error gets the geometric means and the cases that they leave out.
 """
@@ -20,31 +20,28 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from oracle import SCALARS, apply_view, item_size, pattern
-from programs import MAPS, indices, json_lines, reduced
+from numpy_expressions import Evaluation
+from oracle import apply_view, item_size, pattern
+from programs import json_lines
 
 Case = dict[str, Any]
 MOVES = ("copy", "cat", "meshgrid")
 BITS = {1: np.uint8, 2: np.uint16, 4: np.uint32, 8: np.uint64, 16: np.complex128}
 OPERATORS = {"add": np.add, "mul": np.multiply, "min": np.minimum, "max": np.maximum}
-# The judge's forms of these take care over zeros and integers, which would slow NumPy down unfairly.
-FUNCTIONS: dict[str, Any] = MAPS | {
-    "div": np.divide,
-    "minimum": np.minimum,
-    "maximum": np.maximum,
-    "clamp": np.clip,
-}
 # NumPy has no error function.
 ABSENT = ('"erf"', '"gelu"')
 
 
-def microseconds(call: Callable[[], object]) -> float:
-    def once() -> float:
+def microseconds(ways: list[Callable[[], object]]) -> float:
+    """Times each way once, and the quickest again."""
+
+    def once(call: Callable[[], object]) -> float:
         start = time.perf_counter()
         call()
         return (time.perf_counter() - start) * 1e6
 
-    return round(min(once(), once()), 1)
+    times = [once(way) for way in ways]
+    return round(min(*times, once(ways[times.index(min(times))])), 1)
 
 
 def buffer(operand: Case, op: str, number: int) -> Any:
@@ -55,61 +52,16 @@ def buffer(operand: Case, op: str, number: int) -> Any:
     return np.resize(pattern(operand["dtype"], count, number), operand["shape"])
 
 
-def computable(x: Any) -> Any:
-    """NumPy is far quicker in f32 than in the narrower floats, and the library computes in f32 too."""
-    return x.astype(np.float32) if x.dtype.kind not in "biu" and x.itemsize < 4 else x
-
-
-def sum_of_products(a: Any, b: Any, shape: tuple[int, ...], dims: tuple[int, ...]) -> Any:
-    """In one call, with no array of the products."""
-    axes = list(range(len(shape)))
-    kept = [axis for axis in axes if axis not in dims and axis - len(shape) not in dims]
-    total = np.einsum(np.broadcast_to(a, shape), axes, np.broadcast_to(b, shape), axes, kept)
-    return np.expand_dims(total, dims)
-
-
-def evaluate(case: Case, inputs: list[Any], outputs: list[Any]) -> None:
-    """One NumPy call for each distinct node of an `eval` case."""
-    leaves = {f"x{k}": x for k, x in enumerate(inputs)} | {f"y{k}": y for k, y in enumerate(outputs)}
-    shape, dims = np.broadcast_shapes(*(x.shape for x in leaves.values())), tuple(case.get("reduce", ()))
-    known: dict[str, Any] = {}
-
-    def compute(node: Any) -> Any:
-        if isinstance(node, str):
-            return computable(leaves[node]) if node in leaves else float(node)
-        if not isinstance(node, list):
-            return node
-        name, *rest = node
-        if name == "index":
-            return indices(shape, rest[0])
-        if name == "to":
-            return computable(value(rest[0]).astype(SCALARS[rest[1]], copy=False))
-        if name == "sum" and isinstance(rest[0], list) and rest[0][0] == "mul":
-            return sum_of_products(value(rest[0][1]), value(rest[0][2]), shape, dims)
-        operands = map(value, rest)
-        return FUNCTIONS[name](*operands) if name in FUNCTIONS else reduced(name, dims, *operands)
-
-    def value(node: Any) -> Any:
-        key = json.dumps(node)
-        if key not in known:
-            known[key] = compute(node)
-        return known[key]
-
-    for output, result in zip(outputs, [value(root) for root in case["program"]], strict=True):
-        np.copyto(output, result, casting="unsafe")
+def views(bases: list[Any], operands: list[Case]) -> list[Any]:
+    return [apply_view(base, operand.get("view", [])) for base, operand in zip(bases, operands, strict=True)]
 
 
 def run(case: Case, inputs: list[Any], outputs: list[Any]) -> None:
     """The fewest NumPy calls that do the case. Its rolls are copies, so views are made in the call."""
-    x = [
-        apply_view(base, operand.get("view", []))
-        for base, operand in zip(inputs, case["inputs"], strict=True)
-    ]
+    x = views(inputs, case["inputs"])
     op, y, alpha, beta = case["op"], outputs[0], case.get("alpha", [1, 1]), case.get("beta", 0)
     factor = y.dtype.type
-    if op == "eval":
-        evaluate(case, x, outputs)
-    elif op == "copy":
+    if op == "copy":
         np.copyto(y, x[0].reshape(y.shape))
     elif op == "cat":
         np.concatenate(x, case["dim"], out=y)
@@ -136,9 +88,13 @@ def time_case(case: Case) -> Case:
     if any(name in json.dumps(case.get("program")) for name in ABSENT):
         return {"id": case["id"], "numpy": None}
     bases = [buffer(operand, case["op"], k) for k, operand in enumerate(case["inputs"] + case["outputs"])]
-    inputs, written = bases[: len(case["inputs"])], bases[len(case["inputs"]) :]
-    outputs = [apply_view(base, o.get("view", [])) for base, o in zip(written, case["outputs"], strict=True)]
-    return {"id": case["id"], "numpy": microseconds(lambda: run(case, inputs, outputs))}
+    inputs, outputs = bases[: len(case["inputs"])], views(bases[len(case["inputs"]) :], case["outputs"])
+    ways: list[Callable[[], object]] = [lambda: run(case, inputs, outputs)]
+    if case["op"] == "eval":
+        ways = [
+            Evaluation(case, views(inputs, case["inputs"]), outputs, widens).run for widens in (True, False)
+        ]
+    return {"id": case["id"], "numpy": microseconds(ways)}
 
 
 def summary(rows: list[Case]) -> str:
