@@ -116,6 +116,8 @@ fn matrices_with_ragged_blocks_are_quantised_and_the_rest_is_kept() -> hip_tenso
         let tensors = stream.load_safetensors(folder.path().join("out"))?;
         let restored = stream.dequantize::<f32>(&tensors["w"], &tensors["w_scale"], format.parse()?)?;
         assert!(stream.download(&restored)? == values, "{format}");
+        let error = convert(folder.path(), &output, &[]).unwrap_err();
+        assert!(error.ends_with(&format!("is quantised already, as {format}")), "{error}");
     }
     Ok(())
 }
@@ -128,7 +130,7 @@ fn a_bad_checkpoint_is_named_and_leaves_nothing() {
     let one = |dtype, shape: &[usize], bytes: &[u8]| {
         [header(&[("big", dtype, shape, bytes.len())]), bytes.into()].concat()
     };
-    let runs: [(&[u8], &[&str], &str); 15] = [
+    let runs: [(&[u8], &[&str], &str); 17] = [
         (
             &one("F32", &[1], &7e4f32.to_le_bytes()),
             &["--dtype", "f16"],
@@ -137,9 +139,13 @@ fn a_bad_checkpoint_is_named_and_leaves_nothing() {
         (&one("F64", &[1, 1], &(-1e39f64).to_le_bytes()), &["--dtype", "bf16"], "too large for bf16"),
         (&one("F9", &[1, 1], &[0]), &[], "tensor `big`: hip-tensor has no element type for F9"),
         (&one("F32", &[2], &[0; 4]), &[], "tensor `big` has the wrong offsets"),
-        (&[], &[], "header too small"),
-        (&model[..model.len() - 1], &[], "not fully covered"),
-        (b"version https://git-lfs.github.com/spec/v1", &[], "in is not a sound safetensors file"),
+        (&[], &[], "it ends within its header"),
+        (&model[..model.len() - 1], &[], "bytes, and its header describes"),
+        (
+            b"version https://git-lfs.github.com/spec/v1",
+            &[],
+            "in is not a sound safetensors file: it is a Git LFS",
+        ),
         (&sixes, &[], "tensor `sixes`: hip-tensor has no element type for F6_E2M3"),
         (&one("F4", &[2, 2], &[0; 2]), &[], "tensor `big`: its pairs cannot be rearranged"),
         (&one("F4", &[2, 1], &[0]), &[], "tensor `big`: rows of shape [2, 1] are not whole pairs"),
@@ -148,6 +154,16 @@ fn a_bad_checkpoint_is_named_and_leaves_nothing() {
             &one("F32", &[1, 1], &[0; 4]),
             &["--quantize", "mxfp4"],
             "tensor `big`: format: mxfp4 packs values in pairs",
+        ),
+        (
+            &one("F16", &[1, 2], &[0, 0x3c, 0, 0xfc]),
+            &["--quantize", "mxfp8"],
+            "`big`: it has an infinity or a NaN",
+        ),
+        (
+            &one("F64", &[1, 1], &1e39f64.to_le_bytes()),
+            &["--quantize", "f8e4m3-row"],
+            "it has an infinity or a NaN",
         ),
         (&model, &["--quantize", "int3"], "int3"),
         (&model, &["--quantise", "mxfp4"], "usage"),

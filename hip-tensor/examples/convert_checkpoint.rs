@@ -5,7 +5,8 @@
 //! error. The device holds one tensor and its result at a time, and the host only a piece of either. OUT may be IN.
 //!
 //! With `--quantize` no layout changes, so that blocks lie along a matrix's rows, where its products sum. Each matrix
-//! of floats becomes its codes, under its own name, and its scales, under that name and `_scale`.
+//! of floats becomes its codes, under its own name, and its scales, under that name and `_scale`. An infinity or
+//! a NaN is an error there, since it would wipe out the rest of its block.
 
 use std::error::Error;
 use std::ffi::OsString;
@@ -18,6 +19,8 @@ use hip_tensor::{Cast, DType, Device, Format, Stream};
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 const USAGE: &str = "usage: convert_checkpoint [--dtype f16|bf16] [--quantize FORMAT] IN OUT";
+/// The key of the metadata that names a quantised file's format.
+const QUANTIZATION: &str = "quantization";
 
 #[derive(Default)]
 struct Options {
@@ -68,6 +71,10 @@ pub fn run(arguments: &[OsString]) -> Result<()> {
 
 fn convert_file(input: &Path, output: &Path, options: &Options) -> Result<()> {
     let mut source = Reader::open(input)?;
+    // Transposing or casting its codes and scales would leave them in no format at all.
+    if let Some(format) = source.metadata().get(QUANTIZATION) {
+        return Err(format!("{} is quantised already, as {format}", input.display()).into());
+    }
     let entries = source.entries().to_vec();
     let blame = |entry: &Entry, cause| format!("{}: tensor `{}`: {cause}", input.display(), entry.name());
     let (mut changes, mut results) = (Vec::new(), Vec::new());
@@ -77,7 +84,7 @@ fn convert_file(input: &Path, output: &Path, options: &Options) -> Result<()> {
         changes.push(change);
     }
     let mut metadata = source.metadata().clone();
-    metadata.extend(options.format.map(|format| ("quantization".into(), format.to_string())));
+    metadata.extend(options.format.map(|format| (QUANTIZATION.into(), format.to_string())));
 
     let stream = Device::best()?.stream()?;
     let mut writer = Writer::create(output, results, &metadata)?;
@@ -138,7 +145,12 @@ impl Change {
         match self {
             Self::None => writer.copy(source, name)?,
             Self::Quantize(format) => {
-                let (codes, scales) = stream.quantize(&source.load(stream, name)?, format)?;
+                let matrix = source.load(stream, name)?;
+                let are_finite = matrix.to::<f32>().abs().lt(f64::INFINITY).all([0, 1]);
+                if !stream.download(&stream.eval(are_finite)?)?[0] {
+                    return Err("it has an infinity or a NaN, which cannot be quantised".into());
+                }
+                let (codes, scales) = stream.quantize(&matrix, format)?;
                 writer.save(stream, name, &codes)?;
                 writer.save(stream, &scales_name(name), &scales)?;
             }

@@ -66,7 +66,15 @@ fn a_refused_save_leaves_the_old_file() -> Result<()> {
     let (x, complex) = (stream.zeros::<f32>([2])?, stream.zeros_dyn(DType::C128, [1])?);
     let spoiled = stream.index_select(&x, 0, &stream.upload(&[5], [1])?)?;
     let writer = || Writer::create(&path, vec![Entry::new("x", DType::F32, &[3])?], &Metadata::new());
+    let elsewhere = TempDir::new().unwrap();
+    let source = |dtype, len: usize| {
+        let path = elsewhere.path().join("source");
+        stream.save_safetensors(&path, [("x", stream.zeros_dyn(dtype, [len])?)])?;
+        Reader::open(path)
+    };
     let refusals = [
+        (writer()?.copy(&mut source(DType::I32, 3)?, "x"), "tensor `x` holds F32, the source's I32"),
+        (writer()?.copy(&mut source(DType::F32, 2)?, "x"), "tensor `x` has shape [3], the source's [2]"),
         (stream.save_safetensors(&path, [("x", &x), ("x", &x)]), "two tensors are named `x`"),
         (stream.save_safetensors(&path, [("__metadata__", &x)]), "reserves the name"),
         (stream.save_safetensors(&path, [("z", &complex)]), "tensor `z`: the format has no type for c128"),

@@ -30,10 +30,15 @@ const TYPES: &[(&str, DType)] = &[
 ];
 
 /// What the header says of one tensor.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Entry {
-    #[serde(skip)]
     name: String,
+    stored: Stored,
+}
+
+/// It is private, so that nobody can deserialise an [`Entry`] whose offsets have not been checked.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+struct Stored {
     dtype: String,
     /// It counts values, of which an element of ours may hold two.
     shape: Vec<usize>,
@@ -54,9 +59,9 @@ impl Entry {
             None if dtype.lanes() > 1 => stored.push(dtype.lanes()),
             None => {}
         }
-        let mut entry =
-            Self { name: name.into(), dtype: type_name.into(), shape: stored, data_offsets: [0, 0] };
-        entry.data_offsets[1] = entry
+        let stored = Stored { dtype: type_name.into(), shape: stored, data_offsets: [0, 0] };
+        let mut entry = Self { name: name.into(), stored };
+        entry.stored.data_offsets[1] = entry
             .bytes_as(dtype)
             .ok_or_else(|| error!(Overflow, NAME, "tensor `{name}`: shape {shape:?} has too many bytes"))?;
         Ok(entry)
@@ -70,7 +75,7 @@ impl Entry {
     /// Its element type. It is an error if this library has none for the file's, or if rows of `F4` are not whole bytes.
     pub fn dtype(&self) -> Result<DType> {
         const NAME: &str = super::reader::NAME;
-        let Self { name, dtype, shape, .. } = self;
+        let Self { name, stored: Stored { dtype, shape, .. } } = self;
         let &(_, known) = TYPES.iter().find(|(known, _)| known == dtype).ok_or_else(|| {
             error!(DTypeMismatch, NAME, "tensor `{name}`: hip-tensor has no element type for {dtype}")
         })?;
@@ -86,7 +91,7 @@ impl Entry {
 
     /// Its shape, in elements. The file counts each value of `F4`, so there the last dim is twice as long.
     pub fn shape(&self) -> Vec<usize> {
-        let mut shape = self.shape.clone();
+        let mut shape = self.stored.shape.clone();
         if let (Some(len), Ok(dtype)) = (shape.last_mut(), self.dtype()) {
             *len /= dtype.lanes();
         }
@@ -95,11 +100,16 @@ impl Entry {
 
     /// The bytes that it takes in the file.
     pub fn bytes(&self) -> u64 {
-        self.data_offsets[1] - self.data_offsets[0]
+        self.stored.data_offsets[1] - self.stored.data_offsets[0]
+    }
+
+    /// Its type and shape, as the file has them.
+    pub(super) fn stored_as(&self) -> (&str, &[usize]) {
+        (&self.stored.dtype, &self.stored.shape)
     }
 
     pub(super) fn start(&self) -> u64 {
-        self.data_offsets[0]
+        self.stored.data_offsets[0]
     }
 
     fn bytes_as(&self, dtype: DType) -> Option<u64> {
@@ -113,16 +123,16 @@ pub(super) fn parse(text: &[u8]) -> Result<(Metadata, Vec<Entry>), String> {
     let mut header: Map<String, Value> = serde_json::from_slice(text).map_err(|cause| cause.to_string())?;
     let metadata = Option::deserialize(header.remove(METADATA).unwrap_or_default());
     let metadata = metadata.map_err(|cause| format!("`{METADATA}`: {cause}"))?.unwrap_or_default();
-    let entries = header.into_iter().map(|(name, entry)| match Entry::deserialize(entry) {
-        Ok(entry) => Ok(Entry { name, ..entry }),
+    let entries = header.into_iter().map(|(name, entry)| match Stored::deserialize(entry) {
+        Ok(stored) => Ok(Entry { name, stored }),
         Err(cause) => Err(format!("tensor `{name}`: {cause}")),
     });
     let mut entries = entries.collect::<Result<Vec<_>, _>>()?;
-    entries.sort_by_key(|entry| entry.data_offsets);
+    entries.sort_by_key(|entry| entry.stored.data_offsets);
 
     let mut covered = 0;
     for entry in &entries {
-        let [start, end] = entry.data_offsets;
+        let [start, end] = entry.stored.data_offsets;
         let fits = |dtype| entry.bytes_as(dtype) == Some(entry.bytes());
         if start != covered
             || !(start..=MOST_DATA_BYTES).contains(&end)
@@ -146,12 +156,12 @@ pub(super) fn lay_out(entries: &mut [Entry], metadata: &Metadata) -> Result<Vec<
     entries.sort_by_cached_key(|entry| Reverse(entry.dtype().ok().map(DType::size)));
     let mut end = 0;
     for entry in entries {
-        entry.data_offsets = [end, end + entry.bytes()];
-        end = entry.data_offsets[1];
+        entry.stored.data_offsets = [end, end + entry.bytes()];
+        end = entry.stored.data_offsets[1];
         let name = &entry.name;
         require!(end <= MOST_DATA_BYTES, Overflow, NAME, "the tensors have too many bytes");
         require!(name != METADATA, InvalidArgument, NAME, "the format reserves the name `{name}`");
-        let is_new = header.insert(name.clone(), json!(entry)).is_none();
+        let is_new = header.insert(name.clone(), json!(entry.stored)).is_none();
         require!(is_new, InvalidArgument, NAME, "two tensors are named `{name}`");
     }
     let mut text = Value::Object(header).to_string().into_bytes();

@@ -34,11 +34,16 @@ impl Reader {
         let next = |count| {
             let mut bytes = Vec::new();
             (&file).take(count).read_to_end(&mut bytes).map_err(|cause| unreadable(path, cause))?;
-            if bytes.len() as u64 == count { Ok(bytes) } else { Err(unsound(path, "header too small")) }
+            if bytes.len() as u64 == count {
+                Ok(bytes)
+            } else {
+                Err(unsound(path, "it ends within its header"))
+            }
         };
-        let header_bytes = u64::from_le_bytes(bytemuck::pod_read_unaligned(&next(8)?));
+        let first: [u8; 8] = bytemuck::pod_read_unaligned(&next(8)?);
+        let header_bytes = u64::from_le_bytes(first);
         if header_bytes > MOST_HEADER_BYTES {
-            return Err(unsound(path, "header too large"));
+            return Err(unsound(path, mistaken_file(&first)));
         }
         let (metadata, entries) =
             header::parse(&next(header_bytes)?).map_err(|cause| unsound(path, cause))?;
@@ -46,8 +51,9 @@ impl Reader {
         // A pipe has no length; if it ends early, reading will say so.
         let (facts, data_start) =
             (file.metadata().map_err(|cause| unreadable(path, cause))?, 8 + header_bytes);
-        if facts.is_file() && facts.len() != data_start + entries.iter().map(Entry::bytes).sum::<u64>() {
-            return Err(unsound(path, "the file is not fully covered by its tensors, or is cut short"));
+        let (bytes, promised) = (facts.len(), data_start + entries.iter().map(Entry::bytes).sum::<u64>());
+        if facts.is_file() && bytes != promised {
+            return Err(unsound(path, format!("it has {bytes} bytes, and its header describes {promised}")));
         }
         let numbers = entries.iter().map(|entry| entry.name().to_owned()).zip(0..).collect();
         Ok(Self { path: path.into(), file, metadata, entries, numbers, data_start, position: Some(0) })
@@ -100,7 +106,7 @@ impl Reader {
     ) -> Result<()> {
         let (start, bytes) = self.entry(name).map(|entry| (entry.start(), entry.bytes()))?;
         let failed = |cause: io::Error| match cause.kind() {
-            io::ErrorKind::UnexpectedEof => unsound(&self.path, "the file is cut short"),
+            io::ErrorKind::UnexpectedEof => unsound(&self.path, "it is cut short"),
             _ => unreadable(&self.path, cause),
         };
         if self.position.take() != Some(start) {
@@ -114,6 +120,16 @@ impl Reader {
         }
         self.position = Some(start + bytes);
         Ok(())
+    }
+}
+
+/// What a file is, given first bytes that are no header's length.
+fn mistaken_file(first: &[u8; 8]) -> &'static str {
+    match first {
+        b"version " => "it is a Git LFS pointer; `git lfs pull` fetches the file itself",
+        [b'P', b'K', 3, 4, ..] => "it is a zip archive, such as `torch.save` writes",
+        [b'G', b'G', b'U', b'F', ..] => "it is a GGUF file",
+        _ => "it does not begin with the length of a header",
     }
 }
 

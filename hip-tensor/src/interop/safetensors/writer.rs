@@ -73,14 +73,22 @@ impl Writer {
         Ok(())
     }
 
-    /// Copies the tensor of this name from another file, with no device work.
+    /// Copies the tensor of this name from another file, with no device work. It must have the type and the number
+    /// of elements that were declared.
     pub fn copy(&mut self, source: &mut Reader, name: &str) -> Result<()> {
-        let (bytes, given) = (self.seek(name)?.bytes(), source.entry(name)?.bytes());
+        let (entry, given) = (self.seek(name)?, source.entry(name)?);
+        let ((dtype, shape), (given_dtype, given_shape)) = (entry.stored_as(), given.stored_as());
         require!(
-            given == bytes,
+            given_dtype == dtype,
+            DTypeMismatch,
+            NAME,
+            "tensor `{name}` holds {dtype}, the source's {given_dtype}"
+        );
+        require!(
+            given.bytes() == entry.bytes(),
             ShapeMismatch,
             NAME,
-            "tensor `{name}` has {bytes} bytes, the source's {given}"
+            "tensor `{name}` has shape {shape:?}, the source's {given_shape:?}"
         );
         source.read_pieces(name, |piece| self.append(piece))?;
         self.unwritten.remove(name);
