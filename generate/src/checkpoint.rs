@@ -10,6 +10,9 @@ use hip_tensor::{DType, Dyn, Stream, Tensor};
 use crate::config::{read_json, required};
 use crate::{Config, Model};
 
+const EMBEDDING: &str = "model.embed_tokens.weight";
+const UNEMBEDDING: &str = "lm_head.weight";
+
 /// A model's weights on disk: one file, or the shards that an index lists.
 pub struct Checkpoint {
     files: Vec<Reader>,
@@ -37,13 +40,17 @@ impl Checkpoint {
 
     /// Uploads the weights, and tells `progress` the bytes of each.
     pub fn load(mut self, stream: &Stream, config: Config, mut progress: impl FnMut(u64)) -> Result<Model> {
+        // A file cannot hold one tensor under two names, and some writers keep the second.
+        let is_renamed =
+            config.is_tied && !self.unread.contains_key(EMBEDDING) && self.unread.contains_key(UNEMBEDDING);
         let model = Model::new(stream, config, |name, shape| {
+            let name = if is_renamed && name == EMBEDDING { UNEMBEDDING } else { name };
             let weight = self.take(stream, name, shape)?;
             progress((weight.len() * weight.dtype().size()) as u64);
             Ok(weight)
         })?;
         // Some checkpoints store what follows from the rest. Anything else, such as a bias, would change the result.
-        let is_redundant = |name: &str| name == "lm_head.weight" || name.ends_with("rotary_emb.inv_freq");
+        let is_redundant = |name: &str| name == UNEMBEDDING || name.ends_with("rotary_emb.inv_freq");
         match self.unread.keys().find(|name| !is_redundant(name)) {
             Some(name) => bail!("the checkpoint has a tensor `{name}`, for which this model has no use"),
             None => Ok(model),

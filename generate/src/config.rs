@@ -159,8 +159,10 @@ impl RopeScaling {
     fn from_json(json: &Value) -> Result<Self> {
         ensure!(json.is_null() || json.is_object(), "it is {json}, which is not an object");
         let number = |key| positive(json, key)?.with_context(|| format!("`{key}` is missing"));
+        let is_plain = |key: &String| matches!(&**key, "rope_theta" | "partial_rotary_factor");
+        let has_scaling = json.as_object().is_some_and(|settings| !settings.keys().all(is_plain));
         match optional::<String>(json, "rope_type")?.or(optional(json, "type")?).as_deref() {
-            None if !json["factor"].is_null() => bail!("`rope_type` is missing"),
+            None if has_scaling => bail!("`rope_type` is missing"),
             None | Some("default") => Ok(Self::Linear { factor: 1.0 }),
             Some("linear") => Ok(Self::Linear { factor: number("factor")? }),
             Some("llama3") => {
@@ -186,9 +188,14 @@ impl RopeScaling {
     }
 }
 
+/// A file of a model's folder, without the byte-order mark that some editors put first.
+pub fn read_text(path: &Path) -> Result<String> {
+    let text = fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(text.trim_start_matches('\u{feff}').into())
+}
+
 pub(crate) fn read_json(path: &Path) -> Result<Value> {
-    let text = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-    serde_json::from_slice(&text).with_context(|| format!("{} is not JSON", path.display()))
+    serde_json::from_str(&read_text(path)?).with_context(|| format!("{} is not JSON", path.display()))
 }
 
 /// `None` if the key is absent or null.

@@ -9,7 +9,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Parser;
 use hip_tensor::{Compiling, Device, Stream};
-use hip_tensor_generate::{Checkpoint, Config, Decoder, Model, seeded_weight};
+use hip_tensor_generate::{Checkpoint, Config, Decoder, Model, read_text, seeded_weight};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tokenizers::{DecodeOptions, EncodeOptions, Override, Tokenizer};
 
@@ -101,7 +101,7 @@ fn time_seeded(arguments: &Arguments, config: Config) -> Result<()> {
 
 fn read_tokenizer(folder: &Path) -> Result<Tokenizer> {
     let path = folder.join("tokenizer.json");
-    let tokenizer = tokenizers::from_file(&path).map_err(|cause| anyhow!(cause));
+    let tokenizer = tokenizers::from_str(&read_text(&path)?).map_err(|cause| anyhow!(cause));
     tokenizer.with_context(|| format!("cannot read {}", path.display()))
 }
 
