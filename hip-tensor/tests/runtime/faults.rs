@@ -1,7 +1,7 @@
 //! Each call to the runtime is failed in turn.
 
 use hip_stand_in::{Config, Failure};
-use hip_tensor::{Device, ErrorKind, LaunchConfig, Pinned, Result, sys};
+use hip_tensor::{Device, ErrorKind, Format, LaunchConfig, Pinned, Result, sys};
 use serial_test::serial;
 
 use crate::{open, with_devices};
@@ -19,6 +19,14 @@ fn use_everything([device, peer]: [Device; 2]) -> Result<()> {
     assert_eq!(*host, [40, 30, 20, 10]);
     drop(first.upload_async(host, &mut x)?);
     assert_eq!(remote.download(&remote.fetch(&transposed)?)?, [1, 3, 2, 4]);
+    // So long a row is split over blocks, which take a workspace.
+    let row = first.full::<f32>([100_001], 3)?;
+    let (sum_graph, sum) = second.capture_returning(|recorder| recorder.eval(row.sum([0])))?;
+    first.replay(&sum_graph)?;
+    assert_eq!(first.download(&second.eval(row.sum([0]) - &sum)?)?, [0.0]);
+    let (codes, scales) = second.quantize(&row.slice(0, ..33)?, Format::MXFP8)?;
+    assert_eq!(first.download(&first.dequantize::<f32>(&codes, &scales, Format::MXFP8)?)?, [3.0; 33]);
+    second.synchronize()?;
     // SAFETY: the stand-in takes any image, and gives it kernels that do nothing.
     unsafe {
         first.launch(&device.load_module(&[1; 64])?.function("kernel")?, LaunchConfig::for_elements(1), &[])
