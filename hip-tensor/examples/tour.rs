@@ -4,8 +4,8 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use hip_tensor::{
-    BinaryOp, Cast, Device, Expr, F8E4M3, Factors, Indexing, Input, Op, Output, Padding, Result, Stream,
-    bf16, f16,
+    BinaryOp, Cast, Device, Expr, F8E4M3, Factors, Format, Indexing, Input, Op, Output, Padding, Result,
+    Stream, bf16, f16,
 };
 
 /// Runs the tour.
@@ -20,6 +20,7 @@ pub fn main() -> Result<()> {
     casts(&stream)?;
     expressions(&stream)?;
     reductions(&stream)?;
+    formats(&stream)?;
     many_calls(&stream)
 }
 
@@ -155,6 +156,16 @@ fn reductions(stream: &Stream) -> Result<()> {
     let (codes, scales) = stream.eval(((&x / &scale).to::<F8E4M3>(), scale))?;
     show("two outputs: each row in fp8", &codes);
     show("two outputs: the rows' scales", &scales);
+    Ok(())
+}
+
+/// A block-scaled format stores narrow codes, and one scale for each block of them.
+fn formats(stream: &Stream) -> Result<()> {
+    let x = stream.upload(&[1.0f32, -2.4, 0.0, 12.0, 0.1, 0.2, 0.3, 0.4], [2, 4])?;
+    let (codes, scales) = stream.quantize(&x, Format::MXFP4)?;
+    show("quantize: pairs of 4-bit codes", &codes);
+    show("quantize: the blocks' scales", &scales);
+    show("dequantize", &stream.dequantize::<f32>(&codes, &scales, Format::MXFP4)?);
     Ok(())
 }
 
