@@ -56,7 +56,7 @@ impl<'a> Op<'a> {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn require_copyable(name: &'static str, source: Operand, destination: Operand) -> Result<()> {
     let (from, to) = (source.layout.shape(), destination.layout.shape());
     require!(from.iter().eq(to), ShapeMismatch, name, "source has shape {from:?}, destination {to:?}");

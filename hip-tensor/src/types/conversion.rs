@@ -47,6 +47,7 @@ impl Cast {
     }
 
     /// Whether casting `dtype` to itself copies its bits.
+    #[inline]
     pub(crate) fn keeps_bits(&self, dtype: DType) -> bool {
         self.alpha.is(1) && dtype != DType::Bool && !(self.saturate && dtype.is_float())
     }

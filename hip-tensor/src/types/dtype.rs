@@ -29,11 +29,13 @@ macro_rules! dtypes {
             }
 
             /// The bytes in one element.
+            #[inline]
             pub const fn size(self) -> usize {
                 match self { $(Self::$variant => $size,)* }
             }
 
             /// How the kernels read an element, or each part of a complex one.
+            #[inline]
             pub(crate) const fn code(self) -> HtType {
                 match self { $(Self::$variant => $code,)* }
             }
@@ -88,6 +90,7 @@ impl DType {
     }
 
     /// Whether casts and expressions take it. The other types can only be moved and set.
+    #[inline]
     pub const fn is_computable(self) -> bool {
         !self.is_complex() && !matches!(self, Self::F8E8M0 | Self::F4E2M1x2)
     }
@@ -108,6 +111,7 @@ impl DType {
     }
 
     /// The values of an integer type, or of bool.
+    #[inline]
     pub(crate) fn range(self) -> Option<RangeInclusive<i128>> {
         let values = || 1 << (8 * self.size());
         match self.code() {
