@@ -3,12 +3,14 @@
 //! A member brings its addresses. Its recipe, which is its formula and its plan, is stored once for all the members
 //! that have it. So 4 KB of arguments hold over a hundred members that are alike.
 
+use std::hash::BuildHasher;
 use std::ops::Range;
 use std::ptr;
 
-use bytemuck::{Zeroable, cast, cast_slice_mut};
+use bytemuck::{Zeroable, bytes_of, cast, cast_slice_mut};
 use hip_sys::hipStream_t;
 use kernels_hip::*;
+use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
 use super::Member;
@@ -25,6 +27,7 @@ const BLOCKS_PER_SHARE: u32 = 32;
 const MOST_TURNS: u32 = 4;
 /// Merge blocks like that only while the grid still fills the device at least this many times.
 const LEAST_FILLINGS: u32 = 8;
+const RECENT_PLANS: usize = 16;
 
 /// # Safety
 /// As for [`Member::enqueue`].
@@ -73,6 +76,8 @@ struct Packer<'a> {
     /// The words between the two.
     free: Range<usize>,
     recipes: SmallVec<[Recipe<'a>; 16]>,
+    /// The recipes that earlier members took, by the addresses of their plans.
+    recent: [Option<(&'a SharedPlan, &'a HtFormula, usize)>; RECENT_PLANS],
     blocks: u32,
     shared_bytes: u32,
 }
@@ -80,7 +85,7 @@ struct Packer<'a> {
 impl<'a> Packer<'a> {
     fn new(batch: &'a mut HtBatched, member_words: usize) -> Self {
         let (free, recipes) = (0..batch.words.len(), SmallVec::new());
-        Self { batch, member_words, free, recipes, blocks: 0, shared_bytes: 0 }
+        Self { batch, member_words, free, recipes, recent: [None; RECENT_PLANS], blocks: 0, shared_bytes: 0 }
     }
 
     /// Returns whether the member fits. Until it is dealt, its place holds only the number of its recipe.
@@ -89,10 +94,13 @@ impl<'a> Packer<'a> {
         let (launch, formula) = (member.launch, member.formula());
         let Some(plan) = launch.shared.as_deref() else { return false };
         // Members mostly share a cached plan, and comparing addresses is far quicker than comparing words.
-        let is_own = |recipe: &Recipe| {
-            (ptr::eq(recipe.plan, plan) || recipe.plan == plan) && recipe.formula == formula
+        let recent = &mut self.recent[FxBuildHasher.hash_one(ptr::from_ref(plan)) as usize % RECENT_PLANS];
+        let known = match *recent {
+            Some((known, own, recipe)) if ptr::eq(known, plan) && bytes_of(own) == bytes_of(formula) => {
+                Some(recipe)
+            }
+            _ => self.recipes.iter().position(|recipe| recipe.plan == plan && recipe.formula == formula),
         };
-        let known = self.recipes.iter().position(is_own);
         let new_words = if known.is_some() { 0 } else { RECIPE_WORDS + plan.words.len() };
         if self.member_words + new_words > self.free.len() || self.blocks + launch.blocks > MAX_BLOCKS {
             return false;
@@ -102,6 +110,7 @@ impl<'a> Packer<'a> {
             self.recipes.push(Recipe { formula, plan, start: self.free.end });
             self.recipes.len() - 1
         });
+        *recent = Some((plan, formula, recipe));
         // A recipe is longer than a member, so writing a whole one stays within the words. What follows it is free, or
         // is a recipe that has yet to be written.
         let whole = HtMember { place: recipe as u32, size: launch.size(), operands: member.operands() };
@@ -114,7 +123,7 @@ impl<'a> Packer<'a> {
 
     /// Deals the blocks of the members into rounds, and returns the grid.
     fn deal(self, tuning: &Tuning) -> [u32; 3] {
-        let Self { batch, member_words, free, recipes, blocks, shared_bytes } = self;
+        let Self { batch, member_words, free, recipes, blocks, shared_bytes, .. } = self;
         let (threads, members) = (tuning.direct_threads, free.start / member_words);
         let resident = (tuning.units.count * tuning.units.threads) as u32 / threads;
         let turns: u32 = 1 << (blocks / (LEAST_FILLINGS * resident)).clamp(1, MOST_TURNS).ilog2();

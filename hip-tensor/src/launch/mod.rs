@@ -82,16 +82,18 @@ impl Stream {
         let mut expressions = SmallVec::<[_; 1]>::new();
         let mut touched = SmallVec::<[Touch; 8]>::with_capacity(ops.iter().map(|op| op.operands.len()).sum());
         let mut members = SmallVec::<[Member; 2]>::with_capacity(ops.len());
-        let mut flags = Vec::new();
+        let (mut flags, mut has_expressions) = (Vec::new(), false);
         for (index, op) in ops.iter().enumerate() {
-            let has_memory = op.operands[0].buffer.bytes > 0 || op.operands[0].layout.is_empty();
+            let operands = &*op.operands;
+            let has_memory = operands[0].buffer.bytes > 0 || operands[0].layout.is_empty();
             crate::error::require!(
                 has_memory,
                 InvalidArgument,
                 name,
                 "only `run_new` can write a placeholder"
             );
-            for (slot, operand) in op.operands.iter().enumerate() {
+            has_expressions |= op.evaluation.is_some();
+            for (slot, operand) in operands.iter().enumerate() {
                 touched.push((operand.buffer, op.access(slot)));
             }
             let flag = if op.is_indexed() { self.index_flag(&mut flags)? } else { 0 };
@@ -100,7 +102,7 @@ impl Stream {
             }
         }
         self.require_device(name, &touched)?;
-        for (index, op) in ops.iter().enumerate() {
+        for (index, op) in ops.iter().enumerate().take_while(|_| has_expressions) {
             if let (Some(evaluation), Some(plan)) = (&op.evaluation, &plan_of(index).expression) {
                 expressions.push(self.ready(op, evaluation, plan)?);
             }
@@ -149,9 +151,10 @@ impl Op<'_> {
         let is_like = |(a, b): (&Operand, &Operand)| {
             a.layout.is_like(b.layout) && a.dtype == b.dtype && a.info().alignment == b.info().alignment
         };
-        self.operands.iter().zip(&*other.operands).all(is_like)
-            && self.operands.len() == other.operands.len()
-            && self.request.unnamed() == other.request.unnamed()
+        let (own, others) = (&*self.operands, &*other.operands);
+        own.len() == others.len()
+            && iter::zip(own, others).all(is_like)
+            && self.request.is_like(&other.request)
             && self.evaluation.is_none()
     }
 

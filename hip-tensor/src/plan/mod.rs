@@ -103,6 +103,14 @@ impl Request {
         Self { name: "", ..*self }
     }
 
+    /// Whether the two are equal once [unnamed](Self::unnamed), without copying either.
+    #[inline]
+    pub fn is_like(&self, other: &Self) -> bool {
+        let Self { name: _, kind, outputs, operation, types, reads_output } = self;
+        (kind, outputs, operation, types, reads_output)
+            == (&other.kind, &other.outputs, &other.operation, &other.types, &other.reads_output)
+    }
+
     /// For an operation with one output.
     #[inline]
     pub fn new(name: &'static str, kind: OpKind, formula: &HtFormula) -> Self {
