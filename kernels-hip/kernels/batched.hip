@@ -31,7 +31,7 @@ HT_INLINE void batched_kernel(const Block& launched, const HtBatched& batch) {
             const auto* input = reinterpret_cast<const HtTileInput*>(plan + recipe.tile_input);
             const auto& tiling = *reinterpret_cast<const HtTilePlan*>(plan);
             return run_tile<Formula, NARROWEST, WIDEST>(
-                Tile<1>{block.anchored(), member.operands.address, recipe.formula, tiling, input});
+                Tile<1>{block.firmly_anchored(), member.operands.address, recipe.formula, tiling, input});
         }
     }
     for_width<NARROWEST, WIDEST>(batch.element_bytes, [&](auto width) {

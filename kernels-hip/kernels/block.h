@@ -50,10 +50,30 @@ struct Block {
     // otherwise work that out again in each loop, and add it to each offset. All threads must call this.
     HT_INLINE Block anchored() const {
 #if HT_NVIDIA
-        const u32 start = __shfl_sync(~0u, u32(__cvta_generic_to_shared(memory)), 0);
-        return {index, threads, static_cast<u8*>(__cvta_shared_to_generic(start)), thread};
+        return with_window(__shfl_sync(~0u, window(0), 0));
 #else
         return *this;
+#endif
+    }
+
+    // The same by a reduction, since the assembler for `sm_90` sees through a shuffle. It costs a register.
+    HT_INLINE Block firmly_anchored() const {
+#if HT_NVIDIA && __CUDA_ARCH__ >= 900
+        return with_window(__reduce_or_sync(~0u, window(0)));
+#else
+        return anchored();
+#endif
+    }
+
+    // The same block with all offsets `bytes` further on, which must be alike for its threads. On NVIDIA an access
+    // then adds that for nothing.
+    HT_INLINE Block displaced(u32 bytes) const {
+#if HT_NVIDIA
+        u32 start = window(bytes);
+        asm("" : "+r"(start));
+        return with_window(start);
+#else
+        return {index, threads, memory + i32(bytes), thread};
 #endif
     }
 
@@ -190,9 +210,13 @@ struct Block {
 #endif
     }
 
-#if HT_COPIES_ASYNCHRONOUSLY
-    // An offset as the address that `cp.async` takes.
+#if HT_NVIDIA
+    // An offset as an address in the window on shared memory, such as `cp.async` takes.
     HT_INLINE u32 window(u32 offset) const { return u32(__cvta_generic_to_shared(memory)) + offset; }
+
+    HT_INLINE Block with_window(u32 start) const {
+        return {index, threads, static_cast<u8*>(__cvta_shared_to_generic(start)), thread};
+    }
 #endif
 
     HT_INLINE void await_own_copies() const {
@@ -228,6 +252,15 @@ constexpr bool CAN_PREFETCH = false;
 HT_INLINE void prefetch([[maybe_unused]] u64 address) {
 #if HT_NVIDIA
     asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+#endif
+}
+
+// The same for just one sector. It spares device memory, but a wave's lanes must ask one after another.
+HT_INLINE void prefetch_sector(u64 address) {
+#if HT_NVIDIA && __CUDA_ARCH__ >= 900
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], 16;" ::"l"(address & ~u64(HT_VECTOR_BYTES - 1)));
+#else
+    prefetch(address);
 #endif
 }
 

@@ -78,6 +78,8 @@ extern "C" const CpuImage hip_tensor_cpu_image = {0x5550435f504948, sizeof KERNE
 // The rules that the planner must share with the kernels.
 extern "C" int hip_tensor_items(int output, int input) { return items_per_thread(output, input); }
 extern "C" bool hip_tensor_is_worth_shifting(int width, int count) { return is_worth_shifting(width, count); }
+extern "C" bool hip_tensor_skips_swizzle(int width, int count) { return skips_swizzle(width, count); }
+extern "C" bool hip_tensor_has_quarters(int width, int count, bool own) { return has_quarters(width, count, own); }
 extern "C" int hip_tensor_column_items(int width) { return column_items(width); }
 extern "C" u32 hip_tensor_swizzle(u32 offsets, u32 shift) { return swizzle(offsets, shift); }
 

@@ -42,6 +42,8 @@ struct Blend {
     template <int COUNT, class Vector>
     HT_INLINE static Items<WIDTH, COUNT> apply(const HtFormula& formula, const Vector& vector) {
         Items<WIDTH, COUNT> a, b, old;
+        // Their zeros are never used. But an unset register is held from the start, and bytes need theirs.
+        if (WIDTH > 1) HT_EACH_OF(k, a.WORDS) a.word[k] = unset(), b.word[k] = unset(), old.word[k] = unset();
         if (formula.flags & HT_READS_OUTPUT) old = vector.output.template load<WIDTH, COUNT>();
         if (vector.inputs() > 0) a = vector.template read<WIDTH, COUNT>(0);
         if (vector.inputs() > 1) b = vector.template read<WIDTH, COUNT>(1);
@@ -168,18 +170,20 @@ private:
     HT_INLINE static Values<float, COUNT> single_product(const HtFormula& formula,
                                                         const Items<FROM, COUNT>& x, const Vector& vector) {
         const u32 factors = INPUTS > 1 ? vector.factors() : 0;
-        // Scales by channel are the common case. They are asked for before `x` is waited for.
+        // Scales by channel are the common case. From device memory, they are asked for before `x` is waited for.
         float scale = 1, bias = 0;
-        if (factors && vector.has_splat_factors()) {
+        const auto read_splats = [&] {
             scale = as_float(vector.template read_splat<4>(1));
             if (factors > 1) bias = as_float(vector.template read_splat<4>(2));
-        }
+        };
+        if (!Vector::IS_TILED && factors && vector.has_splat_factors()) read_splats();
 
         auto y = from_any<float>(x, formula.from);
         const float alpha = as_float(u32(formula.constant[0]));
         if (alpha != 1) HT_EACH_OF(k, COUNT) y.at[k] *= alpha;
         if (!factors) return y;
         if (vector.has_splat_factors()) {
+            if (Vector::IS_TILED) read_splats();
             HT_EACH_OF(k, COUNT) y.at[k] *= scale;
             if (factors > 1) HT_EACH_OF(k, COUNT) y.at[k] += bias;
             return y;

@@ -21,6 +21,7 @@ HT_INLINE void list_output_runs(const Tile& tile) {
         u64 address = tile.bounds().output;
         u32 offset[INPUTS] = {}, stepped_run = run * plan.run_step, selected = 0;
         u32 rest = take_digit(stepped_run, plan.runs);
+        rest += stepped_run * plan.lap_step;
         bool exists = true;
         for_axes(plan.row_axes, [&](u32 a) {
             const u32 index = take_digit(rest, plan.axis[a].extent);
@@ -45,9 +46,10 @@ HT_INLINE void list_output_runs(const Tile& tile) {
         const i32 first = plan.spread ? 0 : sector_start(greatest(own_start, 0) * inner);
         i32 end = (own_start + i32(plan.axis[plan.top_axis].step)) * inner;
         end = least(plan.halo ? sector_start(end) : end, i32(tile.along(plan.top_axis).extent) * inner);
-        if (exists && jump.is_valid && plan.prefetches_ends && end > greatest(first, 0)) {
-            if (first < 0) prefetch(address);
-            if (sector_start(end) != end) prefetch(address + ((end - 1) << scale));
+        if (exists && jump.is_valid && plan.run_ends != HT_IGNORED && end > greatest(first, 0)) {
+            const auto fetch = [&](u64 at) { plan.run_ends == HT_BY_SECTOR ? prefetch_sector(at) : prefetch(at); };
+            if (first < 0) fetch(address);
+            if (sector_start(end) != end) fetch(address + ((end - 1) << scale));
         }
         if (!jump.is_valid && (tile.formula.flags & HT_ZERO_STRAYS)) {
             HT_NO_UNROLL for (i32 byte = greatest(first, 0) << scale; byte < end * (1 << scale); ++byte) {
@@ -116,7 +118,11 @@ struct RunVector {
     template <int WIDTH, int COUNT>
     HT_INLINE void store(const Items<WIDTH, COUNT>& items) const {
         if (is_whole()) {
-            return OutputVector{address(WIDTH), WIDTH, COUNT, true, bool(plan.is_non_temporal)}.store(items);
+            const Stored<WIDTH * COUNT> vector = items.template get<WIDTH * COUNT>(0);
+#if HT_AMD
+            if (plan.is_non_temporal) return store_non_temporal(address(WIDTH), vector);
+#endif
+            return store_whole(address(WIDTH), vector);
         }
         const OutputVector packed{address(WIDTH), WIDTH, least(packed_count, COUNT - 1), false};
         if constexpr (WIDTH > HT_NARROW_WIDTH) {
@@ -127,13 +133,36 @@ struct RunVector {
     }
 };
 
-// What is known, when a loop is compiled, of how it reads: nothing, or that it gathers one input in a certain way.
-enum class Reading { ANY, EVENLY, BY_TABLE };
+// What is known, when a loop is compiled, of how it reads: nothing, that it gathers no input, or that it gathers its
+// one input in a certain way.
+enum class Reading { ANY, WHOLE, EVENLY, BY_TABLE };
+
+// Whether a gather tests for `HT_NO_SWIZZLE`, and then saves those instructions. Wider ones have them to spare.
+HT_INLINE constexpr bool skips_swizzle(int width, int count) { return width <= HT_NARROW_WIDTH && count >= 4; }
+
+// Whether threads may take its quarters in different orders. In a loop that is not a move's own, choosing costs as
+// much as it saves on 8 items.
+HT_INLINE constexpr bool has_quarters(int width, int count, bool has_own_loop) {
+    return width <= HT_NARROW_WIDTH && count >= (has_own_loop ? 8 : 16);
+}
+
+// Puts quarter `q ^ turn` of the items in the place of quarter `q`.
+template <int WIDTH, int COUNT>
+HT_INLINE Items<WIDTH, COUNT> turn_quarters(Items<WIDTH, COUNT> items, u32 turn) {
+    static_assert(WIDTH * COUNT >= HT_VECTOR_BYTES, "a quarter is whole words");
+    items.swap_halves_if(turn & 2);
+    Items<WIDTH, COUNT> turned;
+    HT_EACH_OF(k, items.WORDS) {
+        const u32 own = items.word[k], other = items.word[k ^ items.WORDS / 4];
+        turned.word[k] = turn & 1 ? other : own;
+    }
+    return turned;
+}
 
 // One vector of the output, through which a formula reads the staged inputs.
 template <Reading READING>
 struct TileVector {
-    static constexpr bool IS_TILED = true;
+    static constexpr bool IS_TILED = true, GATHERS = READING == Reading::EVENLY || READING == Reading::BY_TABLE;
 
     const Block& block;
     const HtTilePlan& plan;
@@ -143,7 +172,7 @@ struct TileVector {
     u32 number;
     u32 run;
 
-    HT_INLINE u32 inputs() const { return READING == Reading::ANY ? plan.inputs : 1; }
+    HT_INLINE u32 inputs() const { return GATHERS ? 1 : plan.inputs; }
 
     HT_INLINE u32 factors() const { return plan.inputs - 1; }
 
@@ -184,7 +213,9 @@ struct TileVector {
 
     template <int WIDTH, int COUNT>
     HT_INLINE Items<WIDTH, COUNT> read(int input) const {
-        if (READING != Reading::ANY || staged[input].access == HT_EACH) return gather<WIDTH, COUNT>(staged[input]);
+        if (GATHERS || (READING == Reading::ANY && staged[input].access == HT_EACH)) {
+            return gather<WIDTH, COUNT>(staged[input]);
+        }
         if (staged[input].access == HT_SPLAT) return Items<WIDTH, COUNT>::splat(read_splat<WIDTH>(input));
         return read_packed<WIDTH, COUNT>(staged[input]);
     }
@@ -205,32 +236,61 @@ struct TileVector {
     // A short vector is gathered whole; the planner leaves room for what lies past the run's end.
     template <int WIDTH, int COUNT>
     HT_INLINE Items<WIDTH, COUNT> gather(const HtTileInput& input) const {
-        using Offsets = Items<2, (COUNT + 1) / 2 * 2>;
-        // Some threads may take the halves of 16 elements in the other order, and so use other banks.
-        const bool swaps_halves = COUNT == 16 && (number & input.swap_bit);
-        // Times BOTH, a number is added to both offsets of a word.
-        constexpr u32 BOTH = 0x10001;
-        Offsets offsets;
-        if (READING == Reading::ANY ? input.item_pitch != 0 : READING == Reading::EVENLY) {
-            const u32 pitch = input.item_pitch;
-            const u32 pair = (start_of_run(input) + output.first * input.top_pitch) * BOTH + (pitch << 16);
-            const u32 half = swaps_halves ? 8 * pitch * BOTH : 0;
-            HT_EACH_OF(k, Offsets::WORDS) offsets.word[k] = (k < 4 ? pair + half : pair - half) + 2 * k * pitch * BOTH;
+        if constexpr (has_quarters(WIDTH, COUNT, GATHERS)) {
+            const u32 turn = number / HT_TURN_THREADS & input.turn_mask;
+            const auto items = gather_turned<WIDTH, COUNT>(input, turn);
+            return input.turn_mask ? turn_quarters(items, turn) : items;
         } else {
-            u32 top = output.first;
-            const u32 phase = take_digit(top, plan.phases), lead = least(phase, plan.plain_phases);
-            const u32 start = start_of_run(input) + top * input.top_pitch + lead * input.axis[0].pitch;
-            const u32 row = (phase - lead) >> plan.phase_shift;
-            offsets = Offsets::load(0u, [&](u32 offset) {
-                const u32 word = (row * Offsets::WORDS + offset / 4) ^ (swaps_halves ? 4 : 0);
-                return block.shared<Stored<Offsets::ACCESS>>(gather_word(input, word, Offsets::WORDS));
-            });
-            HT_EACH_OF(k, Offsets::WORDS) offsets.word[k] += start * BOTH;
+            return gather_turned<WIDTH, COUNT>(input, 0);
         }
-        HT_EACH_OF(k, Offsets::WORDS) offsets.word[k] = swizzle(offsets.word[k], input.swizzle);
-        auto items = Items<WIDTH, COUNT>::from([&](int k) { return block.shared<Stored<WIDTH>>(offsets.get(k)); });
-        if constexpr (COUNT == 16) items.swap_halves_if(swaps_halves);
-        return items;
+    }
+
+    // Times this, a number is added to both offsets of a word.
+    static constexpr u32 BOTH = 0x10001;
+
+    template <int COUNT>
+    using Offsets = Items<2, (COUNT + 1) / 2 * 2>;
+
+    // The items, with quarter `q ^ turn` in the place of quarter `q`.
+    template <int WIDTH, int COUNT>
+    HT_INLINE Items<WIDTH, COUNT> gather_turned(const HtTileInput& input, u32 turn) const {
+        using Result = Items<WIDTH, COUNT>;
+        constexpr int PART = has_quarters(WIDTH, COUNT, GATHERS) ? COUNT / 4 : COUNT;
+        const bool is_plain = skips_swizzle(WIDTH, COUNT) && input.swizzle == HT_NO_SWIZZLE;
+        Offsets<COUNT> offsets;
+        if (GATHERS ? READING == Reading::EVENLY : input.item_pitch != 0) {
+            const u32 pitch = input.item_pitch, start = start_of_run(input) + output.first * input.top_pitch;
+            const auto part = [&](int k) { return start + (k / PART ^ turn) * (PART * pitch); };
+            if (is_plain) {
+                return Result::from(
+                    [&](int k) { return block.displaced(k % PART * pitch).template shared<Stored<WIDTH>>(part(k)); });
+            }
+            HT_EACH_OF(k, offsets.WORDS) offsets.word[k] = (part(2 * k) + 2 * k % PART * pitch) * BOTH + (pitch << 16);
+        } else {
+            offsets = look_up<COUNT, COUNT / PART>(input, turn);
+        }
+        if (!is_plain) HT_EACH_OF(k, offsets.WORDS) offsets.word[k] = swizzle(offsets.word[k], input.swizzle);
+        return Result::from([&](int k) { return block.shared<Stored<WIDTH>>(half_of(offsets.word[k / 2], k % 2)); });
+    }
+
+    // The offsets of the items, from the gather table. If there are several PARTS, they are turned.
+    template <int COUNT, int PARTS>
+    HT_INLINE Offsets<COUNT> look_up(const HtTileInput& input, u32 turn) const {
+        u32 top = output.first;
+        const u32 phase = take_digit(top, plan.phases), lead = least(phase, plan.plain_phases);
+        const u32 start = start_of_run(input) + top * input.top_pitch + lead * input.axis[0].pitch;
+        Offsets<COUNT> offsets;
+        // The table's swizzle moves a row's pieces only among themselves.
+        const u32 row = gather_word(input, ((phase - lead) >> plan.phase_shift) * offsets.WORDS, offsets.WORDS);
+        if (PARTS > 1 && input.turn_mask) {
+            constexpr int BYTES = least(Offsets<COUNT>::BYTES / PARTS, HT_VECTOR_BYTES);
+            HT_EACH_OF(k, PARTS) offsets.template put<BYTES>(k, block.shared<Stored<BYTES>>(row ^ (k ^ turn) * BYTES));
+        } else {
+            using Piece = Stored<Offsets<COUNT>::ACCESS>;
+            offsets = offsets.load(0u, [&](u32 byte) { return block.shared<Piece>(row ^ byte); });
+        }
+        HT_EACH_OF(k, offsets.WORDS) offsets.word[k] += start * BOTH;
+        return offsets;
     }
 };
 

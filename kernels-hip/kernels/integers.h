@@ -71,6 +71,26 @@ HT_INLINE u32 lowest_bit(u32 bits) {
 #endif
 }
 
+// The low or the high half of a word. As a dot product it leaves NVIDIA's integer units free for other work.
+HT_INLINE u32 half_of(u32 word, bool is_high) {
+#if HT_NVIDIA && __CUDA_ARCH__ >= 610
+    return __dp2a_lo(word, is_high ? 0x100u : 1u, 0u);
+#else
+    return is_high ? word >> 16 : word & 0xffff;
+#endif
+}
+
+// Any number at all. On a GPU, unlike a zero, it takes no instruction.
+HT_INLINE u32 unset() {
+    u32 any = 0;
+#if HT_NVIDIA
+    asm("" : "=r"(any));
+#elif HT_AMD
+    asm("" : "=v"(any));
+#endif
+    return any;
+}
+
 HT_INLINE u32 value_of(const HtDivisor& divisor) { return divisor.value; }
 HT_INLINE u32 value_of(const HtShortDivisor& divisor) { return 0 - divisor.minus_value; }
 

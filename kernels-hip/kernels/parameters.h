@@ -29,6 +29,10 @@
 #define HT_NARROW_WIDTH 2
 /// The address bits that the swizzle of a tile changes.
 #define HT_SWIZZLE_MASK 0x70
+/// The shift of a swizzle that changes nothing.
+#define HT_NO_SWIZZLE 31
+/// This many neighbouring threads can read 16 bytes apart, and each be on another bank.
+#define HT_TURN_THREADS 8
 /// The neighbouring tiles that one die takes at a time, where they share cache lines.
 #define HT_DIE_TILES 16
 /// What is left of 4 KB of arguments after the header of `HtBatched`.
@@ -146,6 +150,13 @@ typedef enum HtAccess {
     HT_STEPPED,
 } HtAccess;
 
+/// How much is prefetched around an address.
+typedef enum HtPrefetch {
+    HT_IGNORED,
+    HT_BY_LINE,
+    HT_BY_SECTOR,
+} HtPrefetch;
+
 /// The bytes of an input that may be read, relative to its address.
 typedef struct HtSpan {
     long long begin;
@@ -226,6 +237,8 @@ typedef struct HtTilePlan {
     /// output has gaps these are 1 and 0.
     int column_step;
     int whole_count;
+    /// The vectors of all the runs.
+    unsigned vectors;
     /// The distance between the elements of a vector where the output has gaps; otherwise 0.
     unsigned spread;
     /// The stride of the output's first axis.
@@ -238,7 +251,7 @@ typedef struct HtTilePlan {
     HtShortDivisor phases;
     /// Vectors start only at phases that are a multiple of this power of two, so only those have rows.
     unsigned phase_shift;
-    /// The words of a gather table.
+    /// The words of a gather table; 0 if no input has one.
     unsigned table_words;
     unsigned inputs;
     /// The `HtAccess` of the inputs after the first, if there are any and all have one; otherwise `HT_EACH`.
@@ -258,12 +271,14 @@ typedef struct HtTilePlan {
     HtDivisor runs;
     /// Neighbouring threads take runs this far apart, which can put them on other banks.
     unsigned run_step;
+    /// 1 if that divides `runs`, so that each lap has to start one run further on; otherwise 0.
+    unsigned lap_step;
     /// The axis along which the indices lie, after the top axis; `HT_MAX_RANK` if there are none.
     unsigned indexed_axis;
     /// The roll of the indices themselves.
     unsigned index_shift;
-    /// Whether to prefetch the sectors at the ends of each run, of which the block writes only a part.
-    unsigned prefetches_ends;
+    /// An `HtPrefetch` for the sectors at the ends of each run, of which the block writes only a part.
+    unsigned run_ends;
     /// As in `HtDirectPlan`.
     unsigned is_non_temporal;
     /// Blocks go to the dies of a chip in turn. This many, from the first, are renumbered so that each die gets
@@ -322,8 +337,11 @@ typedef struct HtTileInput {
     int item_pitch;
     /// The shift that brings the bits that choose the swizzle down to `HT_SWIZZLE_MASK`.
     unsigned swizzle;
-    /// The bit of a vector's number that makes its thread gather the second half first; or 0.
-    unsigned swap_bit;
+    /// 3 if threads gather the four quarters of their vectors in different orders, and so from other banks; or 0.
+    unsigned short turn_mask;
+    /// Rows may be staged in groups of a thread's items, with 16 spare bytes after each, which spreads them over the
+    /// banks with no swizzle. This is each row's share of them, which the pitch of axis 0 has and `item_pitch` lacks.
+    unsigned short skew;
     /// The bytes after which a cyclic input repeats along a run, and all that is staged of it. Otherwise zeros.
     HtShortDivisor period;
     /// The offset of the gather table: the offsets of a vector's elements, for each phase.

@@ -20,6 +20,7 @@ HT_INLINE void list_runs(const Tile& tile, u32 number) {
         Cursor at{0, 0, true};
         u32 rest = run, below = 0, bytes = input.element_bytes;
         tile.descend(at, input, input.row_axes, rest);
+        at.offset -= run * input.skew % HT_VECTOR_BYTES;
         const u64 base = tile.enter_source(at, input, rest);
         const u64 span_begin = base + input.span.begin, span_end = base + input.span.end;
         for_axes(input.column_axes, [&](u32 a) {

@@ -10,12 +10,13 @@ namespace ht {
 template <int COUNT, Reading READING = Reading::ANY, class Tile, class Visit>
 HT_INLINE void for_vectors(const Tile& tile, Visit visit) {
     const HtTilePlan& plan = tile.plan;
-    tile.block.for_each_cell(plan.runs.value, plan.vectors_per_run, [&](u32 row, i32 column) {
+    tile.block.for_each(plan.vectors, [&](u32 number) {
+        u32 row = number;
+        const i32 column = take_digit(row, plan.vectors_per_run);
         const auto run = tile.block.template record<HtOutputRun>(plan.run_table, row);
         const i32 aligned = run.first + column * plan.column_step, first = greatest(aligned, 0);
         const i32 packed = least(aligned + COUNT, run.end) - first;
         if (packed <= 0) return;
-        const u32 number = row * value_of(plan.vectors_per_run) + column;
         visit(TileVector<READING>{tile.block, plan, tile.inputs, {plan, run, first, packed}, number, row});
     });
 }
@@ -24,7 +25,16 @@ HT_INLINE void for_vectors(const Tile& tile, Visit visit) {
 template <class Formula, Reading READING = Reading::ANY, class Tile>
 HT_INLINE void write_output(const Tile& tile) {
     for_vectors<ITEMS<Formula>, READING>(tile, [&](const auto& vector) HT_INLINED {
-        vector.output.store(Formula::template apply<ITEMS<Formula>>(tile.formula, vector));
+        const auto items = Formula::template apply<ITEMS<Formula>>(tile.formula, vector);
+        RunVector output = vector.output;
+#if HT_NVIDIA
+        // A cast to bytes has too few registers to keep the run. The `asm` makes nvcc read it again.
+        if constexpr (Formula::OUT == 1 && !Formula::IS_MOVE && !Formula::IS_BLEND) {
+            asm volatile("" ::: "memory");
+            output.run = tile.block.template record<HtOutputRun>(tile.plan.run_table, vector.run);
+        }
+#endif
+        output.store(items);
     });
 }
 
@@ -62,6 +72,7 @@ HT_INLINE void stage_inputs(const Tile& tile) {
                                      [&](auto width) { stage_stripes<width.BYTES>(block, tile.inputs[input]); });
     });
     list_output_runs(tile);
+    if (!tile.plan.table_words) return;
     for_inputs<Tile::STAGED_TILES>(tile.staged_tiles(), [&](u32 input) {
         list_gathers(block.turned(input), tile.plan, tile.inputs[input]);
     });
@@ -99,8 +110,10 @@ HT_INLINE void run_tile(const Tile& tile) {
                 if (input.item_pitch) return write_output<Chosen, Reading::EVENLY>(own);
                 return write_output<Chosen, Reading::BY_TABLE>(own);
             }
+            write_output<Chosen, Reading::WHOLE>(tile);
+        } else {
+            write_output<Chosen>(tile);
         }
-        write_output<Chosen>(tile);
     });
 }
 
@@ -111,7 +124,7 @@ HT_INLINE void tile_kernel(const Block& block, const HtTile& arguments) {
     constexpr int INPUTS = IS_MOVE ? 1 : Formula<WIDEST>::INPUTS;
     fetch_arguments<sizeof(HtTile) - (HT_INPUTS - INPUTS) * sizeof(HtTileInput)>(block, &arguments);
     run_tile<Formula, NARROWEST, WIDEST>(Tile<INPUTS, IS_MOVE>{
-        block.anchored(), arguments.operands.address, arguments.formula, arguments.plan, arguments.input});
+        block.firmly_anchored(), arguments.operands.address, arguments.formula, arguments.plan, arguments.input});
 }
 
 // A cat, stack or pad, whose inputs each fill a part of one tile. Written apart, narrow parts would write each
@@ -120,7 +133,7 @@ HT_INLINE void concat_kernel(const Block& block, const HtConcat& concat) {
     const u32x4 fill = Move<HT_VECTOR_BYTES>::fill<1>(concat.formula).get(0);
     block.for_each(concat.fill_vectors, [&](u32 vector) { block.set_record(concat.input[0].origin, vector, fill); });
     run_tile<Move, 1, HT_VECTOR_BYTES>(Tile<HT_CONCAT_INPUTS, false, true>{
-        block.anchored(), concat.operands, concat.formula, concat.plan, concat.input});
+        block.firmly_anchored(), concat.operands, concat.formula, concat.plan, concat.input});
 }
 
 }  // namespace ht

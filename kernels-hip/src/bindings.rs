@@ -12,6 +12,8 @@ pub const HT_READ_BYTES: u32 = 32;
 pub const HT_STRIPE_ITEMS: u32 = 8;
 pub const HT_NARROW_WIDTH: u32 = 2;
 pub const HT_SWIZZLE_MASK: u32 = 112;
+pub const HT_NO_SWIZZLE: u32 = 31;
+pub const HT_TURN_THREADS: u32 = 8;
 pub const HT_DIE_TILES: u32 = 16;
 pub const HT_BATCHED_WORDS: u32 = 508;
 pub const HT_RECIPE_BITS: u32 = 9;
@@ -163,6 +165,11 @@ pub const HT_SHIFTED: HtAccess = 3;
 pub const HT_STEPPED: HtAccess = 4;
 /// How a thread reaches its items of an operand.
 pub type HtAccess = ::core::ffi::c_uint;
+pub const HT_IGNORED: HtPrefetch = 0;
+pub const HT_BY_LINE: HtPrefetch = 1;
+pub const HT_BY_SECTOR: HtPrefetch = 2;
+/// How much is prefetched around an address.
+pub type HtPrefetch = ::core::ffi::c_uint;
 /// The bytes of an input that may be read, relative to its address.
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
@@ -249,6 +256,8 @@ pub struct HtTilePlan {
     /// output has gaps these are 1 and 0.
     pub column_step: ::core::ffi::c_int,
     pub whole_count: ::core::ffi::c_int,
+    /// The vectors of all the runs.
+    pub vectors: ::core::ffi::c_uint,
     /// The distance between the elements of a vector where the output has gaps; otherwise 0.
     pub spread: ::core::ffi::c_uint,
     /// The stride of the output's first axis.
@@ -261,7 +270,7 @@ pub struct HtTilePlan {
     pub phases: HtShortDivisor,
     /// Vectors start only at phases that are a multiple of this power of two, so only those have rows.
     pub phase_shift: ::core::ffi::c_uint,
-    /// The words of a gather table.
+    /// The words of a gather table; 0 if no input has one.
     pub table_words: ::core::ffi::c_uint,
     pub inputs: ::core::ffi::c_uint,
     /// The `HtAccess` of the inputs after the first, if there are any and all have one; otherwise `HT_EACH`.
@@ -281,12 +290,14 @@ pub struct HtTilePlan {
     pub runs: HtDivisor,
     /// Neighbouring threads take runs this far apart, which can put them on other banks.
     pub run_step: ::core::ffi::c_uint,
+    /// 1 if that divides `runs`, so that each lap has to start one run further on; otherwise 0.
+    pub lap_step: ::core::ffi::c_uint,
     /// The axis along which the indices lie, after the top axis; `HT_MAX_RANK` if there are none.
     pub indexed_axis: ::core::ffi::c_uint,
     /// The roll of the indices themselves.
     pub index_shift: ::core::ffi::c_uint,
-    /// Whether to prefetch the sectors at the ends of each run, of which the block writes only a part.
-    pub prefetches_ends: ::core::ffi::c_uint,
+    /// An `HtPrefetch` for the sectors at the ends of each run, of which the block writes only a part.
+    pub run_ends: ::core::ffi::c_uint,
     /// As in `HtDirectPlan`.
     pub is_non_temporal: ::core::ffi::c_uint,
     /// Blocks go to the dies of a chip in turn. This many, from the first, are renumbered so that each die gets
@@ -347,8 +358,11 @@ pub struct HtTileInput {
     pub item_pitch: ::core::ffi::c_int,
     /// The shift that brings the bits that choose the swizzle down to `HT_SWIZZLE_MASK`.
     pub swizzle: ::core::ffi::c_uint,
-    /// The bit of a vector's number that makes its thread gather the second half first; or 0.
-    pub swap_bit: ::core::ffi::c_uint,
+    /// 3 if threads gather the four quarters of their vectors in different orders, and so from other banks; or 0.
+    pub turn_mask: ::core::ffi::c_ushort,
+    /// Rows may be staged in groups of a thread's items, with 16 spare bytes after each, which spreads them over the
+    /// banks with no swizzle. This is each row's share of them, which the pitch of axis 0 has and `item_pitch` lacks.
+    pub skew: ::core::ffi::c_ushort,
     /// The bytes after which a cyclic input repeats along a run, and all that is staged of it. Otherwise zeros.
     pub period: HtShortDivisor,
     /// The offset of the gather table: the offsets of a vector's elements, for each phase.

@@ -73,6 +73,14 @@ unsafe extern "C" {
     #[link_name = "hip_tensor_column_items"]
     pub safe fn column_items(width: u32) -> u32;
 
+    /// Whether a gather of that many elements from a tile is quicker with no swizzle.
+    #[link_name = "hip_tensor_skips_swizzle"]
+    pub safe fn skips_swizzle(width: u32, count: u32) -> bool;
+
+    /// Whether threads may take its quarters in different orders.
+    #[link_name = "hip_tensor_has_quarters"]
+    pub safe fn has_quarters(width: u32, count: u32, has_own_loop: bool) -> bool;
+
     /// Where the byte at `offset` of a staged tile really lies, under the swizzle that `shift` names.
     #[link_name = "hip_tensor_swizzle"]
     pub safe fn swizzle(offset: u32, shift: u32) -> u32;

@@ -324,7 +324,9 @@ impl Launch {
         }
         let direct = direct::Rows::new(problem, tuning);
         let cost = direct.cost();
-        if problem.output_bytes() <= tuning.small_bytes || direct.is_ideal() {
+        // A blend of bytes is short of instructions, of which a tile may need fewer.
+        let is_best = direct.is_ideal() && problem.signature.formula != Formula::Blend(1);
+        if problem.output_bytes() <= tuning.small_bytes || is_best {
             return Some(direct.launch(cost));
         }
         let better = direct::periods::plan(problem, tuning).or_else(|| by_rows_or_tiles(cost));

@@ -19,21 +19,25 @@ const SHIFTS: RangeInclusive<u32> = 3..=9;
 /// The accesses that are played through for each choice.
 const SAMPLES: usize = 4;
 const MAX_BANKS: usize = 64;
-/// Where each thread gathers 16 neighbouring bytes, threads 8 apart are 128 bytes apart, and so on one bank. Those
-/// with this bit in their number may then gather their second half first.
-const SWAP_BIT: usize = 8;
+/// A narrow gather can do without a swizzle, and without turning. These are the instructions of each, as the passes
+/// that all the samples could take instead.
+const SWIZZLING: u32 = 2;
+const TURNING: u32 = 1;
 
-/// Primes, so that stepping by one visits every run unless it divides their number.
-const RUN_STEPS: [usize; 3] = [3, 5, 7];
+/// The steps to try for a plain transpose, and where runs have inner axes. A step visits every run if it divides their
+/// number, or has no factor in common with it.
+const PLAIN_STEPS: [usize; 3] = [2, 3, 4];
+const INNER_STEPS: [usize; 3] = [3, 5, 7];
 
 /// The offsets that the threads of a wave touch at one moment, rolls and edges aside.
 type Sample = [usize; ACCESS_GROUP];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Swizzle {
-    /// The passes over the banks that all the samples take. It comes first, so that the least is the best.
+    /// The passes over the banks that all the samples take, with the price of any instructions. It comes
+    /// first, so that the least is the best.
     passes: u32,
-    pub swap_bit: usize,
+    pub turn_mask: usize,
     pub shift: u32,
 }
 
@@ -53,7 +57,8 @@ impl Tiling<'_> {
             && self.vectors_per_run() < ACCESS_GROUP
             && !self.is_whole(self.top);
         let Some(input) = self.inputs.iter().find(is_gathered).filter(|_| may_help) else { return 1 };
-        let steps = RUN_STEPS.into_iter().filter(|&step| !self.runs().is_multiple_of(step));
+        let steps = if self.top == 0 { PLAIN_STEPS } else { INNER_STEPS };
+        let steps = steps.into_iter().filter(|&step| step % 2 == 1 || self.runs().is_multiple_of(step));
         let best = match self.precedent {
             Some((known, _)) => steps.into_iter().find(|&step| step == known.run_step as usize),
             None => [1].into_iter().chain(steps).min_by_key(|&step| self.swizzle(input, 0, step).passes),
@@ -61,20 +66,28 @@ impl Tiling<'_> {
         best.unwrap_or(1)
     }
 
+    /// As in [`HtTilePlan`].
+    pub(super) fn lap_step(&self, run_step: usize) -> usize {
+        self.runs().is_multiple_of(run_step).into()
+    }
+
     /// The best swizzle for `input`, whose first element lies at `origin`.
     pub(super) fn swizzle(&self, input: &Staging, origin: usize, run_step: usize) -> Swizzle {
-        let best = |swap_bit, sample: &dyn Fn(usize) -> Sample| {
+        let best = |turn_mask, sample: &dyn Fn(usize) -> Sample| {
             let (passes, shift) = self.best_shift(input, origin, array::from_fn(sample));
-            Swizzle { passes, swap_bit, shift }
+            Swizzle { passes: passes + if turn_mask > 0 { TURNING } else { 0 }, turn_mask, shift }
         };
-        let gathering = |swap_bit| best(swap_bit, &|sample| self.gathered(input, sample, swap_bit, run_step));
+        let gathering = |mask| best(mask, &|sample| self.gathered(input, sample, mask, run_step));
         match &input.method {
             Fetch::Stripes(stripes) => best(0, &|sample| staged(input, stripes, sample)),
             Fetch::Vectors(_) if input.access != HT_EACH => {
-                Swizzle { passes: 0, swap_bit: 0, shift: *SHIFTS.end() }
+                Swizzle { passes: 0, turn_mask: 0, shift: HT_NO_SWIZZLE }
             }
-            Fetch::Vectors(_) if self.items() == 16 => gathering(0).min(gathering(SWAP_BIT)),
-            Fetch::Vectors(_) => gathering(0),
+            Fetch::Vectors(_) => match gathering(0) {
+                straight if straight.passes <= SAMPLES as u32 + TURNING => straight,
+                straight if !self.has_quarters(input.operand) => straight,
+                straight => straight.min(gathering(3)),
+            },
         }
     }
 
@@ -102,19 +115,28 @@ impl Tiling<'_> {
         let groups: SmallVec<[_; SAMPLES]> =
             samples.iter().flat_map(|offsets| offsets.chunks(banks)).map(distinct).collect();
         let total = |shift: u32| groups.iter().map(|group| passes(shift, group)).sum::<u32>();
-        SHIFTS.map(|shift| (total(shift), shift)).min().unwrap_or_default()
+        let is_optional = input.access == HT_EACH && self.skips_swizzle(input.operand);
+        let none = (total(HT_NO_SWIZZLE), HT_NO_SWIZZLE);
+        if none.0 as usize == groups.len() {
+            return none;
+        }
+        SHIFTS
+            .map(|shift| (total(shift) + if is_optional { SWIZZLING } else { 0 }, shift))
+            .fold(none, Ord::min)
     }
 
     /// What a wave reads as it gathers the output's vectors. It follows `for_vectors` and `gather` in the kernel.
-    fn gathered(&self, input: &Staging, sample: usize, swap_bit: usize, run_step: usize) -> Sample {
+    fn gathered(&self, input: &Staging, sample: usize, turn_mask: usize, run_step: usize) -> Sample {
         let (row_axes, vectors_per_run) = (self.row_axes(), self.vectors_per_run());
         let is_wide = self.problem.width(input.operand) == HT_VECTOR_BYTES as usize;
         let digit = |axis: usize| (self.extents[axis], input.pitches[axis]);
         array::from_fn(|lane| {
             let lane = if is_wide { self.tuning.wide_read_order[lane / 4] * 4 + lane % 4 } else { lane };
             let vector = sample * ACCESS_GROUP + lane;
-            let (run, column) = (vector / vectors_per_run * run_step % self.runs(), vector % vectors_per_run);
-            let within = sample % self.items() + if vector & swap_bit != 0 { self.items() / 2 } else { 0 };
+            let (stepped, column) = (vector / vectors_per_run * run_step, vector % vectors_per_run);
+            let run = (stepped + stepped / self.runs() * self.lap_step(run_step)) % self.runs();
+            let turn = (vector / HT_TURN_THREADS as usize) & turn_mask;
+            let within = (sample % self.items()) ^ (turn * self.items() / 4);
             let element = if self.is_spread() {
                 column + within * vectors_per_run
             } else {
@@ -124,7 +146,7 @@ impl Tiling<'_> {
                 address.wrapping_neg() % SECTOR / self.problem.width(0) + column * self.items() + within
             };
             let start = offset(run, row_axes.iter().copied().map(digit));
-            start.wrapping_add(offset(element, (0..=self.top).map(digit)))
+            start.wrapping_add(offset(element, (0..=self.top).map(digit))).wrapping_sub(within * input.skew)
         })
     }
 }

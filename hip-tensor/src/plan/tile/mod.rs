@@ -142,6 +142,15 @@ impl<'a> Tiling<'a> {
         self.problem.signature.items
     }
 
+    fn skips_swizzle(&self, operand: usize) -> bool {
+        skips_swizzle(self.problem.width(operand) as u32, self.items() as u32)
+    }
+
+    fn has_quarters(&self, operand: usize) -> bool {
+        let has_own_loop = self.problem.signature.is_move() && !self.problem.is_concat();
+        has_quarters(self.problem.width(operand) as u32, self.items() as u32, has_own_loop)
+    }
+
     /// The inputs that are staged apart from each other. Those of a concat all go into the first one's memory.
     fn staged_tiles(&self) -> &[Staging] {
         if self.problem.is_concat() { &self.inputs[..1] } else { &self.inputs }

@@ -8,11 +8,14 @@ use super::Tiling;
 use super::staging::{Fetch, Staging};
 use crate::MAX_RANK;
 use crate::plan::cost::Work;
-use crate::plan::runs::{Axes, Runs, VECTOR};
+use crate::plan::runs::{Axes, LINE, Runs, VECTOR};
 use crate::plan::{Launch, Method, divisor, short_divisor};
 
 /// The swizzle moves bytes within blocks of this size.
 const SWIZZLE_BYTES: usize = (HT_SWIZZLE_MASK + HT_VECTOR_BYTES) as usize;
+
+/// Where the output's rows are shorter, there are too many ends to prefetch a sector at a time.
+const LONG_ROW: usize = 3 * LINE;
 
 /// The offsets in shared memory of one input's tile and tables, as in [`HtTileInput`].
 #[derive(Clone, Copy, Default)]
@@ -94,8 +97,7 @@ impl Tiling<'_> {
 
     fn packed_plan(&self, run_table: usize, run_step: usize) -> HtTilePlan {
         let (problem, grid_axes) = (self.problem, self.grid_axes());
-        // Where most runs continue each other, the block itself writes the rest of their end sectors.
-        let are_apart = !self.is_spread() && self.runs() <= 2 * Runs::of(problem, 0, &self.steps).count;
+        let has_tables = self.staged_tiles().iter().any(|input| self.has_table(input));
         let mut plan = HtTilePlan {
             inputs: self.inputs.len() as u32,
             rank: problem.rank() as u32,
@@ -107,7 +109,7 @@ impl Tiling<'_> {
             inner: self.inner() as u32,
             phases: short_divisor(self.inner().max(2)),
             phase_shift: self.phase_step().ilog2(),
-            table_words: self.gather_words() as u32,
+            table_words: if has_tables { self.gather_words() as u32 } else { 0 },
             column_step: if self.is_spread() { 1 } else { self.items() as i32 },
             whole_count: if self.is_spread() { 0 } else { self.items() as i32 },
             element_stride: problem.stored_axis(0, 0).stride as i32,
@@ -120,11 +122,13 @@ impl Tiling<'_> {
             gather_words: divisor(self.items().div_ceil(2)),
             runs: divisor(self.runs()),
             run_step: run_step as u32,
+            lap_step: self.lap_step(run_step) as u32,
             vectors_per_run: short_divisor(self.vectors_per_run()),
             spread: if self.is_spread() { self.vectors_per_run() as u32 } else { 0 },
             run_table: run_table as u32,
             indexed_axis: MAX_RANK as u32,
-            prefetches_ends: are_apart.into(),
+            run_ends: self.run_ends(),
+            vectors: self.stores() as u32,
             ..Zeroable::zeroed()
         };
         if let Some(axis) = problem.indexed_axis() {
@@ -149,6 +153,18 @@ impl Tiling<'_> {
         plan
     }
 
+    fn run_ends(&self) -> HtPrefetch {
+        let row_bytes = self.inner() * self.problem.len(self.top) * self.problem.width(0);
+        // Where most runs continue each other, the block itself writes the rest of their end sectors.
+        if self.is_spread() || self.runs() > 2 * Runs::of(self.problem, 0, &self.steps).count {
+            HT_IGNORED
+        } else if row_bytes >= LONG_ROW {
+            HT_BY_SECTOR
+        } else {
+            HT_BY_LINE
+        }
+    }
+
     fn factor_access(&self) -> HtAccess {
         match self.staged_tiles() {
             [_, second, rest @ ..] if rest.iter().all(|input| input.access == second.access) => second.access,
@@ -158,13 +174,13 @@ impl Tiling<'_> {
 
     fn packed_input(&self, input: &Staging, offsets: Offsets, run_step: usize) -> HtTileInput {
         let (problem, operand) = (self.problem, input.operand);
-        let origin = offsets.tile + input.origin;
+        let (origin, pitch) = (offsets.tile + input.origin, input.pitches[0] - input.skew as isize);
         let is_alike = |known: &&HtTileInput| (known.operand, known.access) == (operand as u32, input.access);
-        let (swizzle, swap_bit) = match self.precedent.and_then(|(_, inputs)| inputs.iter().find(is_alike)) {
-            Some(known) => (known.swizzle, known.swap_bit),
+        let (swizzle, turn_mask) = match self.precedent.and_then(|(_, inputs)| inputs.iter().find(is_alike)) {
+            Some(known) => (known.swizzle, known.turn_mask),
             None => {
                 let best = self.swizzle(input, origin, run_step);
-                (best.shift, best.swap_bit as u32)
+                (best.shift, best.turn_mask as u16)
             }
         };
         let mut packed = HtTileInput {
@@ -174,11 +190,12 @@ impl Tiling<'_> {
             table: offsets.table as u32,
             origin: origin as u32,
             swizzle,
-            swap_bit,
+            turn_mask,
+            skew: input.skew as u16,
             start_table: offsets.start_table as u32,
             gather_table: offsets.gather_table as u32,
             top_pitch: input.pitches[self.top] as i32,
-            item_pitch: if self.top == 0 { (input.pitches[0] * self.spread() as isize) as i32 } else { 0 },
+            item_pitch: if self.top == 0 { (pitch * self.spread() as isize) as i32 } else { 0 },
             period: if input.is_cyclic {
                 short_divisor(self.period() * problem.width(operand))
             } else {

@@ -16,6 +16,8 @@ pub(super) struct Staging {
     pub method: Fetch,
     /// The bytes between neighbours along each axis, in shared memory.
     pub pitches: [isize; MAX_RANK],
+    /// As in [`HtTileInput`]. The pitch of axis 0 includes it.
+    pub skew: usize,
     /// The offset of the element whose indices are all 0. It leaves room for negative pitches.
     pub origin: usize,
     pub bytes: usize,
@@ -34,8 +36,8 @@ pub(super) enum Fetch {
 
 impl Staging {
     fn new(operand: usize, runs: Runs, method: Fetch, pitches: [isize; MAX_RANK], bytes: usize) -> Self {
-        let (sources, origin, overrun, access, is_cyclic) = (1, 0, 0, HT_EACH, false);
-        Self { operand, sources, runs, method, pitches, origin, bytes, overrun, access, is_cyclic }
+        let (sources, skew, origin, overrun, access, is_cyclic) = (1, 0, 0, 0, HT_EACH, false);
+        Self { operand, sources, runs, method, pitches, skew, origin, bytes, overrun, access, is_cyclic }
     }
 
     /// `None` if the rows that indices select may be misaligned by different amounts, which no pitch can follow.
@@ -64,17 +66,21 @@ impl Staging {
             pitches[axis] = stride(axis);
             below += (extents[axis] - 1) * stride(axis).min(0).unsigned_abs();
         }
-        let mut bytes = runs.bytes;
+        let (mut bytes, mut skew) = (runs.bytes, 0);
         for &axis in &runs.row_axes {
             let least = (bytes + overhang) as isize;
             pitches[axis] = least + (stride(axis) - least).rem_euclid(VECTOR as isize);
+            if axis == 0 && runs.row_axes[0] == 0 && can_skew(tiling, operand, pitches[0]) {
+                skew = VECTOR / tiling.items();
+                pitches[0] += skew as isize;
+            }
             bytes += (extents[axis] - 1) * pitches[axis] as usize;
         }
         let origin = below.next_multiple_of(VECTOR);
         let method = Fetch::Vectors((runs.bytes + overhang).div_ceil(VECTOR).max(2));
         // The tile's first element may be misaligned too, by up to 15 bytes.
         let bytes = bytes + origin - below + VECTOR - 1;
-        Self { origin, ..Self::new(operand, runs, method, pitches, bytes) }
+        Self { origin, skew, ..Self::new(operand, runs, method, pitches, bytes) }
     }
 
     /// The parts of a stack, staged by vectors as one input. They must have one layout, and each be one index of the
@@ -168,6 +174,21 @@ impl Staging {
             Fetch::Stripes(stripes) => stripes.rows + stripes.columns,
         }
     }
+}
+
+/// Whether neighbouring threads would gather from rows an even number of vectors apart, and each from whole groups of
+/// rows, between which there may then be one vector more.
+fn can_skew(tiling: &Tiling, operand: usize, pitch: isize) -> bool {
+    let items = tiling.items();
+    // Skewed rows are a little slower to stage, which pays only where bytes are read or written.
+    tiling.problem.width(operand).min(tiling.problem.width(0)) == 1
+        && tiling.top == 0
+        && tiling.skips_swizzle(operand)
+        && (pitch as usize * items).is_multiple_of(2 * VECTOR)
+        && !tiling.is_spread()
+        && tiling.cut_alignment() >= items * tiling.problem.width(0)
+        && tiling.extents[0].is_multiple_of(items)
+        && tiling.shifts(0).next().is_none()
 }
 
 /// The alignment of the lowest byte of every run in every tile. Unlike [`Runs::alignment`], this is exact.

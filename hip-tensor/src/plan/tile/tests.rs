@@ -277,12 +277,26 @@ fn any_tiling_fills_each_element_and_no_more() {
 fn any_tiling_copies_each_element_and_no_more() {
     let counts = check_tilings(Trial::copy, |tiling| {
         let has_seam = tiling.cuts(tiling.top).on_seam > 0;
-        let swaps = tiling.swizzle(&tiling.inputs[0], 0, 1).swap_bit > 0;
-        [tiling.halo > 0, has_seam, tiling.top > 1, swaps, tiling.inputs[0].is_cyclic, tiling.run_step() > 1]
+        [tiling.halo > 0, has_seam, tiling.top > 1, tiling.inputs[0].is_cyclic]
+    });
+    assert!(counts.iter().all(|&count| count > 20), "halos, seams, tables and cycles: {counts:?}");
+}
+
+#[test]
+fn any_way_round_bank_conflicts_copies_each_element() {
+    // Most of them need narrow elements, and long or aligned rows.
+    let draw = |rng: &mut Rng, lens: &[usize], width: usize| {
+        let lens: Vec<_> = lens.iter().take(2).map(|len| len.next_multiple_of(1 << rng.u32(..6))).collect();
+        Trial::copy(rng, &lens, 1 + width % 2)
+    };
+    let counts = check_tilings(draw, |tiling| {
+        let (input, step) = (&tiling.inputs[0], tiling.run_step());
+        let turns = tiling.swizzle(input, 0, step).turn_mask > 0;
+        [turns && tiling.top == 0, turns && tiling.has_table(input), input.skew > 0, step == 2, step == 3]
     });
     assert!(
         counts.iter().all(|&count| count > 20),
-        "halos, seams, tables, swaps, cycles and stepped runs: {counts:?}"
+        "turns with no table and with one, skews, and even and odd steps: {counts:?}"
     );
 }
 

@@ -53,7 +53,7 @@ impl Tiling<'_> {
     }
 
     /// The vectors of the output in one tile.
-    fn stores(&self) -> usize {
+    pub(super) fn stores(&self) -> usize {
         self.runs() * self.vectors_per_run()
     }
 

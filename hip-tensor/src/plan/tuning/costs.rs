@@ -29,7 +29,7 @@ numbers! {
         /// Starting a run of an input. A run that starts within a cache line pays up to twice this.
         input_run: 17.0,
         /// The same for a run of the output.
-        output_run: 6.4,
+        output_run: 10.0,
         /// A byte outside a run that shares a 256-byte granule with it.
         granule_byte: 0.03,
         /// A byte of an input that is read again, from the cache.
