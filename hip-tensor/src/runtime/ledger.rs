@@ -75,7 +75,7 @@ impl Ledger {
         let mut state = lock(&self.state);
         if !state.pending.is_empty() && stream.drain().and_then(|()| state.retire_all(stream)).is_err() {
             // Kernels may yet raise these flags.
-            mem::forget(mem::take(&mut state.pending));
+            state.pending.drain(..).for_each(|entry| mem::forget(entry.taint));
         }
         state.probe = None;
     }

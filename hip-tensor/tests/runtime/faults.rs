@@ -26,7 +26,6 @@ fn use_everything([device, peer]: [Device; 2]) -> Result<()> {
     assert_eq!(first.download(&second.eval(row.sum([0]) - &sum)?)?, [0.0]);
     let (codes, scales) = second.quantize(&row.slice(0, ..33)?, Format::MXFP8)?;
     assert_eq!(first.download(&first.dequantize::<f32>(&codes, &scales, Format::MXFP8)?)?, [3.0; 33]);
-    second.synchronize()?;
     // SAFETY: the stand-in takes any image, and gives it kernels that do nothing.
     unsafe {
         first.launch(&device.load_module(&[1; 64])?.function("kernel")?, LaunchConfig::for_elements(1), &[])
