@@ -54,7 +54,10 @@ fn build() -> Result<(), String> {
     jobs.push(Box::new(|| build_cpu("kernels", "kernels/cpu.cpp", &[])));
     let interpreters = |name, flags| Box::new(move || build_cpu(name, "kernels/cpu_interpreters.cpp", flags));
     if env::var("CARGO_CFG_TARGET_ARCH").is_ok_and(|architecture| architecture == "x86_64") {
-        jobs.push(interpreters("interpreters_with_fma", &["-Dht=ht_with_fma", "-mavx2", "-mfma"][..]));
+        jobs.push(interpreters(
+            "interpreters_with_fma",
+            &["-Dht=ht_with_fma", "-mavx2", "-mfma", "-mf16c"][..],
+        ));
         // Few hosts lack FMA, and there the C library's `fma` takes most of the time.
         jobs.push(interpreters("interpreters", &["-O1"]));
     } else {

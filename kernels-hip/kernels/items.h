@@ -31,8 +31,12 @@ struct Items {
     // The `k`th piece of PIECE bytes.
     template <int PIECE = WIDTH>
     HT_INLINE Held<PIECE> get(int k) const {
-        const u32* at = word + k * PIECE / 4;
-        if constexpr (PIECE == 16) {
+        [[maybe_unused]] const u32* at = word + k * PIECE / 4;
+        if constexpr (HT_IS_VECTORISED) {
+            Stored<PIECE> piece;
+            __builtin_memcpy(&piece, reinterpret_cast<const u8*>(word) + k * PIECE, PIECE);
+            return piece;
+        } else if constexpr (PIECE == 16) {
             return u32x4{at[0], at[1], at[2], at[3]};
         } else if constexpr (PIECE == 8) {
             return at[0] | u64(at[1]) << 32;
@@ -64,7 +68,11 @@ struct Items {
     template <int FIRST = 0, class Element>
     HT_INLINE static Items from(Element element) {
         Items items;
-        if constexpr (WIDTH < 4 && BYTES >= 4) {
+        if constexpr (HT_IS_VECTORISED && WIDTH < 4) {
+            Stored<WIDTH> elements[COUNT];
+            HT_VECTORISE for (int k = 0; k < COUNT; ++k) elements[k] = Stored<WIDTH>(element(k) >> 8 * FIRST);
+            __builtin_memcpy(items.word, elements, BYTES);
+        } else if constexpr (WIDTH < 4 && BYTES >= 4) {
             const auto pair = [&](int k) { return pair_up<WIDTH, FIRST>(element(2 * k), element(2 * k + 1)); };
             HT_EACH_OF(k, WORDS) items.word[k] = WIDTH == 2 ? pair(k) : pair_up<2>(pair(2 * k), pair(2 * k + 1));
         } else if constexpr (FIRST > 0) {
@@ -141,14 +149,14 @@ struct Items {
     }
 
     // Loads from any multiple of WIDTH, by loading the aligned vectors around it and shifting.
-    // It reads up to ACCESS bytes on either side.
-    template <class Address, class Fetch>
+    // It reads up to PIECE bytes on either side.
+    template <int PIECE = ACCESS, class Address, class Fetch>
     HT_INLINE static Items load_shifted(Address address, Fetch fetch) {
-        const u32 excess = u32(address) & (ACCESS - WIDTH);
-        Items<4, (BYTES + ACCESS) / 4> wide;
-        HT_EACH_OF(k, BYTES / ACCESS + 1) wide.template put<ACCESS>(k, fetch(address - excess + k * ACCESS));
-        if constexpr (ACCESS > 8) wide.template drop_words_if<2>(excess & 8);
-        if constexpr (ACCESS > 4) wide.template drop_words_if<1>(excess & 4);
+        const u32 excess = u32(address) & (PIECE - WIDTH);
+        Items<4, (BYTES + PIECE) / 4> wide;
+        HT_EACH_OF(k, BYTES / PIECE + 1) wide.template put<PIECE>(k, fetch(address - excess + k * PIECE));
+        if constexpr (PIECE > 8) wide.template drop_words_if<2>(excess & 8);
+        if constexpr (PIECE > 4) wide.template drop_words_if<1>(excess & 4);
         Items items;
         HT_EACH_OF(k, WORDS) items.word[k] = u32((u64(wide.word[k + 1]) << 32 | wide.word[k]) >> excess % 4 * 8);
         return items;

@@ -15,7 +15,7 @@ struct Values {
     template <class Element>
     HT_INLINE static Values from(Element element) {
         Values values;
-        HT_EACH_OF(k, COUNT) values.at[k] = Real(element(k));
+        HT_VECTORISE for (int k = 0; k < COUNT; ++k) values.at[k] = Real(element(k));
         return values;
     }
 };
@@ -40,6 +40,11 @@ HT_INLINE T extreme(T a, T b) {
 #if HT_NATIVE_EXTREMES
     } else if constexpr (sizeof(T) == 4) {
         return IS_MAX ? native_maximum(a, b) : native_minimum(a, b);
+#elif HT_CPU
+    } else if constexpr (sizeof(T) == 4) {
+        // Each choice is one instruction, where a branch would be a guess. They differ only in the sign of zero.
+        const u32 x = as_bits((IS_MAX ? a > b : a < b) ? a : b), y = as_bits((IS_MAX ? b > a : b < a) ? b : a);
+        return as_float(__builtin_isunordered(a, b) ? NAN_BITS : IS_MAX ? x & y : x | y);
 #endif
     } else {
         // Equal numbers differ at most in the sign of zero.
@@ -136,6 +141,18 @@ HT_INLINE Items<2, COUNT> to_half(const Values<float, COUNT>& x) {
     HT_EACH_OF(k, COUNT / 2) items.word[k] = native_to_half_pair(x.at[2 * k], x.at[2 * k + 1], IS_BF16);
     return items;
 #else
+#if HT_NATIVE_F16_VECTORS
+    if constexpr (!IS_BF16 && COUNT % 8 == 0) {
+        Items<2, COUNT> items;
+        HT_EACH_OF(k, COUNT / 8) {
+            f32x8 singles;
+            __builtin_memcpy(&singles, x.at + 8 * k, sizeof singles);
+            const f16x8 halves = native_to_f16(singles == singles ? singles : as_float(NAN_BITS) + f32x8{});
+            __builtin_memcpy(items.word + 4 * k, &halves, sizeof halves);
+        }
+        return items;
+    }
+#endif
     if (!IS_BF16) return Items<2, COUNT>::from([&](int k) { return to_f16(x.at[k]); });
 #if HT_NATIVE_FINITE_BF16
     if (COUNT % 2 == 0 && are_surely_finite(x)) {
@@ -204,26 +221,36 @@ HT_INLINE Values<float, COUNT> from_f8(const Items<1, COUNT>& x, u32 type) {
 }
 
 #if HT_NATIVE_F8
-// Whether `native_to_f8` can take them. A number has the code in an fnuz format that twice that number has in the
-// other, as far as that one reaches: to half way past its largest.
+// Whether `native_to_f8` can take them.
 template <int COUNT>
 HT_INLINE bool suit_native_f8(const Values<float, COUNT>& x, u32 type, bool) {
-    if (!(type & HT_FNUZ)) return true;
-    float largest = 0;
-    HT_EACH_OF(k, COUNT) largest = native_maximum(largest, magnitude(x.at[k]));
-    return 2 * largest < (has_two_mantissa_bits(type) ? E5M2_OVERFLOW : 464.0f);
+    return !(type & HT_FNUZ) || are_surely_finite(x);
+}
+
+// The codes of four numbers in an fnuz format, but for the sign of zero. A number has the code there that twice that
+// number has in the other format, as far as that one reaches. The last few follow from the number's own code.
+HT_INLINE u32 native_to_fnuz_word(const float* x, bool is_e5m2) {
+    const float twice[] = {2 * x[0], 2 * x[1], 2 * x[2], 2 * x[3]};
+    const u32 codes = native_to_saturated_f8_word(twice, is_e5m2), own = native_to_saturated_f8_word(x, is_e5m2);
+    // In e4m3 only the largest, 240, is beyond. Its own code is 0x77, which carries into the top bit.
+    if (!is_e5m2) return codes + (((own & 0x7f * EACH_BYTE) + (0x80 - 0x77) * EACH_BYTE) >> 7 & EACH_BYTE);
+    // From 2 up, a number's own code lacks just 1 in the exponent.
+    const u32 large = (own >> 6 & EACH_BYTE) * 0xff;
+    return (codes & ~large) | ((own + 4 * EACH_BYTE) & large);
 }
 
 template <int COUNT>
-HT_INLINE Items<1, COUNT> native_to_f8(Values<float, COUNT> x, u32 type, bool saturate) {
+HT_INLINE Items<1, COUNT> native_to_f8(const Values<float, COUNT>& x, u32 type, bool saturate) {
     constexpr u32 MAGNITUDES = 0x7f * EACH_BYTE;
-    if (type & HT_FNUZ) HT_EACH_OF(k, COUNT) x.at[k] *= 2;
     Items<1, COUNT> codes;
-    if (has_two_mantissa_bits(type)) {
-        HT_EACH_OF(k, COUNT / 4) codes.word[k] = native_to_saturated_f8_word(x.at + 4 * k, true);
-    } else {
-        HT_EACH_OF(k, COUNT / 4) codes.word[k] = native_to_saturated_f8_word(x.at + 4 * k, false);
-    }
+    const auto convert = [&](bool is_e5m2) {
+        if (type & HT_FNUZ) {
+            HT_EACH_OF(k, COUNT / 4) codes.word[k] = native_to_fnuz_word(x.at + 4 * k, is_e5m2);
+        } else {
+            HT_EACH_OF(k, COUNT / 4) codes.word[k] = native_to_saturated_f8_word(x.at + 4 * k, is_e5m2);
+        }
+    };
+    has_two_mantissa_bits(type) ? convert(true) : convert(false);
     if (type & HT_FNUZ) {
         // There is no -0, so a sign is kept only if its magnitude carries into it.
         HT_EACH_OF(k, COUNT / 4) codes.word[k] &= ((codes.word[k] & MAGNITUDES) + MAGNITUDES) | MAGNITUDES;
@@ -301,6 +328,9 @@ HT_INLINE Values<Real, COUNT> from_float(const Items<WIDTH, COUNT>& x, u32 type)
         return Result::from([&](int k) { return single.at[k]; });
     } else if constexpr (WIDTH == 2) {
         if (type == HT_BF16) return Result::from([&](int k) { return as_float(x.get(k) << 16); });
+#if HT_NATIVE_F16_VECTORS
+        if constexpr (COUNT == 8 && sizeof(Real) == 4) return bit_cast<Result>(native_from_f16(bit_cast<f16x8>(x)));
+#endif
         return Result::from([&](int k) { return from_f16(x.get(k)); });
     } else if constexpr (WIDTH == 4) {
         return Result::from([&](int k) { return as_float(x.get(k)); });

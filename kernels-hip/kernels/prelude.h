@@ -14,10 +14,16 @@
 #endif
 
 // HT_INLINED marks a large lambda. Left to itself nvcc would call it, and keep all that it captures in memory.
-#if HT_CPU && HT_INTERPRETERS
-// Inlined and unrolled by force, these take the host's compiler seven times as long.
+#if HT_CPU && HT_INTERPRETERS && defined(__x86_64__) && !defined(__FMA__)
+// Few hosts run this build, so it is the quickest to compile.
 #define HT_INLINE inline
 #define HT_INLINED
+#define HT_UNROLL
+#define HT_NO_UNROLL
+#elif HT_CPU && HT_INTERPRETERS
+// Unrolled by force, these take the host's compiler several times as long.
+#define HT_INLINE __attribute__((always_inline)) inline
+#define HT_INLINED __attribute__((always_inline))
 #define HT_UNROLL
 #define HT_NO_UNROLL
 #elif HT_CPU
@@ -30,6 +36,16 @@
 #define HT_INLINED __attribute__((always_inline))
 #define HT_UNROLL _Pragma("unroll")
 #define HT_NO_UNROLL _Pragma("unroll 1")
+#endif
+
+// The CPU's interpreters are fast only where the compiler makes vector instructions of a loop over items. It needs the
+// loop left whole, and elements in an array of their own type.
+#if HT_CPU && HT_INTERPRETERS
+#define HT_VECTORISE _Pragma("GCC unroll 1")
+#define HT_IS_VECTORISED true
+#else
+#define HT_VECTORISE HT_UNROLL
+#define HT_IS_VECTORISED false
 #endif
 
 // A loop whose index is a constant in each pass, as indices into registers must be.
@@ -225,7 +241,15 @@ HT_INLINE void native_half_arithmetic(u32 (&a)[WORDS], const u32 (&b)[WORDS], bo
 }
 #endif
 
-// Conversions that a GPU does in one instruction. numbers.h has the portable form of each.
+// Conversions that a processor does in one instruction. numbers.h has the portable form of each.
+#if HT_CPU && defined(__F16C__)
+#define HT_NATIVE_F16_VECTORS 1
+using f32x8 = float __attribute__((vector_size(32)));
+using f16x8 = i16 __attribute__((vector_size(16)));
+HT_INLINE f32x8 native_from_f16(f16x8 halves) { return __builtin_ia32_vcvtph2ps256(halves); }
+// To the nearest. A NaN keeps its sign and payload.
+HT_INLINE f16x8 native_to_f16(f32x8 singles) { return __builtin_ia32_vcvtps2ph256(singles, 0); }
+#endif
 #if HT_AMD
 #define HT_NATIVE_F16 1
 HT_INLINE float native_from_f16(u32 bits) { return bit_cast<_Float16>(u16(bits)); }
