@@ -25,16 +25,28 @@ pub const HT_LISTED_INDICES: u32 = 8;
 pub const HT_VECTOR_ITEMS: u32 = 8;
 pub const HT_THREAD_VECTORS: u32 = 4;
 pub const HT_SHORT_VECTORS: u32 = 2;
+pub const HT_LONG_VECTORS: u32 = 8;
+pub const HT_ROWS_ALONG: u32 = 1;
+pub const HT_ROWS_STACKED: u32 = 4;
+pub const HT_ROWS_ACROSS: u32 = 8;
+pub const HT_SHUFFLE_LEVELS: u32 = 5;
 pub const HT_SHUFFLE_LANES: u32 = 32;
 pub const HT_EXPRESSION_THREADS: u32 = 512;
 pub const HT_CLUSTER_BLOCKS: u32 = 16;
+pub const HT_CLUSTER_TEAMS: u32 = 4;
 pub const HT_INNER_AXES: u32 = 4;
 pub const HT_EXPRESSION_WORDS: u32 = 168;
 pub const HT_LONG_EXPRESSION_WORDS: u32 = 470;
+pub const HT_OUTBOX_BYTES: u32 = 64;
+pub const HT_OUTBOX_SLACK: u32 = 32;
 pub const HT_NO_SLOT: u32 = 255;
+pub const HT_COARSELY: u32 = 1;
 pub const HT_AS_OPERAND: u32 = 255;
 pub const HT_VALUE_TYPES: u32 = 5;
 pub const HT_NARROW_TYPES: u32 = 2;
+pub const HT_WAY_BITS: u32 = 4;
+pub const HT_WAY_REPEATED: u32 = 8;
+pub const HT_WAY_PLAIN: u32 = 0;
 /// Any view of a buffer. Lengths, strides and shifts count elements.
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
@@ -789,16 +801,18 @@ pub const HT_OP_UNIFORM: HtOpcode = 23;
 pub const HT_OP_WORDS: HtOpcode = 125;
 /// It follows a section's steps.
 pub const HT_OP_END: HtOpcode = 169;
-/// These begin a section. Operand `number` is copied to `place`; `other` says whether other threads read it too.
-pub const HT_OP_STAGE: HtOpcode = 170;
+/// These begin a section. The section is skipped if the row slot at `place` is true of all a wave's rows.
+pub const HT_OP_SKIP: HtOpcode = 170;
+/// Operand `number` is copied to `place`; `other` says whether other threads read it too.
+pub const HT_OP_STAGE: HtOpcode = 171;
 /// The indices that operand `number` gives are written to `place`.
-pub const HT_OP_INDICES: HtOpcode = 171;
+pub const HT_OP_INDICES: HtOpcode = 172;
 /// Leaves a bookmark at `place`: 16 bytes that say which items the thread has, and where in operand `number`.
-pub const HT_OP_BOOKMARK: HtOpcode = 172;
+pub const HT_OP_BOOKMARK: HtOpcode = 173;
 /// As `HT_DO_FINISH`, at `place`, with the constant `number`, of the reduction `other`.
-pub const HT_OP_FINISH: HtOpcode = 173;
+pub const HT_OP_FINISH: HtOpcode = 174;
 /// This ends a section. The elements at `place` are stored in operand `number`, whose bookmark is at `other`.
-pub const HT_OP_STORE: HtOpcode = 174;
+pub const HT_OP_STORE: HtOpcode = 175;
 /// What an interpreter's instruction does. `a` is the accumulator, and the other names are fields of `HtInstruction`.
 pub type HtOpcode = ::core::ffi::c_uint;
 /// A step, or a part of one, as an interpreter takes it.
@@ -833,14 +847,27 @@ pub struct HtSection {
     pub closing: ::core::ffi::c_ushort,
 }
 pub const HT_SCOPE_ANY: HtScope = 0;
-/// Each operand is reached by vectors or splats, and is not rolled. No vector is short.
-pub const HT_SCOPE_PLAIN: HtScope = 1;
-/// There is no outer axis, and one launch in which each thread has the same items from first to last.
-pub const HT_SCOPE_RESIDENT: HtScope = 2;
+/// It is told each operand's way, and none is rolled or empty. See `HT_WAY_BITS`.
+pub const HT_SCOPE_KNOWN: HtScope = 1;
+/// No vector is short.
+pub const HT_SCOPE_WHOLE: HtScope = 2;
+/// There is no outer axis.
+pub const HT_SCOPE_INNER: HtScope = 4;
+/// There is no outer axis.
+pub const HT_SCOPE_PLAIN: HtScope = 7;
+/// There is one launch, in which each thread has the same items from first to last.
+pub const HT_SCOPE_RESIDENT: HtScope = 8;
 /// It runs any launch, but never keeps items from one section to the next.
-pub const HT_SCOPE_RESTORING: HtScope = 4;
+pub const HT_SCOPE_RESTORING: HtScope = 16;
 /// A thread has `HT_SHORT_VECTORS`, for rows that are no longer.
-pub const HT_SCOPE_SHORT: HtScope = 8;
+pub const HT_SCOPE_SHORT: HtScope = 32;
+/// A thread has `HT_LONG_VECTORS`, which halves what it spends on finding items and combining totals.
+pub const HT_SCOPE_LONG: HtScope = 64;
+/// Each thread of a group has all its vectors, or none has any. They are two or three, if an operand is reached by
+/// pairs or triples.
+pub const HT_SCOPE_FULL: HtScope = 128;
+/// A group has `HT_SHUFFLE_LANES`. With no branch on that, the loads of several reductions can start together.
+pub const HT_SCOPE_WAVES: HtScope = 256;
 /// What a folded kernel is compiled for, as a sum of these. Each leaves out code, and is faster for it.
 pub type HtScope = ::core::ffi::c_uint;
 /// One at a time.
@@ -849,14 +876,17 @@ pub const HT_REACH_EACH: HtReach = 0;
 pub const HT_REACH_VECTORS: HtReach = 1;
 /// Each vector is one element.
 pub const HT_REACH_SPLATS: HtReach = 2;
-/// Each vector is packed, forwards or backwards, but may be misaligned or rolled.
+/// Each vector of an input is packed, forwards or backwards, but may be misaligned or rolled.
 pub const HT_REACH_SHIFTED: HtReach = 3;
-/// Each vector of an output is packed but may be misaligned, so neighbouring threads store it together.
+/// The vectors of a run of threads are one packed stretch of an output, which may be misaligned. They store it
+/// together.
 pub const HT_REACH_TOGETHER: HtReach = 4;
 /// Item `k` of all the vectors together is packed and aligned, so registers do the transposition.
 pub const HT_REACH_TRANSPOSED: HtReach = 5;
 /// All the thread's items are packed and aligned, and belong to two or three vectors in turn.
-pub const HT_REACH_INTERLEAVED: HtReach = 6;
+pub const HT_REACH_PAIRS: HtReach = 6;
+/// All the thread's items are packed and aligned, and belong to two or three vectors in turn.
+pub const HT_REACH_TRIPLES: HtReach = 7;
 /// How a thread reaches its items of an operand.
 pub type HtReach = ::core::ffi::c_uint;
 /// One of the axes whose indices a thread keeps. It takes up to two digits of one of the thread's numbers, and the
@@ -892,9 +922,12 @@ pub struct HtThreadLayout {
     pub vector_shift: ::core::ffi::c_uint,
     /// The items of a vector are `1 << item_shift` apart: 1, or more where threads take turns (a striped load).
     pub item_shift: ::core::ffi::c_uint,
-    /// How many values each of the two numbers has.
+    /// The most vectors that any thread has, and a bit for each that is short in some thread.
+    pub most_vectors: ::core::ffi::c_uint,
+    pub short_vectors: ::core::ffi::c_uint,
+    /// How many values the kept number has; and the reduced one, without the digit that numbers a group's lanes.
     pub kept_count: ::core::ffi::c_uint,
-    pub reduced_count: ::core::ffi::c_uint,
+    pub turns: ::core::ffi::c_uint,
     /// A block's threads count through this many kept numbers, then through the threads that share each, and
     /// then through further kept numbers, up to `kept_per_block` in all.
     pub kept_lanes: HtDivisor,
@@ -903,6 +936,9 @@ pub struct HtThreadLayout {
     /// The threads of a row form groups of `1 << lane_shift`, which combine their values by shuffles.
     pub lane_shift: ::core::ffi::c_uint,
     pub groups: ::core::ffi::c_uint,
+    /// So do the `1 << team_shift` groups that share a wave, which are a team. Teams meet in shared memory.
+    pub team_shift: ::core::ffi::c_uint,
+    pub teams: ::core::ffi::c_uint,
     /// How often the steps on items run, and how often a thread loads the partial results of an earlier launch.
     pub iterations: ::core::ffi::c_uint,
     pub partial_iterations: ::core::ffi::c_uint,
@@ -911,18 +947,16 @@ pub struct HtThreadLayout {
     /// A block's number is two digits. The first is its chunk if rows lie along the vectors.
     pub inner_blocks: HtDivisor,
     /// Whether the chunks of a row are one cluster, rather than being combined by a later launch.
-    pub is_clustered: ::core::ffi::c_ushort,
-    /// Whether there are only two axes: with a reduction, one of each kind. A thread then finds its items sooner.
-    pub has_two_axes: ::core::ffi::c_ushort,
+    pub is_clustered: ::core::ffi::c_uint,
 }
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtExpressionOperand {
     pub address: ::core::ffi::c_ulonglong,
-    /// Along the inner axes, and from one of a thread's vectors to the next. Only the wide interpreter takes any that
-    /// need more than 32 bits.
-    pub stride: [::core::ffi::c_longlong; 4usize],
-    pub vector_stride: ::core::ffi::c_longlong,
+    /// The strides along the inner axes, and last from one of a thread's vectors to the next. Only the wide interpreter
+    /// reads their high words; the others get two strides in each load.
+    pub stride: [::core::ffi::c_uint; 5usize],
+    pub high_stride: [::core::ffi::c_uint; 5usize],
     /// The offsets from `address` at which a misaligned vector may start, if the aligned ones around it are loaded.
     pub first_shiftable: ::core::ffi::c_longlong,
     pub shiftable_bytes: ::core::ffi::c_ulonglong,
@@ -945,13 +979,17 @@ pub struct HtExpressionOperand {
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
 pub struct HtFrame {
     pub stack_bytes: ::core::ffi::c_uint,
-    /// For the totals of groups, and for the vectors of `HT_REACH_TOGETHER`.
+    /// For the totals of teams.
     pub exchange: ::core::ffi::c_uint,
-    pub outbox: ::core::ffi::c_uint,
     pub bytes: ::core::ffi::c_uint,
-    /// An interpreter's threads keep their slots and operands in stages, which follow all the frames at this offset.
+    /// From a thread's frame to that of its counterpart in the next team.
+    pub between_teams: ::core::ffi::c_uint,
+    /// After all the frames come the outboxes for `HT_REACH_TOGETHER`, and then the stages in which an interpreter's
+    /// threads keep their slots and operands.
+    pub first_outbox: ::core::ffi::c_uint,
     pub first_stage: ::core::ffi::c_uint,
     pub stage_bytes: ::core::ffi::c_uint,
+    pub unused: ::core::ffi::c_uint,
 }
 /// The words that follow this hold the `HtExpressionOperand`s, then the constants, and then what it points to.
 #[repr(C)]
@@ -962,8 +1000,8 @@ pub struct HtExpressionHeader {
     /// The address of the partial results, and the section whose results are partial.
     pub workspace: ::core::ffi::c_ulonglong,
     pub partial_section: ::core::ffi::c_uint,
-    /// The rows that a thread has: 0 with no reduction, 1 where a row lies along the vectors, and `HT_VECTOR_ITEMS`
-    /// where rows lie across them.
+    /// The rows that a thread has: 0 with no reduction, and otherwise see `HT_ROWS_ALONG`. No interpreter takes
+    /// `HT_ROWS_STACKED`.
     pub thread_rows: ::core::ffi::c_uint,
     pub layout: HtThreadLayout,
     pub frame: HtFrame,

@@ -47,6 +47,8 @@ pub struct Folded {
     pub thread_rows: u32,
     /// The launches that it can run.
     pub scope: HtScope,
+    /// With [`HT_SCOPE_KNOWN`], the way of each operand, from the lowest bits up. See [`HT_WAY_BITS`].
+    pub ways: u64,
 }
 
 impl Folded {
@@ -58,13 +60,26 @@ impl Folded {
                 id: u128::from_str_radix(arguments.next()?, 16).ok()?,
                 thread_rows: arguments.next()?.parse().ok()?,
                 scope: arguments.next()?.parse().ok()?,
+                ways: arguments.next()?.parse().ok()?,
             })
+        })
+    }
+
+    /// The kernels that serve every layout of a program with no reduction, the fastest first.
+    pub fn of_map(id: u128) -> [Self; 3] {
+        const ALL_BY_VECTORS: u64 = u64::MAX / ((1 << HT_WAY_BITS) - 1) * HT_REACH_VECTORS as u64;
+        [(HT_SCOPE_PLAIN, ALL_BY_VECTORS), (HT_SCOPE_PLAIN, 0), (HT_SCOPE_ANY, 0)].map(|(scope, ways)| Self {
+            id,
+            thread_rows: 0,
+            scope,
+            ways,
         })
     }
 
     /// The line that defines it, given its program as a C++ type.
     pub fn definition(self, program: &str) -> String {
-        format!("HT_FOLDED({:032x}, {}, {}, {program})\n", self.id, self.thread_rows, self.scope)
+        let Self { id, thread_rows, scope, ways } = self;
+        format!("HT_FOLDED({id:032x}, {thread_rows}, {scope}, {ways}, {program})\n")
     }
 }
 
@@ -126,8 +141,8 @@ impl Kernel {
             Self::General => "general".into(),
             Self::Expression => "expression".into(),
             Self::WideExpression => "wide_expression".into(),
-            Self::Folded(Folded { id, thread_rows, scope }) => {
-                format!("folded_{id:032x}_{thread_rows}_{scope}")
+            Self::Folded(Folded { id, thread_rows, scope, ways }) => {
+                format!("folded_{id:032x}_{thread_rows}_{scope}_{ways}")
             }
         }
     }

@@ -102,6 +102,7 @@ impl<'a> Joined<'a> {
         let (count, longest_index) = (domain.row_len(), self.longest_index(&domain)?);
         source.nodes = SmallVec::from_slice(&self.built.nodes);
         source.has_small_indices = longest_index <= 1 << SMALL_BITS;
+        source.has_long_rows = domain.row_len() > BLOCK_ITEMS;
         source.has_32_bit_rows = u32::try_from(longest_index).is_ok();
         let (program, mut constants) = (program_of(&source)?, SmallVec::new());
         for constant in &program.constants {

@@ -30,6 +30,22 @@ impl Built<'_> {
         self.call(Sub, [x, mean])
     }
 
+    /// The second pass is needless where the mean is near zero, as it mostly is.
+    fn var(&mut self, x: Value, dims: Dims) -> Result<Value> {
+        /// Up to this ratio of the squared mean to the variance, their difference loses about three bits at most.
+        const NEAR: f64 = 4.0;
+        let x = self.call(Float, [x])?;
+        let (mean, mean_square) = (self.mean(x, dims)?, self.mean_square(x, dims)?);
+        let square_of_mean = self.call(Mul, [mean, mean])?;
+        let quick = self.call(Sub, [mean_square, square_of_mean])?;
+        // A ratio that is negative or NaN comes of cancellation or overflow.
+        let share = self.call(Div, [quick, mean_square])?;
+        let is_near = self.call(Ge, [share, number(1.0 / (NEAR + 1.0))])?;
+        let centred = self.centred(x, dims)?;
+        let careful = self.mean_square(centred, dims)?;
+        self.call(Shortcut, [is_near, quick, careful])
+    }
+
     /// The maximum of `x`; `x` less that, so that no exponential can overflow; the exponentials; and their sum.
     fn exponentials(&mut self, x: Value, dims: Dims) -> Result<[Value; 4]> {
         let x = self.call(Float, [x])?;
@@ -70,10 +86,7 @@ impl<'a> Term<'a> {
     }
 
     pub fn var(self, dims: &[isize]) -> Self {
-        Self::reduce("var", dims, [self], |built, [x], dims| {
-            let centred = built.centred(x, dims)?;
-            built.mean_square(centred, dims)
-        })
+        Self::reduce("var", dims, [self], |built, [x], dims| built.var(x, dims))
     }
 
     pub fn logsumexp(self, dims: &[isize]) -> Self {

@@ -75,6 +75,7 @@ macro_rules! for_functions {
                 Argmin argmin() Rank HT_FN_MINIMUM "The first index of the least value."
                 Float float() Real HT_FN_NONE "The same value, as a float."
                 ExpOfNonpositive exp_of_nonpositive() Real HT_FN_EXP_OF_NONPOSITIVE "A quicker `exp`, for `x <= 0`."
+                Shortcut shortcut(quick, careful) Choice HT_FN_WHERE "`where`, if rows are long. Otherwise just `careful`."
                 Peak peak() Extreme HT_FN_MAXIMUM "`max`, which of nothing is the least value that there is."
             }
         }
@@ -160,7 +161,7 @@ impl Function {
 
     /// Whether users may name it. The others serve composed functions.
     fn is_public(self) -> bool {
-        !matches!(self, Self::Float | Self::ExpOfNonpositive | Self::Peak)
+        !matches!(self, Self::Float | Self::ExpOfNonpositive | Self::Shortcut | Self::Peak)
     }
 
     /// Whether a reduction of no elements is an error.

@@ -28,6 +28,9 @@ use crate::{DType, Result};
 const MAX_PASSES: usize = 20;
 const _: () = assert!(MAX_PASSES * SECTIONS_PER_PASS + 2 <= u64::BITS as usize);
 
+/// The most items that the threads of one block hold.
+pub(crate) const BLOCK_ITEMS: usize = (HT_EXPRESSION_THREADS * HT_THREAD_VECTORS * HT_VECTOR_ITEMS) as usize;
+
 /// All that a program depends on.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Source {
@@ -38,6 +41,8 @@ pub(crate) struct Source {
     pub has_small_indices: bool,
     /// Whether the indices among which `argmax` and `argmin` choose fit 32 bits.
     pub has_32_bit_rows: bool,
+    /// Whether a row has more than [`BLOCK_ITEMS`], so that each pass may have to read it again.
+    pub has_long_rows: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -72,16 +77,18 @@ pub(crate) struct Listing {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Section {
     pub kind: HtSectionKind,
+    /// A row slot that is true of the rows whose outputs need nothing from this section.
+    pub skip: Option<u8>,
     restore: usize,
     begin: usize,
     end: usize,
 }
 
 impl Listing {
-    /// Each section's kind and steps.
-    pub fn parts(&self, restores: bool) -> impl Iterator<Item = (HtSectionKind, &[HtStep])> {
+    /// Each section and its steps.
+    pub fn parts(&self, restores: bool) -> impl Iterator<Item = (&Section, &[HtStep])> {
         self.sections.iter().map(move |section| {
-            (section.kind, &self.steps[if restores { section.restore } else { section.begin }..section.end])
+            (section, &self.steps[if restores { section.restore } else { section.begin }..section.end])
         })
     }
 }
@@ -101,11 +108,15 @@ pub(crate) struct Program {
     pub operands: usize,
     /// Those of the outputs and inputs.
     pub formats: Vec<HtType>,
+    /// A bit for each operand that steps on items load or store. Only steps on rows touch the others.
+    pub of_items: u32,
     /// The bytes in a word of its machine: 8 if any value or element needs them, and otherwise 4.
     pub word_bytes: usize,
     /// The passes that end in reductions, and how many reductions they have in all.
     pub passes: usize,
     pub reductions: usize,
+    /// The most slots of items that one section leaves for a later one.
+    pub lasting_slots: usize,
     /// The most float sums and products of one pass. Each needs a stack of partial results.
     pub stacks: usize,
     /// Whether it reads what any output holds beforehand, and whether that of one with the reduced shape.
@@ -144,13 +155,21 @@ impl Program {
         program.operands = program.outputs + source.inputs + values.indices.len();
         (program.constants, program.indices) = (values.constants, values.indices);
         program.formats = vec![HT_BOOL; program.operands];
-        for step in program.listing.steps.iter().filter(|step| touches_memory(step)) {
-            program.formats[usize::from(step.index)] = step.format.into();
+        for (section, steps) in program.listing.parts(true) {
+            for step in steps.iter().filter(|step| touches_memory(step)) {
+                program.formats[usize::from(step.index)] = step.format.into();
+                program.of_items |= u32::from(section.kind == HT_ON_ITEMS) << step.index;
+            }
         }
         let described = format!("{} {} {:?}", program.as_type(), program.constants.len(), program.indices);
         program.id = xxh3_128(described.as_bytes());
         program.family = xxh3_128(program.family_type().as_bytes());
         Ok(program)
+    }
+
+    /// How often it goes over the items: once for each pass, and once more if an output has the full shape.
+    pub fn visits(&self) -> usize {
+        self.listing.sections.iter().filter(|section| section.kind == HT_ON_ITEMS).count()
     }
 
     /// The program as a C++ type, for the compiler to fold. See `expression/programs.h`.
@@ -177,7 +196,8 @@ impl Program {
         let Listing { steps, sections, slots, row_slots } = &self.listing;
         let mut text = format!("Program<{}, {}, {slots}, {row_slots}", self.word_bytes, self.operands);
         for section in sections {
-            let _ = write!(text, ", Section<{}, {}", section.kind, section.begin - section.restore);
+            let skip = section.skip.map_or(HT_NO_SLOT, u32::from);
+            let _ = write!(text, ", Section<{}, {skip}, {}", section.kind, section.begin - section.restore);
             for &step in &steps[section.restore..section.end] {
                 let bytes = bytemuck::cast(change(section.kind, step));
                 let _ = write!(text, ", {:#x}", u64::from_le_bytes(bytes));

@@ -18,6 +18,8 @@ struct Schedule<'a> {
     levels: Vec<usize>,
     /// Whether each value is made of reductions and constants alone, and so is computed once for each row.
     is_of_row: Vec<bool>,
+    /// For each pass, counted from 0, a condition on a row under which no output needs it.
+    skips: Vec<Option<Id>>,
     items: Emitter<'a>,
     rows: Emitter<'a>,
     program: Program,
@@ -34,7 +36,8 @@ pub(super) fn schedule(source: &Source, values: &Values) -> Program {
     let is_of_row =
         levels.iter().zip(is_uniform).map(|(&level, is_uniform)| level > 0 && is_uniform).collect();
     let [items, rows] = [Scope::Items, Scope::Rows].map(|scope| Emitter::new(values, scope));
-    let mut schedule = Schedule { values, levels, is_of_row, items, rows, program: Program::default() };
+    let mut schedule =
+        Schedule { values, levels, is_of_row, skips: vec![], items, rows, program: Program::default() };
     schedule.write(source);
     let listing = &mut schedule.program.listing;
     (listing.slots, listing.row_slots) = (schedule.items.slots(), schedule.rows.slots());
@@ -50,7 +53,9 @@ impl Schedule<'_> {
             |outputs: &[usize]| -> Vec<Id> { outputs.iter().map(|&k| self.values.roots[k]).collect() };
         let (full, reduced) = (outputs(false), outputs(true));
         let (full_roots, reduced_roots) = (roots(&full), roots(&reduced));
+        let is_needed = self.values.needed(None);
         let reductions: Vec<(Id, Id)> = (0..self.values.list.len())
+            .filter(|&id| is_needed[id])
             .filter_map(|id| match self.values.list[id].0 {
                 Value::Reduce { of, .. } => Some((id, of)),
                 _ => None,
@@ -60,24 +65,39 @@ impl Schedule<'_> {
         for &root in reductions.iter().map(|(_, of)| of).chain(&full_roots) {
             self.items.expect(root, &|id| self.is_of_row[id]);
         }
-        self.program.passes = self.levels.iter().copied().max().unwrap_or(0);
-        for level in 1..=self.program.passes {
-            let due: Vec<_> =
-                reductions.iter().copied().filter(|&(id, _)| self.levels[id] == level).collect();
-            self.pass(level, &due);
+        self.program.passes = reductions.iter().map(|&(id, _)| self.levels[id]).max().unwrap_or(0);
+        let due = |level| reductions.iter().copied().filter(|&(id, _)| self.levels[id] == level).collect();
+        let passes: Vec<Vec<_>> = (1..=self.program.passes).map(due).collect();
+        self.skips = passes.iter().map(|due| self.skip(due)).collect();
+        for (level, due) in (1..).zip(&passes) {
+            self.pass(level, due);
         }
         if !full.is_empty() {
-            self.items_section(&full_roots, |items| full.iter().for_each(|&k| items.store(k, source)));
+            self.items_section(&full_roots, None, |items| full.iter().for_each(|&k| items.store(k, source)));
         }
         if !reduced.is_empty() {
             reduced_roots.iter().for_each(|&root| self.rows.expect(root, &|_| false));
             reduced.iter().for_each(|&k| self.rows.store(k, source));
             let steps = self.rows.end_section();
-            self.section(HT_ON_ROW_OUTPUTS, Vec::new(), steps);
+            self.section(HT_ON_ROW_OUTPUTS, None, Vec::new(), steps);
             let is_old =
                 |&(value, _): &(Value, _)| matches!(value, Value::Load(k, _) if reduced.contains(&k));
             self.program.updates_rows = self.values.list.iter().any(is_old);
         }
+    }
+
+    /// The condition of a `where` that is known before these reductions, and makes them all needless.
+    fn skip(&self, reductions: &[(Id, Id)]) -> Option<Id> {
+        let conditions = self.values.list.iter().filter_map(|&(value, _)| match value {
+            Value::Where { condition, .. } => Some(condition),
+            _ => None,
+        });
+        conditions.filter(|&id| self.is_of_row[id] && self.levels[id] < self.levels[reductions[0].0]).find(
+            |&id| {
+                let is_needed = self.values.needed(Some(id));
+                is_needed[id] && reductions.iter().all(|&(reduction, _)| !is_needed[reduction])
+            },
+        )
     }
 
     /// `reductions` has each one that this pass ends, with the value that it reduces.
@@ -94,12 +114,13 @@ impl Schedule<'_> {
         self.program.stacks = self.program.stacks.max(stacks);
 
         let reduced: Vec<Id> = reductions.iter().map(|&(_, of)| of).collect();
-        self.items_section(&reduced, |items| {
+        let skip = self.skips[level - 1].and_then(|id| self.items.row_slot(id));
+        self.items_section(&reduced, skip, |items| {
             reduced.iter().zip(&accumulating).for_each(|(&of, &step)| items.consume(of, step));
         });
 
-        let is_wanted =
-            |&id: &Id| self.is_of_row[id] && self.levels[id] == level && self.items.is_expected(id);
+        let is_used = |id: Id| self.items.is_expected(id) || self.skips.contains(&Some(id));
+        let is_wanted = |&id: &Id| self.is_of_row[id] && self.levels[id] == level && is_used(id);
         let wanted: Vec<Id> = (0..self.values.list.len()).filter(is_wanted).collect();
         wanted.iter().for_each(|&id| self.rows.expect(id, &|_| false));
         for id in wanted {
@@ -107,23 +128,24 @@ impl Schedule<'_> {
             self.items.find_in_row_slot(id, slot);
         }
         let steps = self.rows.end_section();
-        self.section(HT_ON_ROWS, Vec::new(), steps);
+        self.section(HT_ON_ROWS, None, Vec::new(), steps);
     }
 
     /// `write` emits the steps, which compute `roots`.
-    fn items_section(&mut self, roots: &[Id], write: impl FnOnce(&mut Emitter)) {
+    fn items_section(&mut self, roots: &[Id], skip: Option<u8>, write: impl FnOnce(&mut Emitter)) {
         let restoring = self.items.restoring(roots);
         write(&mut self.items);
         let steps = self.items.end_section();
-        self.section(HT_ON_ITEMS, restoring, steps);
+        self.program.lasting_slots = self.program.lasting_slots.max(self.items.taken_slots());
+        self.section(HT_ON_ITEMS, skip, restoring, steps);
     }
 
-    fn section(&mut self, kind: HtSectionKind, restoring: Vec<HtStep>, steps: Vec<HtStep>) {
+    fn section(&mut self, kind: HtSectionKind, skip: Option<u8>, restoring: Vec<HtStep>, steps: Vec<HtStep>) {
         let all = &mut self.program.listing.steps;
         let [restore, begin, end] = [Vec::new(), restoring, steps].map(|part| {
             all.extend(part);
             all.len()
         });
-        self.program.listing.sections.push(Section { kind, restore, begin, end });
+        self.program.listing.sections.push(Section { kind, skip, restore, begin, end });
     }
 }

@@ -54,6 +54,10 @@ impl<'a> Emitter<'a> {
         self.is_taken.len()
     }
 
+    pub fn taken_slots(&self) -> usize {
+        self.is_taken.iter().filter(|&&is_taken| is_taken).count()
+    }
+
     /// Announces a use of a value, and of what it is made of, down to those that will be given.
     pub fn expect(&mut self, id: Id, will_be_given: &impl Fn(Id) -> bool) {
         self.uses[id] += 1;
@@ -80,7 +84,15 @@ impl<'a> Emitter<'a> {
 
     pub fn store(&mut self, output: usize, source: &Source) {
         let (root, dtype) = (self.values.roots[output], source.outputs[output].dtype);
+        let computed_from = self.steps.len();
         self.bring(root);
+        if let (Some(last), true) =
+            (self.steps[computed_from..].last_mut(), dtype.is_float() && dtype.size() == 1)
+        {
+            if u32::from(last.function) == HT_FN_DIV && last.save == NOTHING.save {
+                last.extra = HT_COARSELY as u8;
+            }
+        }
         // What the output holds now must be read before it is written, even if it is wanted only later.
         let old = self.values.list.iter().position(|&(value, _)| value == Value::Load(output, dtype));
         if let Some(old) = old.filter(|&old| old != root && self.is_expected(old) && !self.has_slot(old)) {
@@ -132,6 +144,10 @@ impl<'a> Emitter<'a> {
 
     pub fn find_in_row_slot(&mut self, id: Id, slot: u8) {
         self.row_homes[id] = Some(slot);
+    }
+
+    pub fn row_slot(&self, id: Id) -> Option<u8> {
+        self.row_homes[id]
     }
 
     /// Steps that compute again, into their slots, the values that `roots` take over from earlier sections.

@@ -88,6 +88,24 @@ pub(super) struct Values {
     pub indices: Vec<IndexDim>,
 }
 
+impl Values {
+    /// Whether the outputs need each value, if the condition `given` is true.
+    pub fn needed(&self, given: Option<Id>) -> Vec<bool> {
+        let mut is_needed: Vec<bool> = (0..self.list.len()).map(|id| self.roots.contains(&id)).collect();
+        for (id, &(value, _)) in self.list.iter().enumerate().rev() {
+            let arguments = match value {
+                _ if !is_needed[id] => continue,
+                Value::Where { condition, then, .. } if Some(condition) == given => {
+                    smallvec![condition, then]
+                }
+                _ => value.arguments(),
+            };
+            arguments.into_iter().for_each(|argument| is_needed[argument] = true);
+        }
+        is_needed
+    }
+}
+
 /// A node's value, and its type by the rules.
 #[derive(Clone, Copy)]
 struct Typed {
@@ -163,6 +181,9 @@ impl Typing<'_> {
         if rule == Rule::Choice {
             let (condition, dtype) = (self.truth(terms[0]), meeting_type(function, &terms[1..], 1)?);
             let (then, otherwise) = (self.convert(terms[1], dtype), self.convert(terms[2], dtype));
+            if function == Function::Shortcut && !self.source.has_long_rows {
+                return Ok(self.plain(otherwise));
+            }
             let id = self.add(Value::Where { condition, then, otherwise }, dtype);
             return Ok(self.plain(id));
         }

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use kernels_hip::{Folded, HT_SCOPE_ANY, HT_SCOPE_PLAIN, INCLUDES, Kernel};
+use kernels_hip::{Folded, INCLUDES, Kernel};
 use rustc_hash::FxHashMap;
 
 use super::compile::compile;
@@ -79,9 +79,9 @@ impl Kernels {
         if let Some(entry) = known() {
             return Ok(entry);
         }
-        // With no reduction there are only two kernels. With one there are twelve, of which a program seldom meets two.
+        // With no reduction there are only three kernels. With one there are many, of which a program seldom meets two.
         let kernels = match kernel.thread_rows {
-            0 => [HT_SCOPE_ANY, HT_SCOPE_PLAIN].map(|scope| Folded { scope, ..kernel }).into(),
+            0 => Folded::of_map(kernel.id).into(),
             _ => vec![kernel],
         };
         let program = program();

@@ -9,23 +9,39 @@
 
 /// The items in one vector of an expression, whatever their width.
 #define HT_VECTOR_ITEMS 8
-/// The vectors that a thread usually holds, and those of `HT_SCOPE_SHORT`. The wide interpreter holds one.
+/// The vectors that a thread usually holds, and those of `HT_SCOPE_SHORT` and `HT_SCOPE_LONG`. The wide interpreter
+/// holds one.
 #define HT_THREAD_VECTORS 4
 #define HT_SHORT_VECTORS 2
+#define HT_LONG_VECTORS 8
+/// The values of `HtExpressionHeader::thread_rows`, for a program that reduces: all of a thread's items are of one row;
+/// each vector is of another row; or each item of a vector is.
+#define HT_ROWS_ALONG 1
+#define HT_ROWS_STACKED HT_THREAD_VECTORS
+#define HT_ROWS_ACROSS HT_VECTOR_ITEMS
 /// The most threads that exchange values by shuffles. Every GPU's wave is a multiple of this.
-#define HT_SHUFFLE_LANES 32
+#define HT_SHUFFLE_LEVELS 5
+#define HT_SHUFFLE_LANES (1 << HT_SHUFFLE_LEVELS)
 /// The most threads in a block. Larger blocks than the other kernels' keep longer rows on chip.
 #define HT_EXPRESSION_THREADS 512
 /// The most blocks in a cluster, which are blocks that can reach each other's shared memory, on NVIDIA from `sm_90`.
 #define HT_CLUSTER_BLOCKS 16
+/// The teams of each block of a cluster are a multiple of this, and are whole waves.
+#define HT_CLUSTER_TEAMS 4
 /// The axes whose indices a thread keeps in registers. Any others are outer axes.
 #define HT_INNER_AXES 4
 /// The words after the header of `HtExpression`. Longer arguments would make every launch slower.
 #define HT_EXPRESSION_WORDS 168
 /// The same for `HtLongExpression`, which has all the 4 KB that a launch allows.
 #define HT_LONG_EXPRESSION_WORDS 470
+/// The most bytes that a thread puts in its outbox at a time, for `HT_REACH_TOGETHER`; twice that in `HT_SCOPE_LONG`.
+/// A wave's outboxes are followed by some slack, which is read but never used.
+#define HT_OUTBOX_BYTES 64
+#define HT_OUTBOX_SLACK 32
 /// In `HtStep::save`: the result is not kept.
 #define HT_NO_SLOT 255
+/// In `HtStep::extra`, of a division: the quotient is only stored as an 8-bit float, so tiny ones need not be exact.
+#define HT_COARSELY 1
 /// In `HtStep::width` and `HtStep::format`: the elements are floats, and their operand says which.
 /// One kernel that is folded at build time then serves several types.
 #define HT_AS_OPERAND 255
@@ -202,7 +218,9 @@ typedef enum HtOpcode {
     /// It follows a section's steps.
     HT_OP_END = HT_OP_WORDS + HT_NARROW_TYPES * HT_FN_NEG,
 
-    /// These begin a section. Operand `number` is copied to `place`; `other` says whether other threads read it too.
+    /// These begin a section. The section is skipped if the row slot at `place` is true of all a wave's rows.
+    HT_OP_SKIP,
+    /// Operand `number` is copied to `place`; `other` says whether other threads read it too.
     HT_OP_STAGE,
     /// The indices that operand `number` gives are written to `place`.
     HT_OP_INDICES,
@@ -248,14 +266,26 @@ typedef struct HtSection {
 /// What a folded kernel is compiled for, as a sum of these. Each leaves out code, and is faster for it.
 typedef enum HtScope {
     HT_SCOPE_ANY = 0,
-    /// Each operand is reached by vectors or splats, and is not rolled. No vector is short.
-    HT_SCOPE_PLAIN = 1,
-    /// There is no outer axis, and one launch in which each thread has the same items from first to last.
-    HT_SCOPE_RESIDENT = 2,
+    /// It is told each operand's way, and none is rolled or empty. See `HT_WAY_BITS`.
+    HT_SCOPE_KNOWN = 1,
+    /// No vector is short.
+    HT_SCOPE_WHOLE = 2,
+    /// There is no outer axis.
+    HT_SCOPE_INNER = 4,
+    HT_SCOPE_PLAIN = HT_SCOPE_KNOWN | HT_SCOPE_WHOLE | HT_SCOPE_INNER,
+    /// There is one launch, in which each thread has the same items from first to last.
+    HT_SCOPE_RESIDENT = 8,
     /// It runs any launch, but never keeps items from one section to the next.
-    HT_SCOPE_RESTORING = 4,
+    HT_SCOPE_RESTORING = 16,
     /// A thread has `HT_SHORT_VECTORS`, for rows that are no longer.
-    HT_SCOPE_SHORT = 8,
+    HT_SCOPE_SHORT = 32,
+    /// A thread has `HT_LONG_VECTORS`, which halves what it spends on finding items and combining totals.
+    HT_SCOPE_LONG = 64,
+    /// Each thread of a group has all its vectors, or none has any. They are two or three, if an operand is reached by
+    /// pairs or triples.
+    HT_SCOPE_FULL = 128,
+    /// A group has `HT_SHUFFLE_LANES`. With no branch on that, the loads of several reductions can start together.
+    HT_SCOPE_WAVES = 256,
 } HtScope;
 
 /// How a thread reaches its items of an operand.
@@ -266,15 +296,23 @@ typedef enum HtReach {
     HT_REACH_VECTORS,
     /// Each vector is one element.
     HT_REACH_SPLATS,
-    /// Each vector is packed, forwards or backwards, but may be misaligned or rolled.
+    /// Each vector of an input is packed, forwards or backwards, but may be misaligned or rolled.
     HT_REACH_SHIFTED,
-    /// Each vector of an output is packed but may be misaligned, so neighbouring threads store it together.
+    /// The vectors of a run of threads are one packed stretch of an output, which may be misaligned. They store it
+    /// together.
     HT_REACH_TOGETHER,
     /// Item `k` of all the vectors together is packed and aligned, so registers do the transposition.
     HT_REACH_TRANSPOSED,
     /// All the thread's items are packed and aligned, and belong to two or three vectors in turn.
-    HT_REACH_INTERLEAVED,
+    HT_REACH_PAIRS,
+    HT_REACH_TRIPLES,
 } HtReach;
+
+/// An operand's way has this many bits. It is its `HtReach`, plus `HT_WAY_REPEATED` if all its vectors are the same.
+#define HT_WAY_BITS 4
+#define HT_WAY_REPEATED 8
+/// By vectors or by splats, whichever the operand's record says. No way is known to be `HT_REACH_EACH`.
+#define HT_WAY_PLAIN 0
 
 /// One of the axes whose indices a thread keeps. It takes up to two digits of one of the thread's numbers, and the
 /// index of the thread's first item is `low * low_scale + high * high_scale`.
@@ -305,9 +343,12 @@ typedef struct HtThreadLayout {
     unsigned vector_shift;
     /// The items of a vector are `1 << item_shift` apart: 1, or more where threads take turns (a striped load).
     unsigned item_shift;
-    /// How many values each of the two numbers has.
+    /// The most vectors that any thread has, and a bit for each that is short in some thread.
+    unsigned most_vectors;
+    unsigned short_vectors;
+    /// How many values the kept number has; and the reduced one, without the digit that numbers a group's lanes.
     unsigned kept_count;
-    unsigned reduced_count;
+    unsigned turns;
     /// A block's threads count through this many kept numbers, then through the threads that share each, and
     /// then through further kept numbers, up to `kept_per_block` in all.
     HtDivisor kept_lanes;
@@ -316,6 +357,9 @@ typedef struct HtThreadLayout {
     /// The threads of a row form groups of `1 << lane_shift`, which combine their values by shuffles.
     unsigned lane_shift;
     unsigned groups;
+    /// So do the `1 << team_shift` groups that share a wave, which are a team. Teams meet in shared memory.
+    unsigned team_shift;
+    unsigned teams;
     /// How often the steps on items run, and how often a thread loads the partial results of an earlier launch.
     unsigned iterations;
     unsigned partial_iterations;
@@ -324,17 +368,15 @@ typedef struct HtThreadLayout {
     /// A block's number is two digits. The first is its chunk if rows lie along the vectors.
     HtDivisor inner_blocks;
     /// Whether the chunks of a row are one cluster, rather than being combined by a later launch.
-    unsigned short is_clustered;
-    /// Whether there are only two axes: with a reduction, one of each kind. A thread then finds its items sooner.
-    unsigned short has_two_axes;
+    unsigned is_clustered;
 } HtThreadLayout;
 
 typedef struct HtExpressionOperand {
     unsigned long long address;
-    /// Along the inner axes, and from one of a thread's vectors to the next. Only the wide interpreter takes any that
-    /// need more than 32 bits.
-    long long stride[HT_INNER_AXES];
-    long long vector_stride;
+    /// The strides along the inner axes, and last from one of a thread's vectors to the next. Only the wide interpreter
+    /// reads their high words; the others get two strides in each load.
+    unsigned stride[HT_INNER_AXES + 1];
+    unsigned high_stride[HT_INNER_AXES + 1];
     /// The offsets from `address` at which a misaligned vector may start, if the aligned ones around it are loaded.
     long long first_shiftable;
     unsigned long long shiftable_bytes;
@@ -356,13 +398,17 @@ typedef struct HtExpressionOperand {
 /// Each thread has a frame of shared memory. These are the offsets of its parts, after the stacks of its sums.
 typedef struct HtFrame {
     unsigned stack_bytes;
-    /// For the totals of groups, and for the vectors of `HT_REACH_TOGETHER`.
+    /// For the totals of teams.
     unsigned exchange;
-    unsigned outbox;
     unsigned bytes;
-    /// An interpreter's threads keep their slots and operands in stages, which follow all the frames at this offset.
+    /// From a thread's frame to that of its counterpart in the next team.
+    unsigned between_teams;
+    /// After all the frames come the outboxes for `HT_REACH_TOGETHER`, and then the stages in which an interpreter's
+    /// threads keep their slots and operands.
+    unsigned first_outbox;
     unsigned first_stage;
     unsigned stage_bytes;
+    unsigned unused;
 } HtFrame;
 
 /// The words that follow this hold the `HtExpressionOperand`s, then the constants, and then what it points to.
@@ -372,8 +418,8 @@ typedef struct HtExpressionHeader {
     /// The address of the partial results, and the section whose results are partial.
     unsigned long long workspace;
     unsigned partial_section;
-    /// The rows that a thread has: 0 with no reduction, 1 where a row lies along the vectors, and `HT_VECTOR_ITEMS`
-    /// where rows lie across them.
+    /// The rows that a thread has: 0 with no reduction, and otherwise see `HT_ROWS_ALONG`. No interpreter takes
+    /// `HT_ROWS_STACKED`.
     unsigned thread_rows;
     HtThreadLayout layout;
     HtFrame frame;

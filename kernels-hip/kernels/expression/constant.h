@@ -114,9 +114,20 @@ HT_INLINE bool jump(u32 number, const Visit& visit) {
     return number < COUNT;
 }
 #else
-#define HT_CASE(n)                                            \
-    case n:                                                   \
-        if constexpr (n < COUNT) return visit(Constant<n>()), true; \
+// The host's compiler takes far longer over one large function than over many small ones.
+template <u32 CASE, class Visit>
+#if HT_CPU
+__attribute__((noinline))
+#else
+HT_INLINE
+#endif
+void run_case(const Visit& visit) {
+    visit(Constant<CASE>());
+}
+
+#define HT_CASE(n)                                                \
+    case n:                                                       \
+        if constexpr (n < COUNT) return run_case<n>(visit), true; \
         break;
 #define HT_CASES_4(n) HT_CASE(n) HT_CASE(n + 1) HT_CASE(n + 2) HT_CASE(n + 3)
 #define HT_CASES_16(n) HT_CASES_4(n) HT_CASES_4(n + 4) HT_CASES_4(n + 8) HT_CASES_4(n + 12)
@@ -135,7 +146,7 @@ HT_INLINE bool jump(u32 number, Visit visit) {
 // Calls `visit`. In an interpreter, this has AMD's compiler unroll its loops apart, as `run_case` explains.
 template <class Visit>
 HT_INLINE void apart(Visit visit) {
-#if HT_AMD && __clang_major__ >= 16
+#if HT_CPU || (HT_AMD && __clang_major__ >= 16)
     run_case<0>([&](auto) HT_INLINED { visit(); });
 #else
     visit();

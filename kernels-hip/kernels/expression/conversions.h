@@ -48,6 +48,13 @@ HT_INLINE void unpack(const Vectors<WIDTH, VECTORS>& packed, [[maybe_unused]] Fo
     if constexpr (WIDTH >= 4) {
         each([](auto bits) HT_INLINED { return bits; });
     } else {
+#if HT_NVIDIA
+        // nvcc would shift and mask each byte.
+        if constexpr (WIDTH == 1 && VALUE_OF<Format> == HT_UNSIGNED) {
+            HT_EACH_OF(k, VECTORS * HT_VECTOR_ITEMS)
+                values[k] = __byte_perm(packed.flat().word[k / 4], 0, 0x4440 + k % 4);
+        } else
+#endif
         HT_IF(format, == HT_UNSIGNED) return each([](auto bits) HT_INLINED { return bits; });
         HT_IF(format, == HT_SIGNED) return each([](auto bits) HT_INLINED { return i32(Signed<WIDTH>(bits)); });
         if constexpr (WIDTH == 1) {
@@ -90,6 +97,25 @@ constexpr bool KEEPS_NAN_IN_F16 = true;
 constexpr bool KEEPS_NAN_IN_F16 = false;
 #endif
 
+// As `to_float`, but with short code rather than fast for the rare values that a GPU's own conversion cannot take.
+template <int WIDTH, int N, class Format>
+HT_INLINE Items<WIDTH, N> to_narrower(Values<float, N> singles, Format format) {
+#if HT_NATIVE_F8
+    if constexpr (WIDTH == 1 && N > HT_VECTOR_ITEMS) {
+        if (suit_native_f8(singles, format, false)) return native_to_f8(singles, format, false);
+        Items<WIDTH, N> all;
+        HT_NO_UNROLL for (int turn = 0; turn < N / 4; ++turn, rotate<N, 4>(singles.at), rotate<N / 4, 1>(all.word)) {
+            const auto four = Values<float, 4>::from([&](int k) HT_INLINED { return singles.at[k]; });
+            all.word[0] = to_f8(four, format, false).word[0];
+        }
+        return all;
+    } else
+#endif
+    {
+        return to_float<WIDTH>(singles, format, false);
+    }
+}
+
 template <int WIDTH, int VECTORS, class Word, class Type, class Format>
 HT_INLINE void pack(const Word* values, Type type, Format format, Vectors<WIDTH, VECTORS>& vectors) {
     constexpr int N = VECTORS * HT_VECTOR_ITEMS;
@@ -120,10 +146,11 @@ HT_INLINE void pack(const Word* values, Type type, Format format, Vectors<WIDTH,
             for_typed([&](const auto& x, auto) HT_INLINED {
                 HT_EACH_OF(k, N) singles.at[k] = to_single<WIDTH>(x.at[k]);
             });
-            if (WIDTH == 4 || (KEEPS_NAN_IN_F16 && WIDTH == 2 && format == HT_IEEE)) {
+            const bool may_be_nan = !IS_CONSTANT<Type> || type == HT_F32 || type == HT_F64;
+            if (may_be_nan && (WIDTH == 4 || (KEEPS_NAN_IN_F16 && WIDTH == 2 && format == HT_IEEE))) {
                 HT_EACH_OF(k, N) singles.at[k] = as_float(with_one_nan(singles.at[k]));
             }
-            all = to_float<WIDTH>(singles, format, false);
+            all = to_narrower<WIDTH>(singles, format);
         }
     }
     vectors = vectors.from(all);

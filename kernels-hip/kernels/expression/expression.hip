@@ -27,11 +27,15 @@ template <class Machine, class Section>
 HT_INLINE void run_section(Machine& machine, Section section) {
     using Thread = typename Machine::Thread;
     constexpr bool IS_ON_ITEMS = Section::KIND == HT_ON_ITEMS;
-    const bool restores = Machine::Program::IS_RESTORING || (!Machine::IS_RESIDENT && machine.header().restores);
+    const bool restores = Machine::SCOPE & HT_SCOPE_RESTORING || (!Machine::IS_RESIDENT && machine.header().restores);
     if (Section::KIND == HT_ON_ROW_OUTPUTS && !machine.place_on_rows()) return;
+    if constexpr (Section::SKIP != HT_NO_SLOT) {
+        if (restores && machine.holds_of_rows(Section::SKIP)) return;
+    }
     HT_NO_UNROLL for (machine.iteration = 0;;) {
         machine.for_each_thread([&](Thread& thread, u32) HT_INLINED {
-            if (IS_ON_ITEMS && (machine.section == 0 || restores)) machine.place_on_items(thread);
+            if (IS_ON_ITEMS && !machine.is_straight() && (machine.section == 0 || restores))
+                machine.place_on_items(thread);
             // Nothing reads what it held. Saying so frees its registers between one section and the next.
             HT_EACH_OF(k, Machine::ITEMS) thread.accumulator[k] = 0;
         });
@@ -50,6 +54,8 @@ HT_INLINE void folded_kernel(const Block& block, const HtExpression& arguments) 
     machine.for_each_thread([&](Thread& thread, u32 number) HT_INLINED {
         thread = {};
         machine.take_role(thread, number);
+        // The kernel before may still be running, so this may cost nothing here.
+        if (machine.is_straight()) machine.place_on_items(thread);
     });
     machine.start();
     program.for_each_section([&](u32 number, auto section) HT_INLINED {
@@ -61,8 +67,8 @@ HT_INLINE void folded_kernel(const Block& block, const HtExpression& arguments) 
 }  // namespace ht
 
 // Defines a kernel of one `Program`. `Folded::definition`, in the Rust crate, writes the calls.
-#define HT_FOLDED(id, THREAD_ROWS, SCOPE, ...) \
-    HT_FOLDED_AS(folded_##id##_##THREAD_ROWS##_##SCOPE, __VA_ARGS__::Folded<THREAD_ROWS, SCOPE>)
+#define HT_FOLDED(id, THREAD_ROWS, SCOPE, WAYS, ...) \
+    HT_FOLDED_AS(folded_##id##_##THREAD_ROWS##_##SCOPE##_##WAYS, __VA_ARGS__::Folded<THREAD_ROWS, SCOPE, WAYS>)
 #define HT_FOLDED_AS(name, ...)                                                         \
     namespace ht {                                                                      \
     using name##_t = __VA_ARGS__;                                                       \

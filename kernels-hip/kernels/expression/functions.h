@@ -184,6 +184,20 @@ HT_INLINE void apply_together(Word* a, const Word* b, Apply apply) {
     }
 }
 
+// Divides N f32s by one. See `HT_COARSELY`.
+template <int N, bool IS_COARSE, class Word>
+HT_INLINE void divide_all(Word* a, Word same) {
+    const maths::Divisor divisor(from_word<float>(same));
+    const auto x = Values<float, N>::from([&](int k) HT_INLINED { return from_word<float>(a[k]); });
+    if (divisor.are_quick<IS_COARSE>(x.at)) {
+        HT_EACH_OF(k, N) a[k] = to_word(divisor.quick(x.at[k]));
+    } else {
+        apply_in_turn<N, false>(a, a, N, [&](Word word, Word) HT_INLINED -> Word {
+            return to_word(from_word<float>(word) / divisor.divisor);
+        });
+    }
+}
+
 // `a[k] = F(a[k], b[k])` for at least the first `count` of N items. If IS_UNIFORM, `same` stands for each of `b`.
 // IS_COMPACT asks for short code rather than fast.
 template <u32 F, class T, int N, bool IS_UNIFORM, bool IS_COMPACT, class Word, class Count>
@@ -200,8 +214,7 @@ HT_INLINE void apply(Word* a, Word* b, Word same, [[maybe_unused]] Count count) 
         // This and the divisions check for rare arguments, which costs less for several at once.
         apply_together<N>(a, a, [](auto& x, auto&) HT_INLINED { maths::sqrt_each(x); });
     } else if constexpr (HAS_SLOW_DIVISION && F == HT_FN_DIV && IS_UNIFORM) {
-        const maths::Divisor<float> divisor(from_word<float>(same));
-        apply_together<N>(a, a, [&](auto& x, auto&) HT_INLINED { divisor.divide(x); });
+        divide_all<N, false>(a, same);
     } else if constexpr (HAS_SLOW_DIVISION && F == HT_FN_DIV) {
         apply_together<N, HT_VECTOR_ITEMS / 2>(a, b, [](auto& x, auto& y) HT_INLINED { maths::div_each(x, y); });
     } else {

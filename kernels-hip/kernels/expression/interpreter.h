@@ -17,7 +17,8 @@ struct Interpreted {
     using Word = MachineWord;
     using Index = Word;
     static constexpr int VECTORS = sizeof(Word) == 4 ? HT_THREAD_VECTORS : 1;
-    static constexpr bool IS_PLAIN = false, IS_RESIDENT = false, IS_MAP = false;
+    static constexpr u32 SCOPE = HT_SCOPE_ANY;
+    static constexpr bool IS_MAP = false;
     // The stages of so many neighbouring threads take turns, piece by piece. What they load together then lands
     // together, without which NVIDIA's asynchronous copies fetch each sector twice.
     static constexpr u32 INTERLEAVED = VECTORS > 1 ? HT_SHUFFLE_LANES : 1, PITCH = INTERLEAVED * HT_VECTOR_BYTES;
@@ -26,6 +27,8 @@ struct Interpreted {
     const u64* words;
 
     HT_INLINE u32 thread_rows() const { return header.thread_rows; }
+
+    HT_INLINE static constexpr u32 full_vectors() { return 0; }
 
     HT_INLINE u32 operands() const { return header.operands; }
 
@@ -63,7 +66,8 @@ struct Interpreter {
         HT_NO_UNROLL for (machine.section = 0; machine.section < machine.header().sections; ++machine.section) {
             const HtSection& section = *reinterpret_cast<const HtSection*>(machine.program.words + word++);
             machine.iteration = 0;
-            HT_NO_UNROLL while (machine.is_active(machine.section)) {
+            const bool runs = machine.is_active(machine.section) && !is_needless(instruction(word));
+            HT_NO_UNROLL while (runs) {
                 if (!open(section, word)) return;
                 run_steps(word + section.opening);
                 close(section, word + section.instructions);
@@ -76,12 +80,17 @@ struct Interpreter {
 private:
     // What a thread needs to know of its items after they are staged. Registers could not spare the room.
     struct Bookmark {
-        u64 offset;
+        u64 start;
         u32 further;
         u16 vectors, is_ragged;
     };
 
     HT_INLINE Decoded instruction(u32 word) const { return {machine.program.words[word]}; }
+
+    // Of the section that begins with this instruction.
+    HT_INLINE bool is_needless(const Decoded& first) const {
+        return first.opcode() == HT_OP_SKIP && machine.holds_of_rows(first.place());
+    }
 
     // Finishes the reductions that a section needs, or stages its inputs. Returns false if the thread is done.
     HT_INLINE bool open(const HtSection& section, u32 first) const {
@@ -120,8 +129,9 @@ private:
             });
         } else if (own.opcode() == HT_OP_BOOKMARK) {
             const Position<Word>& at = thread.at;
-            machine.block.set_record(place, 0, Bookmark{operand.offset(), at.further, u16(at.vectors), at.is_ragged});
-        } else {
+            operand.look_ahead();
+            machine.block.set_record(place, 0, Bookmark{operand.start(), at.further, u16(at.vectors), at.is_ragged});
+        } else if (own.opcode() == HT_OP_INDICES) {
             HT_NO_UNROLL for (u32 v = 0; v < (is_single ? 1 : VECTORS); ++v) {
                 const auto indices = Values<Word, HT_VECTOR_ITEMS>::from(
                     [&](int k) HT_INLINED { return operand.template index<Word>(v, k); });
@@ -131,22 +141,25 @@ private:
         }
     }
 
-    // Has a thread recall its items from a bookmark, and gives their offset in the operand.
+    // Has a thread recall its items from a bookmark, and gives their address in the operand.
     HT_INLINE u64 resume(Thread& thread, u32 number, u32 place) const {
         const auto mark = machine.block.template record<Bookmark>(thread.slots.offset(place), 0);
-        thread.at = {{}, 0, 0, mark.vectors, mark.further, bool(mark.is_ragged)};
+        thread.at = {{}, 0, 0, mark.vectors, mark.further, bool(mark.is_ragged), 0};
         thread.frame = afresh(number) * machine.header().frame.bytes;
-        return mark.offset;
+        return mark.start;
     }
 
-    template <int OWN_VECTORS = VECTORS, Ways WAYS = Ways::ALL>
+    template <int OWN_VECTORS = VECTORS, class Ways = AnyWay>
     HT_INLINE auto operand(Thread& thread, u32 number, const Decoded& own) const {
-        const u64 offset = resume(thread, number, own.other());
-        return Operand<Word, OWN_VECTORS, WAYS>{machine.layout(), machine.record(own.number()), thread.at, offset};
+        const u64 start = resume(thread, number, own.other());
+        return Operand<Word, OWN_VECTORS, Ways>{machine.layout(), machine.record(own.number()), thread.at, start};
     }
 
     HT_INLINE void run_steps(u32 word) const {
-        machine.for_each_thread([&](Thread& thread, u32) HT_INLINED { HT_EACH_OF(k, N) thread.accumulator[k] = 0; });
+#if !HT_CPU
+        // Nothing reads what it held. Saying so frees its registers between one section and the next.
+        HT_EACH_OF(k, N) machine.threads[0].accumulator[k] = 0;
+#endif
         constexpr u32 OPCODES = VECTORS > 1 ? HT_OP_END : HT_OP_RANK + 1;
         HT_NO_UNROLL for (u32 byte = word * sizeof(u64);; byte += sizeof(u64)) {
             const Decoded own{*reinterpret_cast<const u64*>(reinterpret_cast<const u8*>(machine.program.words) + byte)};
@@ -178,14 +191,14 @@ private:
                 const Decoded own = instruction(word);
                 choose<1, sizeof(Word), true>(own.detail(), [&](auto width) HT_INLINED {
                     constexpr int WIDTH = decltype(width)::VALUE;
-                    if (section.kind == HT_ON_ROW_OUTPUTS) return store<WIDTH, 1, Ways::OF_ROWS>(thread, number, own);
-                    apart([&]() HT_INLINED { store<WIDTH, VECTORS, Ways::ALL>(thread, number, own); });
+                    if (section.kind == HT_ON_ROW_OUTPUTS) return store<WIDTH, 1, WaysOfRows>(thread, number, own);
+                    apart([&]() HT_INLINED { store<WIDTH, VECTORS, AnyWay>(thread, number, own); });
                 });
             }
         });
     }
 
-    template <int WIDTH, int OWN_VECTORS, Ways WAYS>
+    template <int WIDTH, int OWN_VECTORS, class Ways>
     HT_INLINE void store(Thread& thread, u32 number, const Decoded& own) const {
         auto elements =
             read_shared<WIDTH, OWN_VECTORS * HT_VECTOR_ITEMS, PITCH>(machine.block, thread.slots.offset(own.place()));
@@ -193,10 +206,9 @@ private:
         if (WIDTH == 4 && own.type() == HT_F32) {
             HT_EACH_OF(k, elements.WORDS) elements.word[k] = with_one_nan(as_float(elements.word[k]));
         }
-        const HtFrame& frame = machine.header().frame;
         const Block block{machine.block.index, machine.block.threads, machine.block.memory, afresh(number)};
-        const auto output = operand<OWN_VECTORS, WAYS>(thread, number, own);
-        output.store(Vectors<WIDTH, OWN_VECTORS>::from(elements), block, thread.frame + frame.outbox, frame.bytes);
+        const auto output = operand<OWN_VECTORS, Ways>(thread, number, own);
+        output.store(Vectors<WIDTH, OWN_VECTORS>::from(elements), block, machine.header().frame.first_outbox);
     }
 };
 

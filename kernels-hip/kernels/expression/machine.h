@@ -12,8 +12,8 @@ struct Machine {
     using Word = typename Program::Word;
     using Index = typename Program::Index;
     static constexpr int VECTORS = Program::VECTORS, ITEMS = VECTORS * HT_VECTOR_ITEMS;
-    static constexpr bool IS_RESIDENT = Program::IS_RESIDENT, IS_MAP = Program::IS_MAP;
-    static constexpr Ways WAYS = Program::IS_PLAIN ? Ways::PLAIN : Ways::ALL;
+    static constexpr u32 SCOPE = Program::SCOPE, FULL_VECTORS = Program::full_vectors();
+    static constexpr bool IS_RESIDENT = SCOPE & HT_SCOPE_RESIDENT, IS_MAP = Program::IS_MAP;
 
     struct Thread {
         Role role;
@@ -41,15 +41,19 @@ struct Machine {
     template <class Visit>
     HT_INLINE void for_thread_rows(Visit visit) const {
         const auto rows = program.thread_rows();
-        HT_IF(rows, == 1) return visit(Constant<1>());
-        HT_ELSE(rows, == HT_VECTOR_ITEMS) visit(Constant<HT_VECTOR_ITEMS>());
+        if constexpr (IS_CONSTANT<decltype(rows)>) {
+            visit(rows);
+        } else {
+            if (rows == HT_ROWS_ALONG) return visit(Constant<HT_ROWS_ALONG>());
+            visit(Constant<HT_ROWS_ACROSS>());
+        }
     }
 
     HT_INLINE const HtExpressionHeader& header() const { return program.header; }
 
     HT_INLINE const HtThreadLayout& layout() const { return program.header.layout; }
 
-    HT_INLINE OuterAxes outer_axes() const { return {program.header, program.words, !Program::IS_RESIDENT}; }
+    HT_INLINE OuterAxes outer_axes() const { return {program.header, program.words, !(SCOPE & HT_SCOPE_INNER)}; }
 
     // Whether there is sure to be only one launch, with one iteration of each section.
     HT_INLINE bool is_straight() const { return IS_RESIDENT || IS_MAP; }
@@ -62,9 +66,9 @@ struct Machine {
         return reinterpret_cast<const HtExpressionOperand*>(program.words)[number];
     }
 
-    template <int OWN_VECTORS = VECTORS, Ways OWN_WAYS = WAYS>
+    template <int OWN_VECTORS = VECTORS, class Ways = AnyWay>
     HT_INLINE auto operand(const Thread& thread, u32 number) const {
-        return Operand<Index, OWN_VECTORS, OWN_WAYS>::locate(outer_axes(), record(number), number, thread.at);
+        return Operand<Index, OWN_VECTORS, Ways>::locate(outer_axes(), record(number), number, thread.at);
     }
 
 #if HT_HAS_CLUSTERS
@@ -91,27 +95,43 @@ struct Machine {
     // What comes before a kernel's first access to device memory.
     HT_INLINE void start() const {
 #if HT_HAS_CLUSTERS
-        const u32 number = block.index * gridDim.y + place_in_cluster();
-        if (number < header().prefetching_blocks && block.thread < program.operands())
-            prefetch(record(block.thread), number);
-        if (program.thread_rows() == 1 && layout().is_clustered) inbox().open(block.thread);
+        if (block.thread < program.operands()) prefetch(record(block.thread));
+        if (program.thread_rows() == HT_ROWS_ALONG && layout().is_clustered) inbox().open(block.thread);
 #endif
         await_earlier_kernels();
     }
 
     HT_INLINE void take_role(Thread& thread, u32 number) const {
-        thread.role = Role::of(layout(), program.thread_rows(), block.index, number);
+        thread.role = Role::of(layout(), program.thread_rows(), SCOPE, block.index, number);
         thread.frame = number * header().frame.bytes;
     }
 
     // Finds a thread's items in this iteration.
     HT_INLINE void place_on_items(Thread& thread) const {
         const auto place = [&](auto rows) HT_INLINED {
-            thread.at = Position<Index>::template of_items<VECTORS>(outer_axes(), rows, thread.role, iteration);
+            thread.at.template go_to_items<VECTORS, FULL_VECTORS, bool(SCOPE & HT_SCOPE_KNOWN)>(
+                outer_axes(), rows, thread.role, iteration, iterations());
         };
         const auto rows = program.thread_rows();
-        HT_IF(rows, == 0) return place(Constant<0>());
+        if (!IS_CONSTANT<decltype(rows)> && rows == 0) return place(Constant<0>());
         for_thread_rows(place);
+    }
+
+    // Whether a row slot is true of every row of the wave. On the CPU, that is the block.
+    HT_INLINE bool holds_of_rows(u32 slot) const {
+        bool holds = true;
+        for_thread_rows([&](auto rows) HT_INLINED {
+            constexpr int ROWS = HELD_ROWS<decltype(rows)::VALUE>;
+            for_each_thread([&](const Thread& thread, u32) HT_INLINED {
+                const auto conditions = read_rows<ROWS>(thread, slot);
+                HT_EACH_OF(k, ROWS) holds &= u32(conditions.at[k]) != 0;
+            });
+        });
+#if HT_CPU
+        return holds;
+#else
+        return holds_in_wave(holds);
+#endif
     }
 
     // Moves the threads to their rows' outputs. Returns false on a GPU's thread that has no part in storing them.
@@ -119,7 +139,7 @@ struct Machine {
         // Other threads may still have to read what an output that is updated in place holds now.
         if (header().updates_rows) block.barrier();
         for_each_thread([&](Thread& thread, u32) HT_INLINED {
-            thread.at = Position<Index>::of_rows(layout(), program.thread_rows(), thread.role);
+            thread.at.go_to_rows(outer_axes(), program.thread_rows(), thread.role);
         });
 #if HT_CPU
         return true;
@@ -130,12 +150,13 @@ struct Machine {
 
 private:
 #if HT_HAS_CLUSTERS
-    // Asks for the part of an operand that block `number` is to prefetch. The planner's `prefetch.rs` says why.
-    HT_INLINE void prefetch(const HtExpressionOperand& operand, u32 number) const {
+    // Asks for the part of an operand that this block is to prefetch. The planner's `prefetch.rs` says why.
+    HT_INLINE void prefetch(const HtExpressionOperand& operand) const {
         constexpr u32 LINE_BYTES = 128;
+        const u32 number = block.index * gridDim.y + place_in_cluster();
         const u32 bytes = operand.prefetched_pieces * HT_VECTOR_BYTES;
         const u64 offset = u64(number) * bytes + operand.lines_ahead * LINE_BYTES;
-        if (bytes == 0 || offset + bytes > operand.shiftable_bytes) return;
+        if (number >= header().prefetching_blocks || bytes == 0 || offset + bytes > operand.shiftable_bytes) return;
         // The shiftable bytes are the operand's, less a few at each end.
         const u64 address = operand.address + operand.first_shiftable + offset - 1;
         prefetch_range(address - address % HT_VECTOR_BYTES, bytes);

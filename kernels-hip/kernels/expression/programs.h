@@ -2,10 +2,12 @@
 #ifndef HIP_TENSOR_EXPRESSION_PROGRAMS_H
 #define HIP_TENSOR_EXPRESSION_PROGRAMS_H
 
-#include "expression/constant.h"
-#include "expression/threads.h"
+#include "expression/position.h"
 
 namespace ht {
+
+// How many vectors take turns in an operand that is reached this way; 0 if they do not.
+HT_INLINE constexpr u32 interleaved(u32 way) { return way == HT_REACH_PAIRS ? 2 : way == HT_REACH_TRIPLES ? 3 : 0; }
 
 // An `HtStep` whose fields are constants.
 template <u64 BYTES>
@@ -16,13 +18,14 @@ struct Step {
     static constexpr bool LOADS_WORDS = ACTION == HT_DO_LOAD && WIDTH == 4 && FUNCTION != HT_FN_TAKE;
 };
 
-// The first RESTORING of its steps restore slots.
-template <u32 OWN_KIND, u32 RESTORING, u64... STEPS>
+// The first RESTORING of its steps restore slots. Where they run, the section is needless for a row of which the row
+// slot OWN_SKIP is true.
+template <u32 OWN_KIND, u32 OWN_SKIP, u32 RESTORING, u64... STEPS>
 struct Section {
     // Whether it holds a whole register for each item of an input, beside the accumulator.
     static constexpr bool LOADS_WORDS = (Step<STEPS>::LOADS_WORDS || ...);
 
-    static constexpr u32 KIND = OWN_KIND;
+    static constexpr u32 KIND = OWN_KIND, SKIP = OWN_SKIP;
 
     template <class Visit>
     HT_INLINE void for_each_step([[maybe_unused]] bool restores, [[maybe_unused]] Visit visit) const {
@@ -47,23 +50,38 @@ template <int WORD_BYTES, u32 OPERANDS, u32 SLOTS, u32 ROW_SLOTS, class... Secti
 struct Program {
     // Left to itself nvcc takes 128, and half as many waves then hide each other's waits. Measured on an H200, these
     // are the fewest that spill little.
-    HT_INLINE static constexpr int registers(bool is_plain, bool is_resident, bool is_short) {
-        if (is_short) return SLOTS > 2 ? 80 : 64;
+    HT_INLINE static constexpr int registers(u32 scope, bool is_along) {
+        const bool is_plain = (scope & HT_SCOPE_PLAIN) == HT_SCOPE_PLAIN;
+        if (scope & HT_SCOPE_LONG) return is_along ? 96 : 128;
+        if (scope & HT_SCOPE_SHORT) return 64;
         if (SLOTS > 2 || (WORD_BYTES == 8 && OPERANDS > 3)) return 128;
         if (SLOTS == 2 || (!is_plain && OPERANDS > 3)) return 96;
-        return (SLOTS == 1 && !(is_resident && is_plain)) || (Sections::LOADS_WORDS || ...) ? 80 : 64;
+        const bool keeps_in_place = scope & HT_SCOPE_RESIDENT && is_plain && OPERANDS <= (is_along ? 4 : 3);
+        return (SLOTS == 1 && !keeps_in_place) || (Sections::LOADS_WORDS || ...) ? 80 : 64;
     }
 
-    // THREAD_ROWS is as in `HtExpressionHeader`, and SCOPE is an `HtScope`.
-    template <u32 THREAD_ROWS, u32 SCOPE>
+    // THREAD_ROWS is as in `HtExpressionHeader`, OWN_SCOPE is an `HtScope`, and WAYS has the way of each operand.
+    template <u32 THREAD_ROWS, u32 OWN_SCOPE, u64 WAYS>
     struct Folded {
         using Word = Held<WORD_BYTES>;
         using Index = u32;
-        static constexpr int VECTORS = SCOPE & HT_SCOPE_SHORT ? HT_SHORT_VECTORS : HT_THREAD_VECTORS;
-        static constexpr u32 ROWS = THREAD_ROWS;
-        static constexpr bool IS_PLAIN = SCOPE & HT_SCOPE_PLAIN, IS_RESIDENT = SCOPE & HT_SCOPE_RESIDENT;
-        static constexpr bool IS_MAP = THREAD_ROWS == 0, IS_RESTORING = SCOPE & HT_SCOPE_RESTORING;
-        static constexpr int REGISTERS = registers(IS_PLAIN, IS_RESIDENT, VECTORS < HT_THREAD_VECTORS);
+        static constexpr u32 SCOPE = OWN_SCOPE, ROWS = HELD_ROWS<THREAD_ROWS>;
+        static constexpr int VECTORS = SCOPE & HT_SCOPE_SHORT  ? HT_SHORT_VECTORS
+                                       : SCOPE & HT_SCOPE_LONG ? HT_LONG_VECTORS
+                                                               : HT_THREAD_VECTORS;
+        static constexpr int REGISTERS = registers(SCOPE, THREAD_ROWS != HT_ROWS_ACROSS);
+        static constexpr bool IS_MAP = THREAD_ROWS == 0, IS_STACKED = THREAD_ROWS == HT_ROWS_STACKED;
+
+        // Operands for which there are no bits have `HT_WAY_PLAIN`.
+        HT_INLINE static constexpr u32 way(u32 operand) {
+            return HT_WAY_BITS * operand < 8 * sizeof WAYS ? (WAYS >> HT_WAY_BITS * operand) % (1 << HT_WAY_BITS) : 0;
+        }
+
+        // The vectors of a thread that has any, or 0 if that is not known.
+        HT_INLINE static constexpr u32 full_vectors(u32 operand = 0) {
+            if (!(SCOPE & HT_SCOPE_FULL) || operand == OPERANDS) return SCOPE & HT_SCOPE_FULL ? VECTORS : 0;
+            return interleaved(way(operand)) ? interleaved(way(operand)) : full_vectors(operand + 1);
+        }
 
         const HtExpressionHeader& header;
         const u64* words;

@@ -4,91 +4,80 @@
 //
 //   the items of a vector, the lanes of a group, a thread's vectors, its iterations, the groups, the chunks
 //
-// Where rows lie across the vectors, each item of a vector is another row, and the first two have no levels.
+// Where rows lie across the vectors, each item of a vector is another row, and the first two have no levels. Where they
+// are stacked, each vector is another row, and the third has none.
 #ifndef HIP_TENSOR_EXPRESSION_REDUCE_H
 #define HIP_TENSOR_EXPRESSION_REDUCE_H
 
-#include "expression/machine.h"
+#include "expression/combine.h"
 
 namespace ht {
 
-// Only float sums and products round. Other reductions give the same in any order, and take the cheapest.
-HT_INLINE constexpr bool is_ordered(u32 function, u32 type) {
-    return (function == HT_FN_ADD || function == HT_FN_MUL) && (type == HT_F32 || type == HT_F64);
-}
-
-// Calls `visit` with the `Constant`s of a reducing step's function and type.
-template <class Word, class Function, class Type, class Visit>
-HT_INLINE void for_reduction(Function function, Type type, Visit visit) {
-    choose<HT_FN_ADD, HT_FN_MAXIMUM>(function, [&](auto chosen) HT_INLINED {
-        using Chosen = decltype(chosen);
-        choose<0, LAST_TYPE<Word>>(type, [&](auto tag) HT_INLINED {
-            using T = TypeOf<decltype(tag)>;
-            // Integer sums and products have 64 bits.
-            if constexpr (IS_REAL<T> || sizeof(T) == 8 || Chosen::VALUE >= HT_FN_MINIMUM) visit(Chosen(), tag);
-        });
-    });
-}
-
-template <class Function, class Type, class Word, int COUNT>
-HT_INLINE Values<Word, COUNT> combined(Function function, Type type, Values<Word, COUNT> a,
-                                       const Values<Word, COUNT>& b) {
-    for_reduction<Word>(function, type, [&](auto chosen, auto tag) HT_INLINED {
-        using T = TypeOf<decltype(tag)>;
-        HT_EACH_OF(k, COUNT)
-            a.at[k] = to_word(evaluate<decltype(chosen)::VALUE>(from_word<T>(a.at[k]), from_word<T>(b.at[k])));
-    });
-    return a;
-}
-
-#if HT_NVIDIA
-// As a call. With the cases of all five types at each use, the wide interpreter would be an eighth longer.
-template <class Values>
-__attribute__((device, noinline)) Values combined_apart(u32 function, u32 type, Values a, Values b) {
-    return combined(function, type, a, b);
+#if HT_CPU
+// The `extreme` of some f32s. It compares integers that have their order, which a compiler can do several at a time.
+template <bool IS_MAX, int COUNT, class Word>
+HT_INLINE Word extreme_of(const Word* items) {
+    const auto ordered = [](i32 bits) { return i32(bits ^ (bits >> 31 & ~SIGN_BIT)); };
+    i32 lowest = ordered(items[0]), highest = lowest;
+    HT_VECTORISE for (int k = 0; k < COUNT; ++k) {
+        lowest = least(lowest, ordered(items[k])), highest = greatest(highest, ordered(items[k]));
+    }
+    const bool has_nan = greatest(highest, ~lowest) > i32(INFINITY_BITS);
+    return has_nan ? NAN_BITS : u32(ordered(IS_MAX ? highest : lowest));
 }
 #endif
 
-// Reduces by `function` values of `type`, which are `Constant`s except in some of an interpreter's. A thread has ROWS
-// rows.
-template <class Machine, class Function, class Type, int ROWS>
-struct Reduction {
-    using Word = typename Machine::Word;
-    using Thread = typename Machine::Thread;
-    using Rows = Values<Word, ROWS>;
+// The template's arguments are those of `Combiner`.
+template <class Machine, class Function, class Type, u32 THREAD_ROWS>
+struct Reduction : Combiner<Machine, Function, Type, THREAD_ROWS> {
+    using Base = Combiner<Machine, Function, Type, THREAD_ROWS>;
+    using Base::IS_STACKED, Base::ROWS, Base::SIDE_BY_SIDE, Base::machine, Base::function, Base::type;
+    using Base::combine, Base::combine_lanes, Base::lanes;
+    using typename Base::Rows, typename Base::Thread, typename Base::Word;
     static constexpr int ITEMS = Machine::ITEMS;
     // What a thread has of its rows before the lanes are combined. Across the vectors, there are no lanes.
     static constexpr int VECTORS = Machine::VECTORS,
-                         PARTS = ROWS == 1 && is_ordered(VALUE_OF<Function>, VALUE_OF<Type>) ? VECTORS : 1;
+                         PARTS =
+                             IS_STACKED || (ROWS == 1 && is_ordered(VALUE_OF<Function>, VALUE_OF<Type>)) ? VECTORS : 1;
     using Parts = Values<Word, PARTS * ROWS>;
     // Whether no vector is short. Across the vectors, a short one lacks only rows that nobody asks for.
-    static constexpr bool ARE_WHOLE = Machine::WAYS == Ways::PLAIN || ROWS > 1;
+    static constexpr bool ARE_WHOLE = Machine::SCOPE & HT_SCOPE_WHOLE || ROWS > 1;
 
-    Machine& machine;
-    Function function;
-    Type type;
     u32 slot;
 
     // Adds one iteration's items to what each group has.
     HT_INLINE void accumulate(Word identity, u32 stack) const {
         PerThread<Parts> parts;
         machine.for_each_thread([&](Thread& thread, u32 number) HT_INLINED {
-            const auto filler = [&](int) HT_INLINED { return identity; };
+            const Word* items = thread.accumulator;
+            const u32 vectors = Machine::FULL_VECTORS ? Machine::FULL_VECTORS : thread.at.vectors;
+#if HT_CPU
+            if constexpr (ROWS == 1 && VALUE_OF<Function> >= HT_FN_MINIMUM && VALUE_OF<Type> == HT_F32) {
+                if (thread.at.vectors == VECTORS && !thread.at.is_ragged) {
+                    parts[number] = {extreme_of<Function::VALUE == HT_FN_MAXIMUM, ITEMS>(items)};
+                    return;
+                }
+            }
+#endif
             if constexpr (ROWS == 1) {
-                // Nothing else needs the items that a thread lacks, so they can be replaced where they are.
-                Word* const items = thread.accumulator;
-                if (!ARE_WHOLE && thread.at.is_ragged) pad(thread, filler, items);
                 const auto of_vectors = Values<Word, VECTORS>::from([&](int v) HT_INLINED {
-                    const Word total = tree<HT_VECTOR_ITEMS, 1>(items + v * HT_VECTOR_ITEMS);
-                    return u32(v) < thread.at.vectors ? total : identity;
+                    const Word* own = items + v * HT_VECTOR_ITEMS;
+                    const bool is_whole = ARE_WHOLE || !(machine.layout().short_vectors >> v & 1);
+                    const Word total = is_whole ? this->template tree<HT_VECTOR_ITEMS, 1>(own)
+                                                : tree_of_first<HT_VECTOR_ITEMS>(own, count_of(thread, v)).at[0];
+                    return u32(v) < vectors ? total : identity;
                 });
                 parts[number] = parts_of<VECTORS>(of_vectors.at);
             } else {
-                with_padded(thread, filler,
-                            [&](const Word* items) HT_INLINED { parts[number] = parts_of<ITEMS>(items); });
+                const Rows total = tree_of_first<VECTORS>(items, vectors);
+                HT_EACH_OF(k, ROWS) parts[number].at[k] = thread.at.vectors ? total.at[k] : identity;
             }
         });
-        absorb(parts, stack, machine.iteration, machine.iterations());
+        absorb(parts, stack, machine.iteration, machine.iterations(), [&](const Thread& thread, Rows total) HT_INLINED {
+            // The lanes of a group all have items, or none has.
+            if (ROWS == 1 && Machine::FULL_VECTORS && thread.at.vectors == 0) total.at[0] = identity;
+            return total;
+        });
     }
 
     // See `HT_DO_RANK`. It reduces the keys, and `Item` is the type of the items. `indices_of` gives a thread's index
@@ -97,16 +86,10 @@ struct Reduction {
     HT_INLINE void rank(Indices indices_of) const {
         machine.for_each_thread([&](Thread& thread, u32 number) HT_INLINED {
             const auto indices = indices_of(thread, number);
-            // A repeat of a row's first item cannot win.
-            Word* const items = thread.accumulator;
-            Word padded[ITEMS];
-            with_padded(
-                thread, [&](int k) HT_INLINED { return items[k % ROWS]; },
-                [&](const Word* all) HT_INLINED {
-                    HT_EACH_OF(k, ITEMS) padded[k] = all[k];
-                });
+            const Word* items = thread.accumulator;
+            if (thread.at.vectors < VECTORS || (!ARE_WHOLE && thread.at.is_ragged)) pad(thread);
             const Rows keys = Rows::from([&](int row) HT_INLINED {
-                const auto item = [&](int k) HT_INLINED { return from_word<Item>(padded[k * ROWS + row]); };
+                const auto item = [&](int k) HT_INLINED { return from_word<Item>(items[k * ROWS + row]); };
                 Item best = item(0);
                 HT_EACH_OF(k, ITEMS / ROWS - 1) best = extreme<IS_MAX>(best, item(k + 1));
                 const auto first_that = [&](auto is_best) HT_INLINED {
@@ -132,40 +115,36 @@ struct Reduction {
         PerThread<Rows> totals;
         machine.for_each_thread([&](Thread& thread, u32 number)
                                     HT_INLINED { totals[number] = machine.template read_rows<ROWS>(thread, slot); });
-        if (!is_ordered(function, type)) combine_lanes(totals, 1, lanes());
-        combine_groups(totals, identity);
-#if HT_HAS_CLUSTERS
-        if constexpr (ROWS == 1 && IS_CONSTANT<Function>) {
-            if (layout.is_clustered) combine_cluster(totals, identity, reduction);
+        if (IS_STACKED || is_ordered(function, type)) {
+            combine_lanes(totals, lanes(), this->team_lanes());
+        } else {
+            combine_lanes(totals, Constant<1>(), this->team_lanes());
         }
-#endif
+        if (layout.teams > 1 && !this->combine_cluster(totals, identity, reduction))
+            this->combine_teams(totals, identity);
         machine.for_each_thread([&](Thread& thread, u32 number) HT_INLINED {
             machine.write_rows(thread, slot, totals[number]);
             if (machine.is_straight() || machine.section != machine.header().partial_section ||
-                !thread.role.leads_block(layout))
+                !thread.role.leads_block(layout, THREAD_ROWS))
                 return;
-            const u64 address = partial(thread, reduction, thread.role.chunk);
+            const u64 address = partial(thread, reduction, thread.role.lane % SIDE_BY_SIDE, thread.role.chunk);
             HT_EACH_OF(k, ROWS) global<Word>(address + k * sizeof(Word)) = totals[number].at[k];
         });
     }
 
 private:
-    template <int COUNT>
-    HT_INLINE Values<Word, COUNT> combine(const Values<Word, COUNT>& a, const Values<Word, COUNT>& b) const {
-#if HT_NVIDIA
-        if constexpr (!IS_CONSTANT<Function> && sizeof(Word) == 8) return combined_apart(function, type, a, b);
-#endif
-        return combined(function, type, a, b);
-    }
-
-    HT_INLINE Word combine(Word a, Word b) const { return combine<1>({a}, {b}).at[0]; }
-
-    template <int LEAVES, int STRIDE>
-    HT_INLINE Word tree(const Word* leaves) const {
+    // Of LEAVES from FIRST on, each of which has a value for every row. The first exists, and `count` do in all.
+    template <int LEAVES, int FIRST = 0>
+    HT_INLINE Rows tree_of_first(const Word* leaves, u32 count) const {
         if constexpr (LEAVES == 1) {
-            return leaves[0];
+            Rows leaf;
+            HT_EACH_OF(k, ROWS) leaf.at[k] = leaves[FIRST * ROWS + k];
+            return leaf;
         } else {
-            return combine(tree<LEAVES / 2, STRIDE>(leaves), tree<LEAVES / 2, STRIDE>(leaves + LEAVES / 2 * STRIDE));
+            constexpr int SECOND = FIRST + LEAVES / 2;
+            Rows total = tree_of_first<LEAVES / 2, FIRST>(leaves, count);
+            if (SECOND < count) total = combine(total, tree_of_first<LEAVES / 2, SECOND>(leaves, count));
+            return total;
         }
     }
 
@@ -173,7 +152,8 @@ private:
     template <int COUNT>
     HT_INLINE Parts parts_of(const Word* values) const {
         constexpr int LEAVES = COUNT / (PARTS * ROWS);
-        return Parts::from([&](int k) HT_INLINED { return tree<LEAVES, ROWS>(values + (ROWS == 1 ? k * LEAVES : k)); });
+        return Parts::from(
+            [&](int k) HT_INLINED { return this->template tree<LEAVES, ROWS>(values + (ROWS == 1 ? k * LEAVES : k)); });
     }
 
     // A number whose order is that of `x`, or the reverse, with NaN on top.
@@ -188,32 +168,25 @@ private:
         return x != x ? ~0u : IS_MAX ? rank : ~rank;
     }
 
-    HT_INLINE u32 lanes() const { return 1u << machine.layout().lane_shift; }
+    // The items of vector `v` that belong to its row, if the thread has that vector.
+    HT_INLINE u32 count_of(const Thread& thread, u32 v) const {
+        return ARE_WHOLE ? HT_VECTOR_ITEMS : thread.at.count(machine.layout(), IS_STACKED ? 0 : v);
+    }
 
-    // Copies the accumulator to `items`, but with `filler(k)` for each item that the thread lacks.
-    template <class Filler>
-    HT_INLINE void pad(const Thread& thread, Filler filler, Word* items) const {
-        const u32 bits = thread.at.item_bits(machine.layout());
+    // Repeats a row's first item in place of each that the thread lacks. A repeat cannot win a ranking.
+    HT_INLINE void pad(Thread& thread) const {
         HT_EACH_OF(k, ITEMS) {
-            const bool exists = ARE_WHOLE ? u32(k / HT_VECTOR_ITEMS) < thread.at.vectors : bits >> k & 1;
+            const u32 v = k / HT_VECTOR_ITEMS;
+            const bool exists = both(v < thread.at.vectors, u32(k % HT_VECTOR_ITEMS) < count_of(thread, v));
             // Both are read first. AMD's compiler would choose between addresses, and so keep the thread in memory.
-            const Word own = thread.accumulator[k], other = filler(k);
-            items[k] = exists ? own : other;
+            const Word own = thread.accumulator[k], first = thread.accumulator[k % ROWS];
+            thread.accumulator[k] = exists ? own : first;
         }
     }
 
-    // Calls `visit` with such a copy, if one is needed.
-    template <class Filler, class Visit>
-    HT_INLINE void with_padded(const Thread& thread, Filler filler, Visit visit) const {
-        if (thread.at.vectors == VECTORS && (ARE_WHOLE || !thread.at.is_ragged)) return visit(thread.accumulator);
-        Word items[ITEMS];
-        pad(thread, filler, items);
-        visit(items);
-    }
-
-    // The address of one chunk's results for the thread's rows.
-    HT_INLINE u64 partial(const Thread& thread, u32 reduction, u32 chunk) const {
-        const u64 line = u64(reduction) * machine.layout().kept_count + thread.role.kept;
+    // The address of one chunk's results for the thread's rows, or for the `row`th of those that are stacked.
+    HT_INLINE u64 partial(const Thread& thread, u32 reduction, u32 row, u32 chunk) const {
+        const u64 line = (u64(reduction) * machine.layout().kept_count + thread.role.kept) * SIDE_BY_SIDE + row;
         return machine.header().workspace + (line * machine.layout().chunks + chunk) * sizeof(Rows);
     }
 
@@ -225,79 +198,38 @@ private:
             machine.for_each_thread([&](Thread& thread, u32 number) HT_INLINED {
                 const u32 turn = thread.role.group * layout.partial_iterations + iteration;
                 const u32 chunks = thread.role.kept < layout.kept_count ? layout.chunks : 0;
-                const u64 line = partial(thread, reduction, 0);
                 Word totals[VECTORS * ROWS];
                 HT_EACH_OF(v, VECTORS) {
-                    const u32 chunk = ((turn * VECTORS + v) << layout.lane_shift) + thread.role.lane;
+                    const u32 chunk =
+                        ((IS_STACKED ? turn : turn * VECTORS + v) << layout.lane_shift) + thread.role.lane;
+                    const u64 line = partial(thread, reduction, v % SIDE_BY_SIDE, 0);
                     auto loaded = Items<sizeof(Word), ROWS>::splat(identity);
                     if (chunk < chunks) loaded = loaded.load(line + u64(chunk) * sizeof(Rows));
                     HT_EACH_OF(row, ROWS) totals[v * ROWS + row] = loaded.get(row);
                 }
                 parts[number] = parts_of<VECTORS * ROWS>(totals);
             });
-            absorb(parts, 0, iteration, layout.partial_iterations);
+            absorb(parts, 0, iteration, layout.partial_iterations,
+                   [](const Thread&, Rows total) HT_INLINED { return total; });
         }
     }
 
-    HT_INLINE void absorb(PerThread<Parts>& parts, u32 stack, u32 iteration, u32 iterations) const {
+    // Combines the parts of each group, and pushes what `amend` makes of that.
+    template <class Amend>
+    HT_INLINE void absorb(PerThread<Parts>& parts, u32 stack, u32 iteration, u32 iterations, Amend amend) const {
 #if !HT_CPU
-        if constexpr (PARTS == 4) {
-            if (lanes() >= PARTS) return push(machine.threads[0], shared_out(parts[0]), stack, iteration, iterations);
+        if constexpr (PARTS >= 4) {
+            if (IS_STACKED || lanes() >= PARTS)
+                return push(machine.threads[0], amend(machine.threads[0], this->shared_out(parts[0])), stack, iteration,
+                            iterations);
         }
 #endif
-        if (is_ordered(function, type)) combine_lanes(parts, 1, lanes());
+        if (is_ordered(function, type)) combine_lanes(parts, 1u, lanes());
         machine.for_each_thread([&](Thread& thread, u32 number) HT_INLINED {
-            const auto of_row = [&](int row) HT_INLINED { return tree<PARTS, 1>(parts[number].at + row); };
-            push(thread, Rows::from(of_row), stack, iteration, iterations);
+            Rows total;
+            HT_EACH_OF(row, ROWS) total.at[row] = this->template tree<PARTS, 1>(parts[number].at + row);
+            push(thread, amend(thread, total), stack, iteration, iterations);
         });
-    }
-
-#if !HT_CPU
-    // The same tree in half the shuffles: each of four neighbouring lanes ends up with one of the parts.
-    HT_INLINE Rows shared_out(const Parts& parts) const {
-        const u32 thread = machine.block.thread;
-        const auto keep_one = [&](Word first, Word second, u32 distance) HT_INLINED {
-            return combine(thread & distance ? second : first,
-                           shuffle(thread, thread & distance ? first : second, distance));
-        };
-        PerThread<Rows> total;
-        total[0] = {keep_one(keep_one(parts.at[0], parts.at[1], 1), keep_one(parts.at[2], parts.at[3], 1), 2)};
-        combine_lanes(total, PARTS, lanes());
-        combine_lanes(total, 1, PARTS);
-        return total[0];
-    }
-#endif
-
-    // Combines the values of lanes that are `first` apart, then twice that, and so on below `end`.
-    template <int COUNT>
-    HT_INLINE void combine_lanes([[maybe_unused]] PerThread<Values<Word, COUNT>>& totals, [[maybe_unused]] u32 first,
-                                 [[maybe_unused]] u32 end) const {
-        if constexpr (ROWS == 1) {
-#if HT_CPU
-            for (u32 distance = first; distance < end; distance *= 2) {
-                machine.block.for_each_thread([&](u32 number) {
-                    // The later lane of each pair does the work of both.
-                    Values<Word, COUNT>&own = totals[number], &partner = totals[number ^ distance];
-                    if (number & distance) own = partner = combine(partner, own);
-                });
-            }
-#else
-            Values<Word, COUNT>& own = totals[0];
-            const auto with_partner = [&](u32 distance) HT_INLINED {
-                const u32 thread = machine.block.thread;
-                return combine(own, own.from([&](int k) HT_INLINED { return shuffle(thread, own.at[k], distance); }));
-            };
-            if constexpr (COUNT == 1 && IS_CONSTANT<Function>) {
-                // A shuffle too many costs less than a branch.
-                HT_UNROLL for (u32 distance = first; distance < HT_SHUFFLE_LANES; distance *= 2) {
-                    const Word both = with_partner(distance).at[0];
-                    own.at[0] = distance < end ? both : own.at[0];
-                }
-            } else {
-                HT_NO_UNROLL for (u32 distance = first; distance < end; distance *= 2) own = with_partner(distance);
-            }
-#endif
-        }
     }
 
     // An ordered total waits at level `n` of the stack until the 2^n iterations beside it are done, as the
@@ -309,7 +241,7 @@ private:
             u32 offset = thread.frame + stack * frame.stack_bytes;
             HT_NO_UNROLL for (u32 digits = iteration; is_last ? digits : digits % 2;
                              digits /= 2, offset += sizeof total) {
-                if (digits % 2) total = combine(read(offset), total);
+                if (digits % 2) total = combine(this->read(offset), total);
             }
             if (!is_last) write_words<ROWS>(machine.block, offset, total.at);
         } else if (iteration > 0) {
@@ -317,66 +249,6 @@ private:
         }
         machine.write_rows(thread, slot, total);
     }
-
-    HT_INLINE Rows read(u32 offset) const {
-        Rows rows;
-        read_words<ROWS>(machine.block, offset, rows.at);
-        return rows;
-    }
-
-    HT_INLINE void combine_groups(PerThread<Rows>& totals, Word identity) const {
-        constexpr u32 RADIX = 4;
-        const HtThreadLayout& layout = machine.layout();
-        const HtFrame& frame = machine.header().frame;
-        if (layout.groups == 1) return;
-        const u32 between_groups = (ROWS == 1 ? lanes() : layout.kept_lanes.value) * frame.bytes;
-        const auto publish = [&]() HT_INLINED {
-            const u32 exchange = frame.exchange + machine.exchanges++ % 2 * sizeof(Rows);
-            machine.for_each_thread([&](Thread& thread, u32 number) HT_INLINED {
-                write_words<ROWS>(machine.block, thread.frame + exchange, totals[number].at);
-            });
-            machine.block.barrier();
-            return exchange;
-        };
-        if (ROWS == 1 && layout.groups <= lanes()) {
-            // Each lane fetches one group's total.
-            const u32 exchange = publish();
-            machine.for_each_thread([&](Thread& thread, u32 number) HT_INLINED {
-                const u32 group = least(thread.role.lane, layout.groups - 1);
-                const Word total = read(thread.frame + exchange + (group - thread.role.group) * between_groups).at[0];
-                totals[number].at[0] = thread.role.lane < layout.groups ? total : identity;
-            });
-            return combine_lanes(totals, 1, lanes());
-        }
-        // Each round takes two levels of the tree.
-        HT_NO_UNROLL for (u32 distance = 1; distance < layout.groups; distance *= RADIX) {
-            const u32 exchange = publish();
-            machine.for_each_thread([&](Thread& thread, u32 number) HT_INLINED {
-                // Any group of a subtree has its total, and the first exists if any does.
-                const u32 first = thread.role.group & -(RADIX * distance);
-                const u32 offset = thread.frame + exchange + (first - thread.role.group) * between_groups;
-                const auto exists = [&](u32 k) HT_INLINED { return first + k * distance < layout.groups; };
-                const auto subtree = [&](u32 k) HT_INLINED { return read(offset + k * distance * between_groups); };
-                const auto pair = [&](u32 k) HT_INLINED {
-                    Rows total = subtree(k);
-                    if (exists(k + 1)) total = combine(total, subtree(k + 1));
-                    return total;
-                };
-                totals[number] = pair(0);
-                if (exists(2)) totals[number] = combine(totals[number], pair(2));
-            });
-        }
-    }
-
-#if HT_HAS_CLUSTERS
-    HT_INLINE void combine_cluster(PerThread<Rows>& totals, Word identity, u32 reduction) const {
-        const u32 chunks = machine.layout().chunks, chunk = machine.block.thread % HT_CLUSTER_BLOCKS;
-        Word& total = totals[0].at[0];
-        const Word* table = machine.inbox().exchange(reduction, machine.block.thread, chunks, total);
-        total = chunk < chunks ? table[chunk] : identity;
-        combine_lanes(totals, 1, HT_CLUSTER_BLOCKS);
-    }
-#endif
 };
 
 // Calls `visit` with the `Reduction` into a row slot. The flags say whether an interpreter has a copy of its code for
@@ -388,12 +260,12 @@ HT_INLINE void with_reduction(Machine& machine, Function function, Type type, u3
         const auto run = [&](auto chosen, auto tag) HT_INLINED {
             using Own = Reduction<Machine, decltype(chosen), decltype(tag), ROWS>;
             if constexpr (IS_CONSTANT<Function>) {
-                visit(Own{machine, chosen, tag, slot});
+                visit(Own{{machine, chosen, tag}, slot});
             } else {
-                apart([&]() HT_INLINED { visit(Own{machine, chosen, tag, slot}); });
+                apart([&]() HT_INLINED { visit(Own{{machine, chosen, tag}, slot}); });
             }
         };
-        if constexpr (ROWS == 1 ? FOLDS_ALONG : FOLDS_ACROSS) {
+        if constexpr (ROWS == HT_ROWS_ALONG ? FOLDS_ALONG : FOLDS_ACROSS) {
             for_reduction<typename Machine::Word>(function, type, run);
         } else {
             run(function, type);

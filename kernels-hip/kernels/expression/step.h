@@ -3,6 +3,7 @@
 #define HIP_TENSOR_EXPRESSION_STEP_H
 
 #include "expression/machine.h"
+#include "expression/programs.h"
 
 namespace ht {
 
@@ -11,7 +12,9 @@ template <class Machine, class Step, bool IS_ON_ITEMS>
 struct Execution {
     using Word = typename Machine::Word;
     static constexpr int VECTORS = IS_ON_ITEMS ? Machine::VECTORS : 1, N = VECTORS * HT_VECTOR_ITEMS;
-    static constexpr u32 ROWS = Machine::Program::ROWS, ACTION = Step::ACTION, FUNCTION = Step::FUNCTION;
+    using Program = typename Machine::Program;
+    static constexpr u32 ROWS = Program::ROWS, ACTION = Step::ACTION, FUNCTION = Step::FUNCTION;
+    static constexpr bool IS_STACKED = IS_ON_ITEMS && Program::IS_STACKED;
 
     const Machine& machine;
     typename Machine::Thread& thread;
@@ -33,22 +36,56 @@ struct Execution {
     }
 
 private:
+    static constexpr u32 WAY = ACTION == HT_DO_LOAD && IS_ON_ITEMS ? Program::way(Step::INDEX) : HT_WAY_PLAIN;
+    // Whether the compiler knows that all the items of each vector of `b` are the same, and that all its vectors are.
+    static constexpr bool IS_ROW = ACTION == HT_DO_ROW_SLOT && ROWS == 1;
+    static constexpr bool IS_SPLAT = ACTION <= HT_DO_CONSTANT || IS_ROW || WAY % HT_WAY_REPEATED == HT_REACH_SPLATS;
+    static constexpr bool IS_REPEATED = ACTION <= HT_DO_CONSTANT || (IS_ROW && !IS_STACKED) || WAY & HT_WAY_REPEATED;
+
     HT_INLINE void compute_with(Word* b) const {
-        constexpr bool IS_UNIFORM = ACTION <= HT_DO_CONSTANT || (ACTION == HT_DO_ROW_SLOT && ROWS == 1);
-        compute<FUNCTION, TypeOf<Constant<Step::TYPE>>, N, IS_UNIFORM, false>(
-            thread.accumulator, b, b[0], Constant<(IS_ON_ITEMS ? N : ROWS)>(),
-            [&](Word* condition) HT_INLINED { read_slot<!IS_ON_ITEMS>(Step::EXTRA, condition); });
+        // The compiler then drops whatever led to the repeats.
+        constexpr int SAME = (IS_SPLAT ? HT_VECTOR_ITEMS - 1 : 0) | (IS_REPEATED ? -HT_VECTOR_ITEMS : 0);
+        if constexpr (SAME != 0) HT_EACH_OF(k, N) b[k] = b[k & ~SAME];
+        if constexpr (FUNCTION == HT_FN_DIV && Step::TYPE == HT_F32 && IS_SPLAT && IS_ON_ITEMS) {
+            constexpr int COUNT = IS_REPEATED ? N : HT_VECTOR_ITEMS;
+            HT_EACH_OF(part, N / COUNT)
+                divide_all<COUNT, Step::EXTRA == HT_COARSELY>(thread.accumulator + part * COUNT, b[part * COUNT]);
+        } else if constexpr (FUNCTION >= HT_FN_SQRT && VECTORS == HT_LONG_VECTORS &&
+                             !(Machine::SCOPE & HT_SCOPE_WHOLE)) {
+            // Short rows leave the last vectors empty.
+            HT_EACH_OF(v, VECTORS) {
+                if (v > HT_THREAD_VECTORS && u32(v) >= machine.layout().most_vectors) break;
+                apply<FUNCTION, TypeOf<Constant<Step::TYPE>>, HT_VECTOR_ITEMS, true, false>(
+                    thread.accumulator + v * HT_VECTOR_ITEMS, b, b[0], Constant<HT_VECTOR_ITEMS>());
+            }
+        } else {
+            compute<FUNCTION, TypeOf<Constant<Step::TYPE>>, N, IS_SPLAT && IS_REPEATED, false>(
+                thread.accumulator, b, b[0], Constant<(IS_ON_ITEMS ? N : ROWS)>(),
+                [&](Word* condition) HT_INLINED { read_slot<!IS_ON_ITEMS>(Step::EXTRA, condition); });
+        }
     }
 
-    template <bool IS_ROW>
+    template <bool IS_OF_ROWS>
     HT_INLINE void read_slot(u32 slot, Word* words) const {
+        if constexpr (IS_OF_ROWS && IS_STACKED) {
+            // Only the first of each vector is needed: see `compute_with`.
+            const u32 own = machine.block.thread;
+            HT_EACH_OF(v, VECTORS)
+                words[v * HT_VECTOR_ITEMS] = shuffle(own, thread.slots.rows[slot][0], (own ^ v) % VECTORS);
+            return;
+        }
         HT_EACH_OF(k, N)
             words[k] =
-                IS_ROW ? thread.slots.rows[slot][ROWS > 1 ? k % HT_VECTOR_ITEMS : 0] : thread.slots.items[slot][k];
+                IS_OF_ROWS ? thread.slots.rows[slot][ROWS > 1 ? k % HT_VECTOR_ITEMS : 0] : thread.slots.items[slot][k];
     }
 
     HT_INLINE auto operand() const {
-        return machine.template operand<VECTORS, (IS_ON_ITEMS ? Machine::WAYS : Ways::OF_ROWS)>(thread, Step::INDEX);
+        if constexpr (IS_ON_ITEMS) {
+            using Ways = FoldedWays<Machine::SCOPE, Program::way(Step::INDEX)>;
+            return machine.template operand<VECTORS, Ways>(thread, Step::INDEX);
+        } else {
+            return machine.template operand<VECTORS, WaysOfRows>(thread, Step::INDEX);
+        }
     }
 
     HT_INLINE void fetch_words() const {
@@ -67,19 +104,24 @@ private:
     template <u32 WIDTH>
     HT_INLINE void convert(Constant<WIDTH>) const {
         Vectors<WIDTH, VECTORS> elements;
-        if constexpr (ACTION == HT_DO_LOAD) {
+        // Words are put in order for nothing, where narrower elements would have to be moved.
+        constexpr int TURNS = Machine::SCOPE & HT_SCOPE_WHOLE ? interleaved(WAY) : 0;
+        if constexpr (TURNS > 0) {
+            elements = operand().template load_interleaved<WIDTH, TURNS>();
+        } else if constexpr (ACTION == HT_DO_LOAD) {
             operand().template load<WIDTH>([&](const auto& loaded) HT_INLINED { elements = loaded; });
         } else {
             for_format<WIDTH>([&](auto format)
                                   HT_INLINED { pack(thread.accumulator, Constant<Step::EXTRA>(), format, elements); });
         }
         if constexpr (ACTION == HT_DO_STORE) {
-            const HtFrame& frame = machine.header().frame;
-            operand().store(elements, machine.block, thread.frame + frame.outbox, frame.bytes);
+            operand().store(elements, machine.block, machine.header().frame.first_outbox);
         } else {
             for_format<WIDTH>([&](auto format) HT_INLINED {
-                Word b[N];
-                unpack(elements, format, b);
+                Word words[N], b[N];
+                unpack(elements, format, words);
+                HT_EACH_OF(k, N)
+                    b[k] = words[k < TURNS * HT_VECTOR_ITEMS ? k % HT_VECTOR_ITEMS * TURNS + k / HT_VECTOR_ITEMS : k];
                 compute_with(b);
             });
         }

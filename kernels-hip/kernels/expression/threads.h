@@ -53,7 +53,7 @@ HT_INLINE void read_words(const Block& block, u32 offset, Word* words) {
 }
 
 #if !HT_CPU
-// The word of the thread whose number differs by `distance`, which is a power of two within HT_SHUFFLE_LANES.
+// The word of the thread whose number differs in the bits of `distance`, which is below HT_SHUFFLE_LANES.
 HT_INLINE u32 shuffle([[maybe_unused]] u32 thread, u32 word, u32 distance) {
 #if HT_AMD
     return __builtin_amdgcn_ds_bpermute((thread ^ distance) * sizeof word, word);
@@ -64,6 +64,15 @@ HT_INLINE u32 shuffle([[maybe_unused]] u32 thread, u32 word, u32 distance) {
 
 HT_INLINE u64 shuffle(u32 thread, u64 word, u32 distance) {
     return shuffle(thread, u32(word), distance) | u64(shuffle(thread, u32(word >> 32), distance)) << 32;
+}
+
+// Whether it is true in every thread of the wave.
+HT_INLINE bool holds_in_wave(bool condition) {
+#if HT_AMD
+    return __builtin_amdgcn_uicmp(condition, 0, /* equal */ 32) == 0;
+#else
+    return __all_sync(~0u, condition);
+#endif
 }
 
 // Orders the accesses to shared memory of HT_SHUFFLE_LANES neighbouring threads.
@@ -89,11 +98,12 @@ HT_INLINE void prefetch_range(u64 address, u32 bytes) {
     asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(address), "r"(bytes));
 }
 
-// Two tables in each block's shared memory, to which every block of its cluster sends one word. A table's barrier
+// Two tables in each block's shared memory, to which every wave of its cluster sends one word. A table's barrier
 // counts the bytes that have arrived. The cluster's own barrier would be simpler, but it empties the L1 cache.
 template <class Word>
 struct Inbox {
-    Word table[2][HT_CLUSTER_BLOCKS];
+    static constexpr int WORDS = HT_CLUSTER_BLOCKS * HT_EXPRESSION_THREADS / HT_SHUFFLE_LANES;
+    Word table[2][WORDS];
     u64 barrier[2];
 
     // Every thread of the cluster calls this, before any exchange.
@@ -105,18 +115,19 @@ struct Inbox {
         asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
     }
 
-    // Gives the table that has each block's `word`. Exchanges are numbered from 0, and use the tables in turn.
-    HT_INLINE const Word* exchange(u32 number, u32 thread, u32 blocks, Word word) {
+    // Gives the table that has each wave's `word`. Exchanges are numbered from 0, and use the tables in turn.
+    HT_INLINE const Word* exchange(u32 number, u32 thread, u32 waves, u32 blocks, Word word) {
         // By now the other blocks have long since opened their inboxes.
         if (number == 0) asm volatile("barrier.cluster.wait;" ::: "memory");
-        const u32 own = window(barrier + number % 2), bytes = blocks * sizeof word;
+        const u32 own = window(barrier + number % 2), bytes = waves * blocks * sizeof word;
         if (thread == 0) asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(own), "r"(bytes));
-        if (thread < blocks) {
-            const u32 place = in_block(thread, window(table[number % 2] + place_in_cluster()));
+        const u32 lane = thread % HT_SHUFFLE_LANES, wave = place_in_cluster() * waves + thread / HT_SHUFFLE_LANES;
+        if (lane < blocks) {
+            const u32 place = in_block(lane, window(table[number % 2] + wave));
             HT_EACH_OF(k, int(sizeof word / 4)) {
                 asm volatile(
                     "st.async.shared::cluster.mbarrier::complete_tx::bytes.u32 [%0], %1, [%2];" ::"r"(place + 4 * k),
-                    "r"(u32(u64(word) >> 32 * k)), "r"(in_block(thread, own)));
+                    "r"(u32(u64(word) >> 32 * k)), "r"(in_block(lane, own)));
             }
         }
         for (u32 is_full = 0; !is_full;) {

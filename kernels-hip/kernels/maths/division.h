@@ -95,21 +95,8 @@ HT_INLINE void div_each(Real (&values)[COUNT], const Real (&divisors)[COUNT]) {
     }
 }
 
-// Divides many values by one, in place, with the same results as `/`.
-template <class Real>
+// Divides many values by one, with the same results as `/`.
 struct Divisor {
-    Real divisor;
-
-    HT_INLINE explicit Divisor(Real b) : divisor(b) {}
-
-    template <int COUNT>
-    HT_INLINE void divide(Real (&values)[COUNT]) const {
-        HT_EACH_OF(k, COUNT) values[k] /= divisor;
-    }
-};
-
-template <>
-struct Divisor<float> {
     float divisor, reciprocal;
     // The magnitudes between which no step of `quick` underflows or overflows.
     float least, too_large;
@@ -120,26 +107,17 @@ struct Divisor<float> {
           least(greater_number(abs(b) * 0x1p-124f, LEAST_PLAIN_DIVIDEND)),
           too_large(abs(b) >= 0x1p-125f && abs(b) <= 0x1p125f ? abs(b) * 0x1p126f : 0) {}
 
-    // Whether `quick` is right for all of them. It is for zeros, if the divisor is positive.
-    template <int COUNT>
+    // Whether `quick` is right for all of them. It is for zeros, if the divisor is positive. If IS_COARSE, a quotient
+    // below 2^-40 need only be as small, and have its sign.
+    template <bool IS_COARSE, int COUNT>
     HT_INLINE bool are_quick(const float (&values)[COUNT]) const {
-        float total = abs(values[0]);
-        HT_EACH_OF(k, COUNT - 1) total += abs(values[k + 1]);
-        return total < too_large && !any_is_below(values, least, divisor > 0);
+        float totals[2] = {abs(values[0]), abs(values[1])};
+        HT_EACH_OF(k, COUNT - 2) totals[k % 2] += abs(values[k + 2]);
+        const bool are_large_enough = IS_COARSE ? divisor >= 0x1p-60f : !any_is_below(values, least, divisor > 0);
+        return totals[0] + totals[1] < too_large && are_large_enough;
     }
 
     HT_INLINE float quick(float a) const { return quick_quotient(a, divisor, reciprocal); }
-
-    template <int COUNT>
-    HT_INLINE void divide(float (&values)[COUNT]) const {
-        if (are_quick(values)) {
-            HT_EACH_OF(k, COUNT) values[k] = quick(values[k]);
-        } else {
-            float divisors[COUNT];
-            HT_EACH_OF(k, COUNT) divisors[k] = divisor;
-            div_in_turn(values, divisors);
-        }
-    }
 };
 
 // C's `fmod`: what is left of `a` after a division toward zero.

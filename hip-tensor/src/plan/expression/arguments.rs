@@ -17,7 +17,7 @@ const BLANK_AXIS: HtInnerAxis = HtInnerAxis {
     low_bits: 0,
     low_scale: 0,
     high_count: HtDivisor { value: 1, magic: 1, shift: 0 },
-    high_scale: 0,
+    high_scale: 1,
 };
 
 /// One way to run a program.
@@ -94,20 +94,27 @@ impl Way<'_> {
             vector_step: [inner[0], inner[1]].map(vector_step),
             vector_shift: tiling.vector_step().ilog2(),
             item_shift: tiling.item_step().ilog2(),
+            most_vectors: tiling.most_vectors(space) as u32,
+            short_vectors: tiling.short_vectors(space),
             kept_count: values(&kept) as u32,
-            reduced_count: values(&reduced) as u32,
+            turns: (values(&reduced) / sharing.lanes) as u32,
             kept_lanes: divisor(sharing.kept_lanes),
             row_threads: divisor(sharing.lanes * sharing.groups),
             kept_per_block: sharing.kept_per_block as u32,
             lane_shift: sharing.lanes.ilog2(),
             groups: sharing.groups as u32,
+            team_shift: self.team_groups().ilog2(),
+            teams: (sharing.groups / self.team_groups()) as u32,
             iterations: sharing.iterations as u32,
             partial_iterations: sharing.partial_iterations as u32,
             chunks: sharing.chunks as u32,
             inner_blocks: divisor(1),
             is_clustered: sharing.is_clustered.into(),
-            has_two_axes: tiling.has_two_axes(space).into(),
         })
+    }
+
+    fn team_groups(&self) -> usize {
+        self.sharing.team_groups(self.tiling.is_along_rows(self.space))
     }
 
     fn operand(&self, operand: usize) -> Option<HtExpressionOperand> {
@@ -118,13 +125,15 @@ impl Way<'_> {
         let (span, vector_bytes) = (space.span(operand), ITEMS * own.width);
         let access = vector_bytes.min(VECTOR);
         let unrolled = space.axes[tiling.unrolled_axis].stride(operand);
+        let vector_stride = unrolled.wrapping_mul(tiling.vector_step() as isize);
+        let strides = std::array::from_fn(|a| dims.get(a).map_or(vector_stride, |dim| dim.stride) as u64);
         let [prefetched_pieces, lines_ahead] = self.prefetching(operand).unwrap_or_default();
         Some(HtExpressionOperand {
             prefetched_pieces,
             lines_ahead,
             address: own.offset as u64,
-            stride: dims.map(|dim| dim.stride as i64),
-            vector_stride: unrolled.wrapping_mul(tiling.vector_step() as isize) as i64,
+            stride: strides.map(|stride| stride as u32),
+            high_stride: strides.map(|stride| (stride >> u32::BITS) as u32),
             first_shiftable: (span.start + access as isize) as i64,
             shiftable_bytes: (span.len() + 1).saturating_sub(vector_bytes + 2 * access) as u64,
             shift: [first?, second?],
@@ -136,39 +145,46 @@ impl Way<'_> {
     }
 
     fn reach(&self, operand: usize) -> HtReach {
-        match self.tiling.reach(self.space, operand) {
-            HT_REACH_TOGETHER if !self.sharing.threads().is_multiple_of(LANES) => HT_REACH_EACH,
+        let Self { space, tiling, sharing, .. } = self;
+        match tiling.reach(space, operand) {
+            HT_REACH_TOGETHER if !sharing.has_whole_runs(tiling, space) => HT_REACH_EACH,
             reach => reach,
         }
     }
 
     pub fn frame(&self) -> HtFrame {
         let Self { program, space, tiling, sharing, word_bytes, .. } = self;
-        let row_bytes = tiling.thread_rows(space) * word_bytes;
+        let row_bytes = if tiling.is_stacked(space) { 1 } else { tiling.thread_rows(space) } * word_bytes;
         let stack_bytes = sharing.stack_levels() * row_bytes;
         let exchange = program.stacks * stack_bytes;
-        let outbox = (exchange + if sharing.groups > 1 { 2 * row_bytes } else { 0 }).next_multiple_of(VECTOR);
-        let stored_together = (0..program.outputs).filter(|&output| self.reach(output) == HT_REACH_TOGETHER);
-        // An outbox has a label, and a vector.
-        let used =
-            outbox + stored_together.map(|k| VECTOR + ITEMS * space.operands[k].width).max().unwrap_or(0);
+        let used = exchange + if sharing.groups > self.team_groups() { 2 * row_bytes } else { 0 };
         // With an odd number of 16-byte pieces to a frame, neighbouring threads use different banks.
         let bytes = if used == 0 { 0 } else { (used.div_ceil(VECTOR) | 1) * VECTOR };
-        let [stack_bytes, exchange, outbox, bytes] =
-            [stack_bytes, exchange, outbox, bytes].map(|bytes| bytes as u32);
-        // A cluster's `Inbox` comes between the frames and the stages.
-        let inbox = 2 * (HT_CLUSTER_BLOCKS as usize * word_bytes + size_of::<u64>());
-        let frames = sharing.threads() * bytes as usize + if sharing.is_clustered { inbox } else { 0 };
-        let (first_stage, stage_bytes) =
-            (frames.next_multiple_of(LINE) as u32, self.interpreted.stage_bytes as u32);
-        HtFrame { stack_bytes, exchange, outbox, bytes, first_stage, stage_bytes }
+        // A cluster's `Inbox` comes between the frames and the outboxes.
+        let waves = (HT_CLUSTER_BLOCKS * HT_EXPRESSION_THREADS) as usize / LANES;
+        let inbox = 2 * (waves * word_bytes + size_of::<u64>());
+        let frames = sharing.threads() * bytes + if sharing.is_clustered { inbox } else { 0 };
+        let has_outboxes = space.of_items().any(|operand| self.reach(operand) == HT_REACH_TOGETHER);
+        let outbox = HT_OUTBOX_BYTES as usize * tiling.vectors.div_ceil(HT_THREAD_VECTORS as usize);
+        let waves = if has_outboxes { sharing.threads() / LANES } else { 0 };
+        let outboxes = waves * (LANES * outbox + HT_OUTBOX_SLACK as usize);
+        let first_outbox = frames.next_multiple_of(LINE);
+        HtFrame {
+            stack_bytes: stack_bytes as u32,
+            exchange: exchange as u32,
+            bytes: bytes as u32,
+            between_teams: (sharing.kept_lanes * sharing.lanes * self.team_groups() * bytes) as u32,
+            first_outbox: first_outbox as u32,
+            first_stage: (first_outbox + outboxes).next_multiple_of(LINE) as u32,
+            stage_bytes: self.interpreted.stage_bytes as u32,
+            unused: 0,
+        }
     }
 
     pub fn shared_bytes(&self) -> usize {
-        let frame = self.frame();
-        let interleaved = if self.tiling.vectors > 1 { LANES } else { 1 };
+        let (frame, threads) = (self.frame(), self.sharing.threads());
         frame.first_stage as usize
-            + self.sharing.threads().next_multiple_of(interleaved) * frame.stage_bytes as usize
+            + threads.next_multiple_of(self.tiling.interleaved_stages()) * frame.stage_bytes as usize
     }
 }
 

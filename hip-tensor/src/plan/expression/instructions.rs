@@ -5,7 +5,7 @@ use kernels_hip::*;
 use super::places::{Place, Places};
 use super::tiling::ITEMS;
 use crate::plan::runs::VECTOR;
-use crate::program::mirrored;
+use crate::program::{self, mirrored};
 
 /// How an operand's elements vary among a thread's items.
 #[derive(Clone, Copy, PartialEq)]
@@ -92,7 +92,7 @@ impl<'a> Selector<'a> {
         }
     }
 
-    pub fn add_section(&mut self, kind: HtSectionKind, steps: &[HtStep]) {
+    pub fn add_section(&mut self, &program::Section { kind, skip, .. }: &program::Section, steps: &[HtStep]) {
         (self.is_on_items, self.known, self.is_pending) = (kind == HT_ON_ITEMS, None, false);
         if !self.is_resident || kind == HT_ON_ROW_OUTPUTS {
             self.operands.fill(None);
@@ -101,6 +101,11 @@ impl<'a> Selector<'a> {
         // With nothing to stage, steps on items just follow those on rows.
         if !(self.is_resident && self.is_on_items && !self.sections.is_empty()) {
             self.sections.push(Section { kind, opening: vec![], steps: vec![], closing: vec![] });
+        }
+        // Threads that keep their items may need what the section leaves in slots.
+        if let Some(slot) = skip.filter(|_| !self.is_resident) {
+            let skip = draft(HT_OP_SKIP, BLANK, self.slots[1][usize::from(slot)].as_slice());
+            self.section().opening.push(skip);
         }
         for &step in steps {
             self.add_step(step);

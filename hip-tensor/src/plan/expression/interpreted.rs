@@ -6,7 +6,7 @@ use kernels_hip::*;
 use super::instructions::{BLANK, Draft, Section, Selector, Source, Spread, draft};
 use super::places::{Offsets, Place};
 use super::space::Space;
-use super::tiling::{LANES, Tiling};
+use super::tiling::Tiling;
 use crate::plan::runs::VECTOR;
 use crate::program::Program;
 
@@ -24,8 +24,8 @@ impl Interpreted {
         let spreads: Vec<Spread> =
             (0..space.operands.len()).map(|operand| tiling.spread(space, operand)).collect();
         let mut selector = Selector::new(tiling.vectors, tiling.thread_rows(space), &spreads, is_resident);
-        for (kind, steps) in program.listing.parts(!is_resident) {
-            selector.add_section(kind, steps);
+        for (section, steps) in program.listing.parts(!is_resident) {
+            selector.add_section(section, steps);
         }
         let Selector { mut sections, mut places, .. } = selector;
 
@@ -46,7 +46,7 @@ impl Interpreted {
         loops.into_iter().for_each(|body| places.note_loop(body));
         let offsets = places.lay_out();
 
-        let pitch = if tiling.vectors > 1 { LANES * VECTOR } else { VECTOR };
+        let pitch = tiling.interleaved_stages() * VECTOR;
         let mut encoded_sections = Vec::new();
         for section in &mut sections {
             // What only one instruction names is written and never read.
@@ -75,7 +75,7 @@ impl Interpreted {
             encoded_sections.push(words);
         }
         // Stages that lie one after another use different banks if each has an odd number of pieces.
-        let stage_bytes = if tiling.vectors > 1 { offsets.stage_bytes } else { offsets.stage_bytes | VECTOR };
+        let stage_bytes = if tiling.is_wide() { offsets.stage_bytes | VECTOR } else { offsets.stage_bytes };
         Some(Self { sections: encoded_sections, stage_bytes })
     }
 

@@ -4,6 +4,7 @@
 //! how many threads and blocks work on one row of a reduction.
 
 mod arguments;
+mod folded;
 mod instructions;
 mod interpreted;
 mod places;
@@ -14,7 +15,6 @@ mod stages;
 mod tiling;
 
 use std::fmt;
-use std::sync::LazyLock;
 
 use arguments::Way;
 use interpreted::Interpreted;
@@ -22,7 +22,7 @@ use kernels_hip::*;
 use sharing::{Rows, Sharing};
 use space::{MOST_COUNTED, Space};
 use stages::{Stage, stages};
-use tiling::{Tiling, values};
+use tiling::{LANES, Tiling, values};
 
 use super::{Expression, OperandInfo, Tuning};
 use crate::error::error;
@@ -166,66 +166,74 @@ impl<'a> Planner<'a> {
             return Vec::new();
         }
         let priced = |tiling: Tiling| {
-            let work =
-                if self.form(&tiling, true)?.is_interpreted() { INTERPRETED_WORK } else { FOLDED_WORK };
+            let work = if self.form(&tiling, &Sharing::none(LANES))?.is_interpreted() {
+                INTERPRETED_WORK
+            } else {
+                FOLDED_WORK
+            };
             Some((tiling.cost(space, work * program.listing.steps.len() as f32)?, tiling))
         };
-        let vectors = if is_wide { 1 } else { HT_THREAD_VECTORS as usize };
-        let mut all: Vec<_> = Tiling::candidates(space, vectors).into_iter().filter_map(priced).collect();
+        let mut all: Vec<_> = self.tilings(is_wide).into_iter().filter_map(priced).collect();
         all.sort_by(|a, b| a.0.total_cmp(&b.0));
         all.into_iter().map(|(_, tiling)| tiling).collect()
     }
 
+    /// Those that are worth pricing.
+    fn tilings(&self, is_wide: bool) -> Vec<Tiling> {
+        /// Below so many elements, more threads are better than fewer instructions.
+        const LARGE: usize = 1 << 20;
+        let Self { expression: Expression { program, domain, .. }, space, .. } = self;
+        if is_wide {
+            return Tiling::candidates(space, 1);
+        }
+        let mut tilings = Tiling::candidates(space, HT_THREAD_VECTORS as usize);
+        // Stacked rows take four times the threads, so fewer of a row that is revisited would stay on chip.
+        let ranks = program.listing.steps.iter().any(|step| u32::from(step.action) == HT_DO_RANK);
+        if program.visits() == 1 && !ranks {
+            tilings.extend(Tiling::stacked(space));
+        }
+        // Only several passes spend enough beside their steps, and the registers hold just one value of a long thread.
+        let fits = program.lasting_slots <= 1 && program.listing.slots <= 2 && program.word_bytes == 4;
+        if program.passes > 1 && fits && domain.shape().iter().product::<usize>() >= LARGE {
+            tilings.extend(Tiling::long(space));
+        }
+        tilings
+    }
+
     /// The fastest form that can run a tiling.
-    fn form(&self, tiling: &Tiling, is_resident: bool) -> Option<Form> {
-        static EMBEDDED: LazyLock<Vec<Folded>> = LazyLock::new(|| Folded::embedded().collect());
+    fn form(&self, tiling: &Tiling, sharing: &Sharing) -> Option<Form> {
         let Self { expression: Expression { program, allowed, .. }, space, .. } = self;
-        if tiling.vectors == 1 {
+        if tiling.is_wide() {
             return Some(Form::Wide);
         }
-        let keeps_items = is_resident && program.passes > 0 && tiling.outer_axes(space).count() == 0;
-        let short = if tiling.vectors == HT_SHORT_VECTORS as usize { HT_SCOPE_SHORT } else { HT_SCOPE_ANY };
-        let scope = short
-            | if tiling.is_plain(space) { HT_SCOPE_PLAIN } else { HT_SCOPE_ANY }
-            | if keeps_items { HT_SCOPE_RESIDENT } else { HT_SCOPE_ANY };
-        let restoring = if program.passes > 0 { HT_SCOPE_RESTORING } else { HT_SCOPE_ANY };
-        let thread_rows = tiling.thread_rows(space) as u32;
+        let wanted = folded::Wanted::new(program, space, tiling, sharing);
         if allowed.compiling {
-            let scope = if keeps_items { scope } else { scope | restoring };
-            return Some(Form::Compiled(Folded { id: program.id, thread_rows, scope }));
+            return Some(Form::Compiled(wanted.compiled()));
         }
-        let suits = |kernel: &&Folded| {
-            (kernel.id, kernel.thread_rows, kernel.scope & HT_SCOPE_SHORT)
-                == (program.family, thread_rows, short)
-                && kernel.scope & !(scope | restoring) == 0
-        };
-        let folded = EMBEDDED
-            .iter()
-            .filter(suits)
-            .max_by_key(|kernel| kernel.scope & scope)
-            .filter(|_| allowed.folded);
-        let is_interpretable = program.word_bytes == 4 && short == HT_SCOPE_ANY;
-        folded.map(|&kernel| Form::Folded(kernel)).or(is_interpretable.then_some(Form::Interpreted))
+        let is_interpretable = program.word_bytes == 4
+            && tiling.vectors == HT_THREAD_VECTORS as usize
+            && !tiling.is_stacked(space);
+        let built_in = allowed.folded.then(|| wanted.built_in()).flatten();
+        built_in.map(Form::Folded).or(is_interpretable.then_some(Form::Interpreted))
     }
 
     /// `None` if the expression has no reduction.
     fn rows(&self, tiling: &Tiling) -> Option<Rows> {
         let Self { expression: Expression { program, allowed, .. }, space, .. } = self;
         let [kept, reduced] = tiling.numbers(space).filter(|_| program.passes > 0)?;
-        let on_items = program.listing.sections.iter().filter(|section| section.kind == HT_ON_ITEMS);
         Some(Rows {
             count: values(&kept),
             lanes: tiling.lanes(space),
             turns: values(&reduced).div_ceil(tiling.lanes(space)),
-            vectors: tiling.vectors,
+            vectors: if tiling.is_stacked(space) { 1 } else { tiling.vectors },
             is_along_vectors: tiling.is_along_rows(space),
-            is_revisited: on_items.clone().count() > 1,
-            is_written: on_items.count() > program.passes,
+            is_revisited: program.visits() > 1,
+            is_written: program.visits() > program.passes,
             may_split: allowed.workspace,
             // The wide interpreter has no code for clusters. One block of a cluster could update a row's output while
             // another still reads it.
-            cluster_blocks: match tiling.vectors > 1
-                && tiling.thread_rows(space) == 1
+            cluster_blocks: match !tiling.is_wide()
+                && tiling.thread_rows(space) == HT_ROWS_ALONG as usize
                 && !program.updates_rows
             {
                 true => allowed.cluster_blocks.into(),
@@ -257,7 +265,7 @@ impl<'a> Planner<'a> {
     /// `None` if it is beyond the kernel's limits.
     fn plan(&self, tiling: Tiling, sharing: Sharing) -> Option<ExpressionPlan> {
         let (program, space) = (self.expression.program, &self.space);
-        let form = self.form(&tiling, sharing.is_resident())?;
+        let form = self.form(&tiling, &sharing)?;
         let (word_bytes, most_words) = match form {
             Form::Wide => (size_of::<u64>(), HT_LONG_EXPRESSION_WORDS),
             _ => (program.word_bytes, HT_EXPRESSION_WORDS),
@@ -315,7 +323,7 @@ impl fmt::Display for ExpressionPlan {
             HT_REACH_SHIFTED => "shifted",
             HT_REACH_TOGETHER => "together",
             HT_REACH_TRANSPOSED => "transposed",
-            HT_REACH_INTERLEAVED => "interleaved",
+            HT_REACH_PAIRS | HT_REACH_TRIPLES => "interleaved",
             _ => "singly",
         });
         let reaches = reaches.collect::<Vec<_>>().join(", ");

@@ -9,13 +9,17 @@ use super::arguments::Way;
 use super::tiling::values;
 use crate::plan::runs::{LINE, VECTOR};
 
-/// The memory's latency times its rate, with some to spare. Further ahead is no faster.
-const AHEAD: usize = 1 << 20;
+/// The memory's latency times its rate, with some to spare, for all the inputs together. Further ahead is slower.
+const AHEAD: usize = 5 << 19;
+/// A smaller operand is likely to be in the cache already.
+const LEAST_SPAN: usize = 2 << 20;
 /// The most bytes that the blocks may go through out of order, all of which the cache must hold.
 const MOST_DISORDER: usize = 4 << 20;
 
 /// What the first blocks prefetch together. The cache must hold that beside what the kernel before is using.
-const MOST_AT_START: usize = 24 << 20;
+const MOST_AT_START: usize = 8 << 20;
+/// A program of more takes long whatever it writes.
+const MANY_STEPS: usize = 32;
 
 impl Way<'_> {
     /// As in `HtExpressionHeader`.
@@ -37,7 +41,9 @@ impl Way<'_> {
         };
         sharing.is_resident()
             && !program.reads_outputs
-            && (program.passes > 1 || 2 * bytes(true) >= bytes(false))
+            && (program.passes > 1
+                || 2 * bytes(true) >= bytes(false)
+                || bytes(true) > 0 && program.listing.steps.len() > MANY_STEPS)
     }
 
     /// An input's `prefetched_pieces` and `lines_ahead`. `None` unless the blocks read all that it spans, roughly from
@@ -45,9 +51,11 @@ impl Way<'_> {
     pub fn prefetching(&self, operand: usize) -> Option<[u16; 2]> {
         let Self { space, tiling, sharing, .. } = self;
         let (own, span) = (&space.operands[operand], space.span(operand).len());
-        let strided = space.axes.iter().filter(|axis| axis.stride(operand) != 0);
-        let bytes = strided.fold(own.width, |bytes, axis| bytes.saturating_mul(axis.len));
-        if own.is_output || bytes != span || span < 2 * AHEAD || sharing.needs_workspace() {
+        if own.is_output
+            || span < LEAST_SPAN
+            || space.distinct_bytes(operand) != span
+            || sharing.needs_workspace()
+        {
             return None;
         }
         // Each digit of a block's number that counts along the outermost axis left puts the rest in order.
@@ -64,7 +72,12 @@ impl Way<'_> {
         }
         let blocks = values(&kept).div_ceil(sharing.kept_per_block) * sharing.chunks;
         let pieces = u16::try_from(span.div_ceil(blocks * VECTOR)).ok()?;
-        let ahead = if self.computes_for_long() { AHEAD + disorder } else { 0 };
+        let streams = space
+            .of_items()
+            .filter(|&k| !space.operands[k].is_output && !space.is_repeated(k))
+            .count()
+            .max(1);
+        let ahead = if self.computes_for_long() { AHEAD / streams + disorder } else { 0 };
         (disorder <= MOST_DISORDER).then_some([pieces, ahead.div_ceil(LINE) as u16])
     }
 }

@@ -2,7 +2,8 @@
 
 use kernels_hip::*;
 
-use super::tiling::LANES;
+use super::space::Space;
+use super::tiling::{LANES, Tiling};
 use crate::plan::Tuning;
 
 const MOST_THREADS: usize = HT_EXPRESSION_THREADS as usize;
@@ -18,6 +19,11 @@ const ITERATIONS_PER_LAUNCH: usize = 4;
 /// More iterations than this would save little more of a row's fixed costs, and take deeper stacks.
 const AMPLE_ITERATIONS: usize = 16;
 
+/// What a thread of a cluster takes of a row that is read again, in all its iterations.
+const REVISITING_VECTORS: usize = 16;
+/// The blocks that keep a host's cores busy.
+const SERIAL_BLOCKS: usize = 256;
+
 /// What there is to share.
 #[derive(Clone, Copy)]
 pub(super) struct Rows {
@@ -26,7 +32,7 @@ pub(super) struct Rows {
     /// The threads that exchange values by shuffles, and how many iterations such a group would need for a row.
     pub lanes: usize,
     pub turns: usize,
-    /// A thread's vectors, which is also how many partial results it combines in one iteration.
+    /// A thread's vectors of one row, which is also how many of its partial results it combines in one iteration.
     pub vectors: usize,
     pub is_along_vectors: bool,
     /// Whether the program goes over a row more than once, and so gains by keeping it in the threads.
@@ -59,27 +65,39 @@ impl Rows {
         // Across the vectors, neighbouring threads take neighbouring rows.
         let side_by_side =
             |most: usize| if self.is_along_vectors { 1 } else { most.min(count).min(most_threads) };
-        if self.is_revisited && turns * side_by_side(FEWEST_SIDE_BY_SIDE) * lanes <= most_threads {
+        // A unit holds only one block of long threads that is any larger, and would idle at its barriers.
+        let in_block =
+            if self.is_long() && self.cluster_blocks > 1 { 2 * USUAL_THREADS } else { MOST_THREADS };
+        if self.is_revisited
+            && turns * side_by_side(FEWEST_SIDE_BY_SIDE) * lanes <= most_threads.min(in_block)
+        {
             let filling = 1 << (USUAL_THREADS / turns).clamp(FEWEST_SIDE_BY_SIDE, LANES).ilog2();
             return self.sharing(most_threads, side_by_side(filling.min(most_threads / turns)), 1);
+        }
+        if tuning.tile_threads == [1] {
+            return self.serial_sharing(most_threads, side_by_side(USUAL_THREADS));
         }
         // A row that is only read takes so little time that the exchanges would cost more than reading it again.
         if self.is_written && turns * lanes <= self.cluster_blocks * most_threads {
             // Two or more blocks share a unit, so that one computes while another waits for its cluster.
             let threads =
-                (turns * lanes).div_ceil(self.cluster_blocks).next_power_of_two().max(2 * USUAL_THREADS);
+                (turns * lanes).div_ceil(self.cluster_blocks).next_power_of_two().max(self.usual_threads());
             let sharing = self.sharing(threads.min(most_threads), 1, 1);
             if sharing.is_clustered {
                 return sharing;
             }
         }
+        // A cluster has fewer rows under way than as many lone blocks, so the cache still has each for its next pass.
+        let revisiting =
+            self.sharing(self.usual_threads().min(most_threads), 1, REVISITING_VECTORS / self.vectors);
+        if self.is_revisited && revisiting.is_clustered && count * revisiting.chunks > tuning.units.count {
+            return revisiting;
+        }
         let resident_threads = tuning.units.count * tuning.units.threads / 2;
         let spread = (count * lanes).saturating_mul(turns) / (FILLINGS * resident_threads);
         // Where there is little to do, only the time of one row matters.
         let is_small = spread == 0;
-        // Larger blocks have fewer rows under way, and leave fewer chunks for the last block of a lone row to combine.
-        let usual_threads = if self.is_revisited || count == 1 { 2 * USUAL_THREADS } else { USUAL_THREADS };
-        let most_threads = if is_small { most_threads } else { most_threads.min(usual_threads) };
+        let most_threads = if is_small { most_threads } else { most_threads.min(self.usual_threads()) };
         let spread = 1 << spread.clamp(1, AMPLE_ITERATIONS).ilog2();
         let kept_lanes = side_by_side(USUAL_SIDE_BY_SIDE);
         let most_groups = 1 << (most_threads / lanes / kept_lanes).ilog2();
@@ -106,6 +124,28 @@ impl Rows {
         let sharing = self.sharing(most_threads, kept_lanes, iterations);
         // A cluster starts only when there is room for all its blocks, so a full device does better without.
         Sharing { is_clustered: sharing.is_clustered && (is_small || !self.may_split), ..sharing }
+    }
+
+    fn is_long(&self) -> bool {
+        self.vectors == HT_LONG_VECTORS as usize
+    }
+
+    /// The CPU device runs a block's threads in turn, so they had best read one stretch of memory together.
+    fn serial_sharing(&self, most_threads: usize, kept_lanes: usize) -> Sharing {
+        let fewest_chunks =
+            if self.may_split { SERIAL_BLOCKS.div_ceil(self.count.div_ceil(kept_lanes)) } else { 1 };
+        let iterations = self.turns.div_ceil(fewest_chunks).max(AMPLE_ITERATIONS).next_power_of_two();
+        self.sharing((kept_lanes * self.lanes).max(LANES).min(most_threads), kept_lanes, iterations)
+    }
+
+    /// Larger blocks have fewer rows under way, and leave fewer chunks for the last block of a lone row to combine. But
+    /// a unit has registers for few long threads, and small blocks leave the fewest unused.
+    fn usual_threads(&self) -> usize {
+        if (self.is_revisited || self.count == 1) && !self.is_long() {
+            2 * USUAL_THREADS
+        } else {
+            USUAL_THREADS
+        }
     }
 
     /// The others that are worth timing.
@@ -141,7 +181,9 @@ impl Rows {
         let fault =
             |sets: usize| idle(sets * together) + (sets * together).abs_diff(USUAL_THREADS) as f32 / 2000.0;
         let sets = (1..=most_sets).min_by(|&a, &b| fault(a).total_cmp(&fault(b))).unwrap_or(1);
-        let fits_cluster = (2..=self.cluster_blocks).contains(&chunks) && sets == 1 && together >= LANES;
+        let fits_cluster = (2..=self.cluster_blocks).contains(&chunks)
+            && sets == 1
+            && together.is_multiple_of(HT_CLUSTER_TEAMS as usize * LANES);
         Sharing {
             kept_lanes,
             kept_per_block: kept_lanes * sets,
@@ -172,6 +214,17 @@ impl Sharing {
 
     pub fn threads(&self) -> usize {
         self.kept_per_block * self.lanes * self.groups
+    }
+
+    /// The groups of a row that share a wave. Across the vectors, each group is a team of its own.
+    pub fn team_groups(&self, is_along_vectors: bool) -> usize {
+        if is_along_vectors { (1 << self.groups.trailing_zeros()).min(LANES / self.lanes) } else { 1 }
+    }
+
+    /// Whether each run of a tiling is neighbouring threads of one wave, as `HT_REACH_TOGETHER` needs.
+    pub fn has_whole_runs(&self, tiling: &Tiling, space: &Space) -> bool {
+        let is_across = tiling.thread_rows(space) == HT_ROWS_ACROSS as usize;
+        self.threads().is_multiple_of(LANES) && (!is_across || self.kept_lanes.is_multiple_of(tiling.run))
     }
 
     pub fn needs_workspace(&self) -> bool {

@@ -50,7 +50,8 @@ pub(super) struct Space {
     /// the program reduces.
     pub axes: Vec<Axis>,
     pub operands: Vec<Operand>,
-    updates_rows: bool,
+    /// As in [`Program`].
+    of_items: u32,
 }
 
 impl Space {
@@ -75,7 +76,7 @@ impl Space {
             dims.push(shape.iter().enumerate().map(|(d, &len)| Dim::new(len, (d == along).into())).collect());
         }
 
-        let mut space = Self { axes: Vec::new(), operands, updates_rows: program.updates_rows };
+        let mut space = Self { axes: Vec::new(), operands, of_items: program.of_items };
         let (reduced, kept): (Vec<usize>, Vec<usize>) = (0..shape.len()).partition(|&d| domain.is_reduced(d));
         space.add_kept(kept, &mut dims, program.passes > 0);
         if program.passes > 0 {
@@ -86,7 +87,9 @@ impl Space {
 
     /// Kept dims may go in any order and direction, so they follow the operand with the most bytes.
     fn add_kept(&mut self, mut kept: Vec<usize>, dims: &mut [Vec<Dim>], reduces: bool) {
-        let bytes = |&operand: &usize| distinct(&dims[operand]).saturating_mul(self.operands[operand].width);
+        let bytes = |&operand: &usize| {
+            distinct(dims[operand].iter().copied()).saturating_mul(self.operands[operand].width)
+        };
         let leader = if reduces { (0..dims.len()).rev().max_by_key(bytes).unwrap_or(0) } else { 0 };
         for &d in &kept {
             if dims[leader][d].stride < 0 {
@@ -111,8 +114,8 @@ impl Space {
             return self.axes.push(Axis { len: 0, is_reduced: true, dims });
         }
         reduced.retain(|&d| dims[0][d].len > 1);
-        let of_row = |operand: usize| reduced.iter().map(|&d| dims[operand][d]).collect::<Vec<_>>();
-        let leader = inputs.rev().max_by_key(|&operand| distinct(&of_row(operand))).unwrap_or(0);
+        let of_row = |operand: usize| distinct(reduced.iter().map(|&d| dims[operand][d]));
+        let leader = inputs.rev().max_by_key(|&operand| of_row(operand)).unwrap_or(0);
         reduced.sort_by_key(|&d| Reverse(dims[leader][d].stride.unsigned_abs().wrapping_sub(1)));
         // Two dims with a kept one between them could merge in a batch of one, and not in a larger one.
         let are_together = |&a: &usize, &b: &usize| is_reduced[a.min(b)..a.max(b)].iter().all(|&is| is);
@@ -161,9 +164,9 @@ impl Space {
         (0..self.operands.len()).filter(|&operand| self.operands[operand].width > 0)
     }
 
-    /// Those that steps on items may load or store.
+    /// Those that steps on items load or store.
     pub fn of_items(&self) -> impl Iterator<Item = usize> {
-        self.stored().filter(|&k| self.updates_rows || !(self.operands[k].is_output && self.is_of_rows(k)))
+        self.stored().filter(|&k| self.of_items >> k & 1 != 0)
     }
 
     /// The axis along which an operand's elements are nearest together.
@@ -172,10 +175,9 @@ impl Space {
         (0..self.axes.len()).filter(|a| stride(a) > 0).min_by_key(stride)
     }
 
-    /// Whether an operand has one element for each row of a reduction.
-    pub fn is_of_rows(&self, operand: usize) -> bool {
-        let reduced = &self.axes[self.first_reduced()..];
-        !reduced.is_empty() && reduced.iter().all(|axis| axis.stride(operand) == 0)
+    /// The bytes of an operand that are not repeats of others.
+    pub fn distinct_bytes(&self, operand: usize) -> usize {
+        distinct(self.axes.iter().map(|axis| axis.dims[operand])).saturating_mul(self.operands[operand].width)
     }
 
     /// Whether an operand is broadcast, so that several threads may read one element.
@@ -192,6 +194,6 @@ impl Space {
 }
 
 /// The elements that are not repeats of others.
-fn distinct(dims: &[Dim]) -> usize {
-    dims.iter().filter(|dim| dim.stride != 0).map(|dim| dim.len).product()
+fn distinct(dims: impl Iterator<Item = Dim>) -> usize {
+    dims.filter(|dim| dim.stride != 0).fold(1, |count, dim| count.saturating_mul(dim.len))
 }

@@ -59,7 +59,7 @@ impl Tiling {
         if let Some(row) = space.axes.get(first_reduced) {
             // A thread's items must be subtrees of the sums, which leaves little choice.
             tilings.extend(runs().map(|run| plain(first_reduced, first_reduced, run)));
-            if vectors > 1 && row.len <= HT_SHORT_VECTORS as usize * ITEMS {
+            if vectors == HT_THREAD_VECTORS as usize && row.len <= HT_SHORT_VECTORS as usize * ITEMS {
                 tilings.push(Self {
                     vectors: HT_SHORT_VECTORS as usize,
                     ..plain(first_reduced, first_reduced, 1)
@@ -84,7 +84,7 @@ impl Tiling {
                 if u == a {
                     tilings.extend(runs().map(|run| plain(a, a, run)));
                 } else {
-                    tilings.push(plain(a, u, 1));
+                    tilings.extend([1, 8].map(|run| plain(a, u, run)));
                 }
                 tilings.extend([LANES, 8].map(|run| Self { is_striped: true, ..plain(a, u, run) }));
                 if u != a && u < first_reduced {
@@ -101,6 +101,32 @@ impl Tiling {
         tilings
     }
 
+    /// Those with `HT_ROWS_STACKED`, which pays only where the rows share an operand, or take turns in one.
+    pub fn stacked(space: &Space) -> impl Iterator<Item = Self> {
+        let (vector_axis, vectors) = (space.first_reduced(), HT_ROWS_STACKED as usize);
+        (0..vector_axis.min(2)).filter_map(move |unrolled_axis| {
+            let (row, kept) = (space.axes.get(vector_axis)?, &space.axes[unrolled_axis]);
+            let is_close =
+                |k: usize| row.stride(k) != 0 && kept.stride(k).unsigned_abs() <= space.operands[k].width;
+            // Each of four lanes takes one of the rows' totals.
+            let run = row.len.div_ceil(ITEMS).clamp(vectors, LANES).next_power_of_two();
+            let tiling = Self { vectors, vector_axis, unrolled_axis, run, is_striped: false, patch: 1 };
+            (kept.len > 1 && space.of_items().any(is_close)).then_some(tiling)
+        })
+    }
+
+    /// Those with `HT_SCOPE_LONG`. A run of four loads half a cache line, which is worth it only on ragged rows.
+    pub fn long(space: &Space) -> impl Iterator<Item = Self> {
+        Self::candidates(space, HT_LONG_VECTORS as usize).into_iter().filter(|tiling| {
+            (tiling.lanes(space) != 4 || tiling.is_ragged(space)) && tiling.scope(space) & HT_SCOPE_KNOWN != 0
+        })
+    }
+
+    /// Whether rows lie along the vectors, and end in a short one.
+    fn is_ragged(&self, space: &Space) -> bool {
+        self.is_along_rows(space) && self.short_vectors(space) != 0
+    }
+
     /// Whether the rows of a reduction lie along the vectors.
     pub fn is_along_rows(&self, space: &Space) -> bool {
         space.axes[self.vector_axis].is_reduced
@@ -110,9 +136,24 @@ impl Tiling {
     pub fn thread_rows(&self, space: &Space) -> usize {
         match (self.is_along_rows(space), space.axes[self.unrolled_axis].is_reduced) {
             (false, false) => 0,
-            (true, _) => 1,
-            (false, true) => ITEMS,
+            (true, true) => HT_ROWS_ALONG as usize,
+            (true, false) => HT_ROWS_STACKED as usize,
+            (false, true) => HT_ROWS_ACROSS as usize,
         }
+    }
+
+    pub fn is_stacked(&self, space: &Space) -> bool {
+        self.thread_rows(space) == HT_ROWS_STACKED as usize
+    }
+
+    /// Whether it is for the wide interpreter.
+    pub fn is_wide(&self) -> bool {
+        self.vectors == 1
+    }
+
+    /// The neighbouring threads whose stages take turns, in an interpreter.
+    pub fn interleaved_stages(&self) -> usize {
+        if self.is_wide() { 1 } else { LANES }
     }
 
     pub fn item_step(&self) -> usize {
@@ -195,10 +236,13 @@ impl Tiling {
         };
         let stride = along.stride(operand) * self.item_step() as isize;
         let unrolled = &space.axes[self.unrolled_axis];
-        let is_across =
-            self.vectors > 1 && self.unrolled_axis != self.vector_axis && unrolled.stride(operand) == width;
-        // A thread with a short vector takes all its items singly, so short vectors must be rare.
-        let has_whole_vectors = along.len.is_multiple_of(ITEMS) || along.len > 32 * LANES * ITEMS;
+        let is_across = self.vectors == HT_THREAD_VECTORS as usize
+            && self.unrolled_axis != self.vector_axis
+            && unrolled.stride(operand) == width;
+        // A thread with a short vector takes all its items singly, so short vectors must be rare. A row that ends in one
+        // is seldom aligned, and is reached alike if it is.
+        let has_whole_vectors =
+            along.len.is_multiple_of(ITEMS) || !along.is_reduced && along.len > 32 * LANES * ITEMS;
 
         if stride == 0 && !is_rolled {
             HT_REACH_SPLATS
@@ -218,7 +262,7 @@ impl Tiling {
             && stride == unrolled.len as isize * width
             && are_aligned(ITEMS, &[self.vector_axis, self.unrolled_axis])
         {
-            HT_REACH_INTERLEAVED
+            if unrolled.len == 2 { HT_REACH_PAIRS } else { HT_REACH_TRIPLES }
         } else {
             HT_REACH_EACH
         }
@@ -232,25 +276,54 @@ impl Tiling {
         }
     }
 
-    /// As in [`HtThreadLayout`].
-    pub fn has_two_axes(&self, space: &Space) -> bool {
-        let other = if self.is_along_rows(space) { 2 } else { 1 };
-        let inner = self.inner_axes(space);
-        let is_one_of_two = |a| [inner[0], inner[other]].contains(&Some(a));
-        (0..space.axes.len()).all(|a| is_one_of_two(a) || space.axes[a].len == 1)
+    /// What a kernel of `HT_SCOPE_KNOWN` may be told of an operand, if anything.
+    pub fn way(&self, space: &Space, operand: usize) -> Option<u32> {
+        let is_output = space.operands[operand].is_output;
+        let is_repeated = !is_output && self.spread(space, operand) != Spread::Items;
+        match self.reach(space, operand) {
+            _ if space.axes.iter().any(|axis| axis.len == 0 || axis.is_rolled(operand)) => None,
+            HT_REACH_EACH => None,
+            HT_REACH_SPLATS if is_output => None,
+            HT_REACH_SHIFTED if space.axes[self.vector_axis].stride(operand) < 0 => None,
+            reach => Some(reach + u32::from(is_repeated) * HT_WAY_REPEATED),
+        }
     }
 
-    /// Whether it is within `HT_SCOPE_PLAIN`.
-    pub fn is_plain(&self, space: &Space) -> bool {
-        let is_plain = |operand: usize| match self.reach(space, operand) {
-            _ if space.axes.iter().any(|axis| axis.is_rolled(operand)) => false,
-            HT_REACH_VECTORS => true,
-            HT_REACH_SPLATS => !space.operands[operand].is_output || space.is_of_rows(operand),
-            _ => false,
-        };
-        !self.is_striped
-            && space.axes[self.vector_axis].len.is_multiple_of(ITEMS)
-            && space.of_items().all(is_plain)
+    /// As in [`HtThreadLayout`].
+    pub fn most_vectors(&self, space: &Space) -> usize {
+        space.axes[self.unrolled_axis].len.div_ceil(self.vector_step()).min(self.vectors)
+    }
+
+    /// As in [`HtThreadLayout`], where rows lie along the vectors.
+    pub fn short_vectors(&self, space: &Space) -> u32 {
+        match space.axes[self.vector_axis].len {
+            len if len.is_multiple_of(ITEMS) => 0,
+            len if self.unrolled_axis == self.vector_axis => 1 << (len / self.vector_step() % self.vectors),
+            _ => u32::MAX,
+        }
+    }
+
+    /// As in `HT_SCOPE_FULL`.
+    fn is_full(&self, space: &Space) -> bool {
+        let fills = |a: usize| space.axes[a].len.is_multiple_of(self.high_digit(space, a).scale);
+        let is_interleaved = |k| matches!(self.way(space, k), Some(HT_REACH_PAIRS | HT_REACH_TRIPLES));
+        let has_room = |k| k < (u64::BITS / HT_WAY_BITS) as usize;
+        fills(self.vector_axis)
+            && (fills(self.unrolled_axis) || space.of_items().any(|k| has_room(k) && is_interleaved(k)))
+    }
+
+    /// The narrowest scope that has it, but for what depends on the sharing.
+    pub fn scope(&self, space: &Space) -> HtScope {
+        let flags = [
+            (HT_SCOPE_KNOWN, space.of_items().all(|operand| self.way(space, operand).is_some())),
+            (HT_SCOPE_WHOLE, !self.is_striped && space.axes[self.vector_axis].len.is_multiple_of(ITEMS)),
+            (HT_SCOPE_FULL, self.is_full(space)),
+            (HT_SCOPE_WAVES, self.lanes(space) == LANES),
+            (HT_SCOPE_INNER, self.outer_axes(space).count() == 0),
+            (HT_SCOPE_SHORT, self.vectors == HT_SHORT_VECTORS as usize),
+            (HT_SCOPE_LONG, self.vectors == HT_LONG_VECTORS as usize),
+        ];
+        flags.into_iter().map(|(flag, holds)| if holds { flag } else { 0 }).sum()
     }
 
     /// The instructions in which a thread combines its total with those of the others of its row.
@@ -258,14 +331,17 @@ impl Tiling {
         const BY_SHUFFLES: f32 = 20.0;
         /// Each level of the tree that shuffles cannot take.
         const THROUGH_MEMORY: f32 = 15.0;
+        /// Stacked rows have four times the threads, and so larger blocks, or more of them.
+        const STACKING: f32 = 15.0;
         let (lanes, threads) = (self.lanes(space), row_threads.min(HT_EXPRESSION_THREADS as usize));
         let of_groups = match threads.div_ceil(lanes) {
             _ if !self.is_along_rows(space) => 0.0,
             ..=1 => 0.0,
-            groups if groups <= lanes => BY_SHUFFLES,
+            groups if groups <= lanes || (groups * lanes).is_multiple_of(LANES) => BY_SHUFFLES,
             groups => THROUGH_MEMORY * (groups as f32).log2().ceil(),
         };
-        of_groups + BY_SHUFFLES.min(8.0 * lanes.ilog2() as f32)
+        let stacking = if self.is_stacked(space) { STACKING } else { 0.0 };
+        of_groups + stacking + BY_SHUFFLES.min(8.0 * lanes.ilog2() as f32)
     }
 
     /// In instructions of all the threads together; `None` if its numbers are too large. `work` is about how many
@@ -280,23 +356,32 @@ impl Tiling {
         const PER_OUTER_AXIS: f32 = 15.0;
 
         let steps = [(self.vector_axis, self.item_step()), (self.unrolled_axis, self.vector_step())];
-        if self.vectors > 1 && !steps.iter().all(|&(a, step)| space.axes[a].has_short_strides(step)) {
+        if !self.is_wide() && !steps.iter().all(|&(a, step)| space.axes[a].has_short_strides(step)) {
             return None;
         }
         let [kept, reduced] = self.numbers(space)?;
         let (first, then) = if self.is_along_rows(space) { (&reduced, &kept) } else { (&kept, &reduced) };
         let (vectors, items) = (self.vectors as f32, (self.vectors * ITEMS) as f32);
-        let mut each = PER_THREAD + work * items + self.exchange_cost(space, values(&reduced));
+        // A ragged row has edges to look out for, and a long thread skips the vectors beyond them.
+        let per_thread = if self.is_ragged(space) { 2.0 * PER_THREAD } else { PER_THREAD };
+        let skips = self.is_ragged(space) && self.vectors == HT_LONG_VECTORS as usize;
+        let worked = if skips { (self.most_vectors(space) * ITEMS) as f32 } else { items };
+        let mut each = per_thread + work * worked + self.exchange_cost(space, values(&reduced));
         for operand in space.of_items() {
             let pieces = |items: usize| (items * space.operands[operand].width).div_ceil(VECTOR) as f32;
             // A thread's packed stretches, the items in each, and its other instructions for an item.
             let (stretches, length, instructions) = match self.reach(space, operand) {
+                HT_REACH_VECTORS if self.spread(space, operand) == Spread::Vector => (1.0, ITEMS, 0.0),
                 HT_REACH_VECTORS => (vectors, ITEMS, 0.0),
                 HT_REACH_SPLATS => (vectors, 1, 0.5),
                 HT_REACH_SHIFTED => (2.0 * vectors, ITEMS, 3.0),
-                HT_REACH_TOGETHER => (1.5 * vectors, ITEMS, 7.0),
+                HT_REACH_TOGETHER => {
+                    // Each stretch has two ragged ends, which the run stores singly.
+                    let stretches = if self.unrolled_axis == self.vector_axis { 1.0 } else { vectors };
+                    (vectors, ITEMS, 1.5 + stretches * (1.0 + 4.0 / self.run as f32))
+                }
                 HT_REACH_TRANSPOSED => (ITEMS as f32, self.vectors, 1.0),
-                HT_REACH_INTERLEAVED => (vectors, ITEMS, 1.0),
+                HT_REACH_PAIRS | HT_REACH_TRIPLES => (vectors, ITEMS, 1.0),
                 _ => (items, 1, 8.0),
             };
             let apart = |digit: &Digit| {

@@ -77,8 +77,8 @@ impl Known {
     }
 
     /// Anything within `epsilons` of a float of `dtype`, as a share of its size plus `floor`.
-    pub fn loosened(self, dtype: DType, epsilons: f64, floor: f64) -> Self {
-        let error = |x: f64| epsilons * epsilon(dtype) * (x.abs() + floor);
+    pub fn loosened(self, dtype: DType, epsilons: f64) -> Self {
+        let error = |x: f64| epsilons * epsilon(dtype) * x.abs();
         match self.bounds() {
             Some((low, high)) if high.is_finite() => {
                 Self::between(dtype, low - error(low), high + error(high))

@@ -71,8 +71,8 @@ impl Values {
     }
 
     /// See [`Known::loosened`].
-    fn loosened(mut self, epsilons: f64, floor: f64) -> Self {
-        self.items.iter_mut().for_each(|x| *x = x.loosened(self.dtype, epsilons, floor));
+    fn loosened(mut self, epsilons: f64) -> Self {
+        self.items.iter_mut().for_each(|x| *x = x.loosened(self.dtype, epsilons));
         self
     }
 
@@ -138,12 +138,11 @@ impl Table {
             ("all", _) => call("min", &[&x.cast(Bool)]),
             ("sum" | "prod" | "max" | "min" | "argmax" | "argmin", _) => self.reduce(name, x),
             ("mean", _) => call("div", &[&call("sum", &[&float()])?, &number(self.row_len as f64)]),
-            // The rules give no formula for these two, so others that are about as accurate must pass too.
-            ("var", _) => Some(mean_square(&centred()?)?.loosened(f64::from(self.levels) + 4.0, 0.0)),
+            // A long row's may come from its mean square, which is a little less accurate.
+            ("var", _) => Some(mean_square(&centred()?)?.loosened(f64::from(self.levels) + 4.0)),
             ("logsumexp", _) => {
                 let peak = peak()?;
-                let finite = call("add", &[&log_total()?, &peak])?.loosened(3.0, 1.0);
-                call("where", &[&call("is_inf", &[&peak])?, &peak, &finite])
+                call("where", &[&call("is_inf", &[&peak])?, &peak, &call("add", &[&log_total()?, &peak])?])
             }
             // These have elements only if the operand is broadcast along the empty rows, which means nothing.
             ("softmax" | "log_softmax", _) if self.row_len == 0 => {

@@ -16,8 +16,8 @@ use std::collections::BTreeSet;
 use assembly::Assembly;
 use compute_unit::ComputeUnit;
 use kernels_hip::{
-    CODE_OBJECTS, CodeObject, Formula, HT_EXPRESSION_THREADS, HT_VECTOR_BYTES, Kernel, is_nvidia,
-    items_per_thread,
+    CODE_OBJECTS, CodeObject, Folded, Formula, HT_EXPRESSION_THREADS, HT_ROWS_ALONG, HT_ROWS_STACKED,
+    HT_SCOPE_KNOWN, HT_SCOPE_WHOLE, HT_VECTOR_BYTES, Kernel, is_nvidia, items_per_thread,
 };
 use metadata::{Argument, KernelMetadata, Metadata};
 use object::{Object, ObjectSymbol};
@@ -183,8 +183,17 @@ fn vector_bytes(kernel: Kernel) -> Option<(u32, u32)> {
         Kernel::Folded(_) if DEQUANTIZING.iter().any(|name| folded_kernels(name).contains(&kernel)) => {
             Some((8, HT_VECTOR_BYTES))
         }
-        // A thread with one row may have only that row's result to store.
-        Kernel::Folded(folded) if folded.thread_rows == 1 && !folded_kernels("softmax").contains(&kernel) => {
+        Kernel::Folded(_) if folded_kernels("mean of pixels").contains(&kernel) => Some((8, 0)),
+        // Misaligned vectors are put together from halves.
+        Kernel::Folded(folded)
+            if folded.scope & HT_SCOPE_WHOLE == 0 && folded.scope & HT_SCOPE_KNOWN != 0 =>
+        {
+            Some((8, 0))
+        }
+        // A thread whose rows lie along its vectors may have only one result to store.
+        Kernel::Folded(Folded { thread_rows: HT_ROWS_ALONG | HT_ROWS_STACKED, .. })
+            if !folded_kernels("softmax").contains(&kernel) =>
+        {
             Some((HT_VECTOR_BYTES, 0))
         }
         _ => Some((HT_VECTOR_BYTES, HT_VECTOR_BYTES)),
