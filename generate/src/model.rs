@@ -47,6 +47,10 @@ impl Model {
             let q = part("self_attn.q_proj", &[heads * head_dim, width])?;
             let k = part("self_attn.k_proj", &[groups * head_dim, width])?;
             let v = part("self_attn.v_proj", &[groups * head_dim, width])?;
+            anyhow::ensure!(
+                q.dtype() == k.dtype() && k.dtype() == v.dtype(),
+                "layer {number} has q_proj, k_proj and v_proj of different types"
+            );
             layers.push(Layer {
                 attention_gain: part("input_layernorm", &[width])?,
                 qkv: s.cat(&[q, k, v], 0)?.into_shape([heads + 2 * groups, 2, head_dim / 2, width])?,
@@ -66,8 +70,6 @@ impl Model {
     pub(crate) fn step(&self, s: &Stream, state: &mut State) -> Result<Tensor<f32>> {
         let Config { words, width, hidden, heads, groups, head_dim, epsilon, .. } = self.config;
         let State { token, position, caches, mask, turns } = state;
-        // A norm could join the product after it, but each row would then work it out again, which is slower.
-        let norm = |x: &Tensor<f32>, gain: &Weight| s.eval(x.rms_norm([-1], gain, epsilon).to::<f32>());
 
         let mut x = s.to::<f32>(&s.index_select(&self.embedding, 0, token)?)?.into_shape([width])?;
         let mut qkv = s.zeros::<f32>([heads + 2 * groups, 2, head_dim / 2, 1])?;
@@ -78,9 +80,9 @@ impl Model {
 
         for (layer, cache) in self.layers.iter().zip(caches) {
             // Project, and turn each pair (a, b) by its angle: the rotary position embedding.
-            let h = norm(&x, &layer.attention_gain)?;
             let halves = [layer.qkv.select(1, 0)?, layer.qkv.select(1, 1)?];
-            let (a, b) = (product(&halves[0], &h), product(&halves[1], &h));
+            let [a, b] =
+                halves.each_ref().map(|half| product_of_norm(half, &x, &layer.attention_gain, epsilon));
             let (first, second) = qkv.view_mut().split_at(1, 1)?;
             let turned = (&a * &cos - &b * &sin, b * &cos + a * &sin);
             s.eval_into(turned, (&mut first.squeeze(1)?, &mut second.squeeze(1)?))?;
@@ -91,18 +93,19 @@ impl Model {
             let q = q.reshape([groups, heads / groups, head_dim, 1])?;
             let (keys, values) = cache.unsqueeze(1)?.split_at(0, groups)?;
             let scores = s.eval((&q * &keys).sum([2]) * (head_dim as f64).sqrt().recip() + &*mask)?;
-            let attention = s.eval(scores.softmax([3]))?;
-            let mixed = s.eval(product(&values, &attention))?.into_shape([heads * head_dim])?;
+            let mixed = s.eval((&values * scores.softmax([-1])).sum([-1]))?.into_shape([heads * head_dim])?;
             s.update(&mut x.view_mut().unsqueeze(1)?, |x| x + product(&layer.out, &mixed))?;
 
             // Feed forward.
-            let h = norm(&x, &layer.mlp_gain)?;
-            let h = s.eval(product(&layer.gate, &h).silu() * product(&layer.up, &h))?.into_shape([hidden])?;
+            let [gate, up] =
+                [&layer.gate, &layer.up].map(|w| product_of_norm(w, &x, &layer.mlp_gain, epsilon));
+            let h = s.eval(gate.silu() * up)?.into_shape([hidden])?;
             s.update(&mut x.view_mut().unsqueeze(1)?, |x| x + product(&layer.down, &h))?;
         }
 
         let unembedding = self.unembedding.as_ref().unwrap_or(&self.embedding);
-        let logits = s.eval(product(unembedding, &norm(&x, &self.final_gain)?))?.into_shape([words])?;
+        let h = s.eval(x.rms_norm([-1], &self.final_gain, epsilon).to::<f32>())?;
+        let logits = s.eval(product(unembedding, &h))?.into_shape([words])?;
         s.eval_into(logits.argmax(0), token)?;
         s.update(position, |position| position + 1)?;
         Ok(logits)
@@ -112,4 +115,14 @@ impl Model {
 /// A matrix times a vector, as a column.
 fn product<'a>(matrix: &'a TensorBase<impl Storage, impl Kind>, vector: &'a Tensor<f32>) -> Expr<'a, f32> {
     (matrix.to::<f32>() * vector).sum([-1])
+}
+
+/// A matrix times the RMS norm of `x`. The norm's scale comes out of the sum, so one pass serves both.
+fn product_of_norm<'a>(
+    matrix: &'a TensorBase<impl Storage, impl Kind>,
+    x: &'a Tensor<f32>,
+    gain: &'a Weight,
+    epsilon: f64,
+) -> Expr<'a, f32> {
+    (matrix.to::<f32>() * (x * gain.to::<f32>())).sum([-1]) * ((x * x).mean([-1]) + epsilon).rsqrt()
 }

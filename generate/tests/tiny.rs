@@ -17,7 +17,7 @@ type Weights = BTreeMap<String, Tensor<Dyn>>;
 /// The tokenizer has these characters, and nothing else.
 const LETTERS: &str = "abcdefghijklmnopqrstuvwxyz";
 /// The SHA-256 of ten steps' logits. It changes with the equations, or with how their sums are grouped.
-const DIGEST: &str = "c39e6585e4bd2917066db8c0f5dbb6c052c3c61255c2052846c044f4af247076";
+const DIGEST: &str = "1bcb493322cfd7a53333b51c3bed45a3120d30d5a511abeb580fcbc4a1ed3828";
 
 fn config() -> Value {
     json!({
