@@ -86,12 +86,12 @@ impl<'a> Emitter<'a> {
         let (root, dtype) = (self.values.roots[output], source.outputs[output].dtype);
         let computed_from = self.steps.len();
         self.bring(root);
-        if let (Some(last), true) =
-            (self.steps[computed_from..].last_mut(), dtype.is_float() && dtype.size() == 1)
+        if let Some(last) = self.steps[computed_from..].last_mut()
+            && (u32::from(last.function), last.save) == (HT_FN_DIV, NOTHING.save)
+            && dtype.is_float()
+            && dtype.size() == 1
         {
-            if u32::from(last.function) == HT_FN_DIV && last.save == NOTHING.save {
-                last.extra = HT_COARSELY as u8;
-            }
+            last.extra = HT_COARSELY as u8;
         }
         // What the output holds now must be read before it is written, even if it is wanted only later.
         let old = self.values.list.iter().position(|&(value, _)| value == Value::Load(output, dtype));

@@ -20,9 +20,9 @@ const BLANK_AXIS: HtInnerAxis = HtInnerAxis {
     high_scale: 1,
 };
 
-/// One way to run a program.
+/// All that the planner has chosen for a program.
 #[derive(Clone, Copy)]
-pub(super) struct Way<'a> {
+pub(super) struct Choice<'a> {
     pub program: &'a Program,
     pub space: &'a Space,
     pub tiling: Tiling,
@@ -31,7 +31,7 @@ pub(super) struct Way<'a> {
     pub word_bytes: usize,
 }
 
-impl Way<'_> {
+impl Choice<'_> {
     /// The header and words of an [`HtExpression`], but for addresses, constants and what differs between
     /// launches. `None` if an axis is too long.
     pub fn arguments(&self) -> Option<(HtExpressionHeader, Vec<u64>)> {

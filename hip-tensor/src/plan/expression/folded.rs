@@ -26,7 +26,10 @@ impl<'a> Wanted<'a> {
             let is_possible = way != HT_REACH_TOGETHER || sharing.has_whole_runs(tiling, space);
             is_possible && (shift_of(operand) < u64::BITS || is_plain(way))
         });
-        let mut scope = tiling.scope(space) & !if is_known { 0 } else { HT_SCOPE_KNOWN };
+        let mut scope = tiling.scope(space);
+        if !is_known {
+            scope &= !HT_SCOPE_KNOWN;
+        }
         // With no branch to hold it back, nvcc puts off the sums of a later pass, and runs out of registers.
         if program.passes > 1 {
             scope &= !HT_SCOPE_WAVES;

@@ -16,7 +16,7 @@ mod tiling;
 
 use std::fmt;
 
-use arguments::Way;
+use arguments::Choice;
 use interpreted::Interpreted;
 use kernels_hip::*;
 use sharing::{Rows, Sharing};
@@ -274,9 +274,9 @@ impl<'a> Planner<'a> {
             true => Interpreted::new(program, space, &tiling, sharing.is_resident())?,
             false => Interpreted::default(),
         };
-        let way = Way { program, space, tiling, sharing, interpreted: &interpreted, word_bytes };
-        let shared_bytes = Some(way.shared_bytes()).filter(|&bytes| bytes <= SHARED_BYTES)?;
-        let (header, words) = way.arguments()?;
+        let choice = Choice { program, space, tiling, sharing, interpreted: &interpreted, word_bytes };
+        let shared_bytes = Some(choice.shared_bytes()).filter(|&bytes| bytes <= SHARED_BYTES)?;
+        let (header, words) = choice.arguments()?;
         let kept = header.layout.kept_count as usize;
         let kept_blocks = kept.div_ceil(sharing.kept_per_block);
         // HIP counts a grid's threads in 32 bits.

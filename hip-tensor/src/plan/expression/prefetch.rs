@@ -5,7 +5,7 @@
 //! quarter. There only the first blocks prefetch, and their own data, which then arrives while they wait for the
 //! kernel before them to end.
 
-use super::arguments::Way;
+use super::arguments::Choice;
 use super::tiling::values;
 use crate::plan::runs::{LINE, VECTOR};
 
@@ -21,7 +21,7 @@ const MOST_AT_START: usize = 8 << 20;
 /// A program of more takes long whatever it writes.
 const MANY_STEPS: usize = 32;
 
-impl Way<'_> {
+impl Choice<'_> {
     /// As in `HtExpressionHeader`.
     pub fn prefetching_blocks(&self) -> u32 {
         let operands = (0..self.space.operands.len()).filter_map(|operand| self.prefetching(operand));
@@ -72,12 +72,11 @@ impl Way<'_> {
         }
         let blocks = values(&kept).div_ceil(sharing.kept_per_block) * sharing.chunks;
         let pieces = u16::try_from(span.div_ceil(blocks * VECTOR)).ok()?;
-        let streams = space
-            .of_items()
-            .filter(|&k| !space.operands[k].is_output && !space.is_repeated(k))
-            .count()
-            .max(1);
-        let ahead = if self.computes_for_long() { AHEAD / streams + disorder } else { 0 };
+        let is_streamed = |&k: &usize| !space.operands[k].is_output && !space.is_repeated(k);
+        let streams = space.of_items().filter(is_streamed).count().max(1);
+        // Nobody prefetches what lies before the first block's part, which in a small operand would be much.
+        let looks_ahead = self.computes_for_long() && span > MOST_AT_START;
+        let ahead = if looks_ahead { AHEAD / streams + disorder } else { 0 };
         (disorder <= MOST_DISORDER).then_some([pieces, ahead.div_ceil(LINE) as u16])
     }
 }
