@@ -79,7 +79,7 @@ impl Folded {
     /// The line that defines it, given its program as a C++ type.
     pub fn definition(self, program: &str) -> String {
         let Self { id, thread_rows, scope, ways } = self;
-        format!("HT_FOLDED({id:032x}, {thread_rows}, {scope}, {ways}, {program})\n")
+        format!("HT_FOLDED({id:x}, {thread_rows}, {scope}, {ways}, {program})\n")
     }
 }
 
@@ -142,7 +142,7 @@ impl Kernel {
             Self::Expression => "expression".into(),
             Self::WideExpression => "wide_expression".into(),
             Self::Folded(Folded { id, thread_rows, scope, ways }) => {
-                format!("folded_{id:032x}_{thread_rows}_{scope}_{ways}")
+                format!("folded_{id:x}_{thread_rows}_{scope}_{ways}")
             }
         }
     }

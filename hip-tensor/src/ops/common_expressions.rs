@@ -68,6 +68,10 @@ fn common<'a>(
     let by_width = |half: &[Variant], single: &[Variant]| if is_half { half } else { single }.to_vec();
     let [fp8, mxfp8] = ["f8e4m3-row", "mxfp8"].map(|name| name.parse::<Format>().expect("it is a format"));
     let quantized = |format| quantizing(format, &[x.into_expr()], &LAST);
+    let dequantized = |format, scales: &'a Tensor<Dyn>| {
+        let values = dequantizing(format, codes.into_expr(), scales.into_expr());
+        values.into_iter().map(|value| value.to_dtype(x.dtype())).collect()
+    };
     let mut common: Vec<Common> = vec![
         ("sum", vec![PLAIN_ROWS, ODD_ROWS, COLUMNS], vec![x.sum(LAST)]),
         (
@@ -103,14 +107,12 @@ fn common<'a>(
         ("layer_norm", vec![RESIDENT_ROWS], vec![x.layer_norm(LAST, a, b, 1e-6)]),
         ("quantizing to fp8", by_width(&[RESIDENT_ROWS, LONG_ROWS], &[RESIDENT_ROWS]), quantized(fp8)),
         ("quantizing to MXFP8", vec![(HT_ROWS_ALONG, KEPT | HT_SCOPE_FULL, ALIGNED)], quantized(mxfp8)),
+        ("dequantizing fp8", vec![with(EITHER, MAP)], dequantized(fp8, scales)),
+        ("dequantizing MXFP8", vec![with(SCALED, MAP)], dequantized(mxfp8, exponents)),
     ];
     if is_half {
         let bf16_pairs = halves_of(&words.into_expr(), DType::BF16);
         let fp4_pairs = dequantizing(Format::MXFP4, bytes.into_expr(), exponents.into_expr());
-        let dequantized = |format, scales: &'a Tensor<Dyn>| {
-            let values = dequantizing(format, codes.into_expr(), scales.into_expr());
-            values.into_iter().map(|value| value.to_dtype(x.dtype())).collect()
-        };
         common.extend::<Vec<Common>>(vec![
             ("greatest magnitude", vec![PLAIN_ROWS], vec![x.abs().max(LAST)]),
             ("mean and var of long rows", vec![LONG_ROWS], vec![long.mean(LAST), long.var(LAST)]),
@@ -154,8 +156,6 @@ fn common<'a>(
                 vec![with(BY_CHANNEL, RESIDENT_ROWS)],
                 vec![x.layer_norm(LAST, a, b, 1e-6).silu()],
             ),
-            ("dequantizing fp8", vec![with(EITHER, MAP)], dequantized(fp8, scales)),
-            ("dequantizing MXFP8", vec![with(SCALED, MAP)], dequantized(mxfp8, exponents)),
             ("quantizing bf16 to MXFP4", vec![SHORT_ROWS], quantizing(Format::MXFP4, &bf16_pairs, &LAST)),
             ("dequantizing MXFP4 to bf16", vec![with(SCALED, MAP)], vec![word_of(&fp4_pairs, DType::BF16)]),
         ]);

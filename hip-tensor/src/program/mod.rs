@@ -19,7 +19,7 @@ pub(crate) use node::*;
 pub(crate) use schedule::SECTIONS_PER_PASS;
 use smallvec::SmallVec;
 pub(crate) use typing::{later_type, real_type, total_type};
-use xxhash_rust::xxh3::xxh3_128;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use crate::error::require;
 use crate::{DType, Result};
@@ -98,6 +98,7 @@ pub(crate) struct Program {
     /// A digest of all that a plan depends on.
     pub id: u128,
     /// The same for [`Program::family_type`], by which the kernels that are folded at build time are found.
+    /// Those are few, so it has only 64 bits, which keeps their names short.
     pub family: u128,
     pub listing: Listing,
     pub constants: Vec<Constant>,
@@ -163,7 +164,7 @@ impl Program {
         }
         let described = format!("{} {} {:?}", program.as_type(), program.constants.len(), program.indices);
         program.id = xxh3_128(described.as_bytes());
-        program.family = xxh3_128(program.family_type().as_bytes());
+        program.family = xxh3_64(program.family_type().as_bytes()).into();
         Ok(program)
     }
 

@@ -43,8 +43,7 @@ fn folded_definitions(expression: &str) -> Vec<&'static str> {
 /// The kernels that those lines define.
 fn folded_kernels(expression: &str) -> Vec<Kernel> {
     let lines = folded_definitions(expression);
-    let is_defined =
-        |kernel: &Folded| lines.iter().any(|line| line.contains(&format!("({:032x},", kernel.id)));
+    let is_defined = |kernel: &Folded| lines.iter().any(|line| line.contains(&format!("({:x},", kernel.id)));
     Folded::embedded().filter(is_defined).map(Kernel::Folded).collect()
 }
 
