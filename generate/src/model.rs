@@ -69,14 +69,13 @@ impl Model {
     /// Reads the state's token, replaces it with the likeliest next one, and returns the logits.
     pub(crate) fn step(&self, s: &Stream, state: &mut State) -> Result<Tensor<f32>> {
         let Config { words, width, hidden, heads, groups, head_dim, epsilon, .. } = self.config;
-        let State { token, position, caches, mask, turns } = state;
+        let State { token, position, caches, turns } = state;
 
         let mut x = s.to::<f32>(&s.index_select(&self.embedding, 0, token)?)?.into_shape([width])?;
         let mut qkv = s.zeros::<f32>([heads + 2 * groups, 2, head_dim / 2, 1])?;
         let turn =
             s.index_select(turns, 0, position)?.into_shape([2, heads + 2 * groups, head_dim / 2, 1])?;
         let (cos, sin) = (turn.select(0, 0)?, turn.select(0, 1)?);
-        s.index_copy(&s.zeros([1])?, 0, position, mask)?; // This place may now be attended to.
 
         for (layer, cache) in self.layers.iter().zip(caches) {
             // Project, and turn each pair (a, b) by its angle: the rotary position embedding.
@@ -92,7 +91,8 @@ impl Model {
             // Attend. The dims are the group, the query within its group, the head's own dim and the place.
             let q = q.reshape([groups, heads / groups, head_dim, 1])?;
             let (keys, values) = cache.unsqueeze(1)?.split_at(0, groups)?;
-            let scores = s.eval((&q * &keys).sum([2]) * (head_dim as f64).sqrt().recip() + &*mask)?;
+            let scores = (&q * &keys).sum([2]) * (head_dim as f64).sqrt().recip();
+            let scores = s.eval(Expr::index(-1).le(&*position).where_cond(scores, f64::NEG_INFINITY))?;
             let mixed = s.eval((&values * scores.softmax([-1])).sum([-1]))?.into_shape([heads * head_dim])?;
             s.update(&mut x.view_mut().unsqueeze(1)?, |x| x + product(&layer.out, &mixed))?;
 

@@ -10,8 +10,6 @@ pub struct State {
     pub position: Tensor<i32>,
     /// For each layer, the heads of the keys and then of the values: `[2 * groups, head_dim, places]`.
     pub caches: Vec<Tensor<f32>>,
-    /// Added to the attention scores: 0 for each place that holds a token, and minus infinity for the rest.
-    pub mask: Tensor<f32>,
     /// The cosine and sine by which each pair of each head turns: `[places, 2, heads + 2 * groups, head_dim / 2]`.
     pub turns: Tensor<f32>,
 }
@@ -23,7 +21,6 @@ impl State {
             token: s.zeros([1])?,
             position: s.zeros([1])?,
             caches: caches.collect::<Result<_>>()?,
-            mask: s.full([places], f32::NEG_INFINITY)?,
             turns: turns(s, config, places)?,
         })
     }
