@@ -377,7 +377,10 @@ fn meeting_type(function: Function, terms: &[Term], first: usize) -> Result<DTyp
 
 /// A bound on the bits of the result, if it and the terms are sure to fit an `i32`.
 fn small_bits(function: HtFunction, terms: &[Term]) -> Option<u32> {
+    let compares = (HT_FN_EQ..=HT_FN_GE).contains(&function);
     let bits = |term: &Term| match *term {
+        // Such as a length or a position. Only a comparison is sure not to overflow with it.
+        Term::Value(value) if compares && value.dtype == I32 => Some(i32::BITS),
         Term::Value(value) => value.small_bits,
         Term::Literal(kind, _) => (kind == LiteralKind::Small).then_some(SMALL_BITS),
     };
@@ -385,8 +388,7 @@ fn small_bits(function: HtFunction, terms: &[Term]) -> Option<u32> {
     match function {
         HT_FN_ADD | HT_FN_SUB => (widest + 1 < i32::BITS).then_some(widest + 1),
         HT_FN_NEG | HT_FN_ABS | HT_FN_MINIMUM | HT_FN_MAXIMUM | HT_FN_DIV | HT_FN_REM => Some(widest),
-        HT_FN_EQ | HT_FN_NE | HT_FN_LT | HT_FN_LE | HT_FN_GT | HT_FN_GE => Some(widest),
-        _ => None,
+        _ => compares.then_some(widest),
     }
 }
 

@@ -1,6 +1,6 @@
 //! The manual's rules for types, shapes and reductions, on values that can be checked by eye.
 
-use hip_tensor::{DType, Expr, F8E4M3, IntoExpr, Result, Scalar, bf16, f16};
+use hip_tensor::{DType, Expr, F8E4M3, IntoExpr, Op, Result, Scalar, bf16, f16};
 
 use crate::{stream, values};
 
@@ -194,5 +194,19 @@ fn an_expression_with_no_inputs_takes_its_outputs_shape() -> Result<()> {
     assert_eq!(stream.download(&y)?, [2; 6]);
     let scalar = stream.eval(3.into_expr())?;
     assert_eq!((scalar.rank(), stream.download(&scalar)?), (0, vec![3]));
+    Ok(())
+}
+
+#[test]
+fn a_mask_of_indices_below_i32_lengths_needs_no_64_bits() -> Result<()> {
+    let stream = stream();
+    let lengths = stream.upload(&[i32::MIN, 1, 2, i32::MAX], [4, 1])?;
+    let mut mask = stream.zeros::<u8>([4, 3])?;
+    let plan = stream.prepare(&Op::eval(Expr::index(-1).lt(&lengths), &mut mask)?)?.to_string();
+    assert!(plan.starts_with("interpreted"), "{plan}");
+    stream.eval_into(Expr::index(-1).lt(&lengths), &mut mask)?;
+    assert_eq!(stream.download(&mask)?, [0, 0, 0, 1, 0, 0, 1, 1, 0, 1, 1, 1]);
+    stream.eval_into((Expr::index(-1) + &lengths).gt(i64::from(i32::MAX)), &mut mask)?;
+    assert_eq!(stream.download(&mask)?, [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 1]);
     Ok(())
 }
