@@ -13,6 +13,8 @@ use crate::plan::runs::{LINE, VECTOR};
 const AHEAD: usize = 5 << 19;
 /// A smaller operand is likely to be in the cache already.
 const LEAST_SPAN: usize = 2 << 20;
+/// The gaps of a window are prefetched too, so at most one byte in so many may be a gap.
+const GAPS: usize = 8;
 /// The most bytes that the blocks may go through out of order, all of which the cache must hold.
 const MOST_DISORDER: usize = 4 << 20;
 
@@ -46,14 +48,14 @@ impl Choice<'_> {
                 || bytes(true) > 0 && program.listing.steps.len() > MANY_STEPS)
     }
 
-    /// An input's `prefetched_pieces` and `lines_ahead`. `None` unless the blocks read all that it spans, roughly from
-    /// its start to its end.
+    /// An input's `prefetched_pieces` and `lines_ahead`. `None` unless the blocks read nearly all that it spans, roughly
+    /// from its start to its end.
     pub fn prefetching(&self, operand: usize) -> Option<[u16; 2]> {
         let Self { space, tiling, sharing, .. } = self;
         let (own, span) = (&space.operands[operand], space.span(operand).len());
         if own.is_output
             || span < LEAST_SPAN
-            || space.distinct_bytes(operand) != span
+            || space.distinct_bytes(operand).abs_diff(span) > span / GAPS
             || sharing.needs_workspace()
         {
             return None;
@@ -63,7 +65,7 @@ impl Choice<'_> {
         let mut disorder = span;
         for digit in kept.iter().rev().filter(|digit| digit.count > 1) {
             let axis = &space.axes[digit.axis];
-            if axis.stride(operand).checked_mul(axis.len as isize) != Some(disorder as isize)
+            if axis.stride(operand).saturating_mul(axis.len as isize) < disorder as isize
                 || axis.is_rolled(operand)
             {
                 break;

@@ -94,11 +94,16 @@ impl Rows {
             return revisiting;
         }
         let resident_threads = tuning.units.count * tuning.units.threads / 2;
-        let spread = (count * lanes).saturating_mul(turns) / (FILLINGS * resident_threads);
-        // Where there is little to do, only the time of one row matters.
-        let is_small = spread == 0;
-        let most_threads = if is_small { most_threads } else { most_threads.min(self.usual_threads()) };
-        let spread = 1 << spread.clamp(1, AMPLE_ITERATIONS).ilog2();
+        let fillings = (count * lanes).saturating_mul(turns) / resident_threads;
+        // Where there is little to do, only the time of one row matters, and a large block shortens that. But once
+        // blocks have to wait for room, a unit idles while each large one ends.
+        let is_small = fillings < FILLINGS;
+        let most_threads = most_threads.min(match fillings {
+            0 => MOST_THREADS,
+            1..FILLINGS => 2 * USUAL_THREADS,
+            _ => self.usual_threads(),
+        });
+        let spread = 1 << (fillings / FILLINGS).clamp(1, AMPLE_ITERATIONS).ilog2();
         let kept_lanes = side_by_side(USUAL_SIDE_BY_SIDE);
         let most_groups = 1 << (most_threads / lanes / kept_lanes).ilog2();
         let in_one_block = turns.div_ceil(most_groups).next_power_of_two();
