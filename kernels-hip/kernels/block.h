@@ -56,7 +56,8 @@ struct Block {
 #endif
     }
 
-    // The same by a reduction, since the assembler for `sm_90` sees through a shuffle. It costs a register.
+    // As `anchored`, but by a reduction across the wave, which the assembler for `sm_90` cannot optimise away as it
+    // does the shuffle. It costs a register.
     HT_INLINE Block firmly_anchored() const {
 #if HT_NVIDIA && __CUDA_ARCH__ >= 900
         return with_window(__reduce_or_sync(~0u, window(0)));

@@ -42,7 +42,8 @@ struct Blend {
     template <int COUNT, class Vector>
     HT_INLINE static Items<WIDTH, COUNT> apply(const HtFormula& formula, const Vector& vector) {
         Items<WIDTH, COUNT> a, b, old;
-        // Their zeros are never used. But an unset register is held from the start, and bytes need theirs.
+        // An operand that is not read is never used, so it need not be zeroed. But then its registers are held from
+        // the kernel's start, which blends of bytes cannot afford.
         if (WIDTH > 1) HT_EACH_OF(k, a.WORDS) a.word[k] = unset(), b.word[k] = unset(), old.word[k] = unset();
         if (formula.flags & HT_READS_OUTPUT) old = vector.output.template load<WIDTH, COUNT>();
         if (vector.inputs() > 0) a = vector.template read<WIDTH, COUNT>(0);

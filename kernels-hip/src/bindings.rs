@@ -1001,7 +1001,7 @@ pub struct HtExpressionHeader {
     pub workspace: ::core::ffi::c_ulonglong,
     pub partial_section: ::core::ffi::c_uint,
     /// The rows that a thread has: 0 with no reduction, and otherwise see `HT_ROWS_ALONG`. No interpreter takes
-    /// `HT_ROWS_STACKED`.
+    /// `HT_ROWS_STACKED`, nor does a program that goes over its items twice.
     pub thread_rows: ::core::ffi::c_uint,
     pub layout: HtThreadLayout,
     pub frame: HtFrame,

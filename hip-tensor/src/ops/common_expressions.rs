@@ -5,6 +5,7 @@ use std::{env, fs};
 use kernels_hip::*;
 
 use super::quantize::programs::{dequantizing, halves_of, quantizing, word_of};
+use crate::plan::{Allowed, Expression, ExpressionPlan, Form, OperandInfo, Tuning};
 use crate::program::{BLOCK_ITEMS, Program};
 use crate::{DType, Device, Dyn, Expr, Format, IntoExpr, Op, Platform, Result, Tensor};
 
@@ -21,7 +22,7 @@ const KEPT: HtScope = HT_SCOPE_PLAIN | HT_SCOPE_RESIDENT;
 const MAP: Variant = (0, HT_SCOPE_PLAIN, ALIGNED);
 const PLAIN_ROWS: Variant = (HT_ROWS_ALONG, HT_SCOPE_PLAIN, ALIGNED);
 const RESIDENT_ROWS: Variant = (HT_ROWS_ALONG, KEPT, ALIGNED);
-const LONG_ROWS: Variant = (HT_ROWS_ALONG, HT_SCOPE_PLAIN | HT_SCOPE_RESTORING, ALIGNED);
+const LOOPED_ROWS: Variant = (HT_ROWS_ALONG, HT_SCOPE_PLAIN | HT_SCOPE_RESTORING, ALIGNED);
 const SHORT_ROWS: Variant = (HT_ROWS_ALONG, KEPT | HT_SCOPE_SHORT | HT_SCOPE_FULL, ALIGNED);
 const LONG_RESIDENT_ROWS: Variant = (HT_ROWS_ALONG, KEPT | HT_SCOPE_LONG, ALIGNED);
 const ODD_ROWS: Variant = (HT_ROWS_ALONG, HT_SCOPE_KNOWN | HT_SCOPE_INNER, &[HT_REACH_SHIFTED]);
@@ -88,24 +89,24 @@ fn common<'a>(
         ),
         ("argmin", vec![PLAIN_ROWS], vec![x.argmin(-1).into_dyn()]),
         ("var", vec![RESIDENT_ROWS], vec![x.var(LAST)]),
-        ("var of long rows", vec![LONG_ROWS], vec![long.var(LAST)]),
-        ("logsumexp", vec![LONG_ROWS], vec![x.logsumexp(LAST)]),
+        ("var of long rows", vec![LOOPED_ROWS], vec![long.var(LAST)]),
+        ("logsumexp", vec![LOOPED_ROWS], vec![x.logsumexp(LAST)]),
         (
             "softmax",
             by_width(
-                &[RESIDENT_ROWS, ODD_RESIDENT_ROWS, LONG_ROWS],
-                &[RESIDENT_ROWS, LONG_RESIDENT_ROWS, LONG_ROWS, RESIDENT_COLUMNS],
+                &[RESIDENT_ROWS, ODD_RESIDENT_ROWS, LOOPED_ROWS],
+                &[RESIDENT_ROWS, LONG_RESIDENT_ROWS, LOOPED_ROWS, RESIDENT_COLUMNS],
             ),
             vec![x.softmax(LAST)],
         ),
         (
             "log_softmax",
-            by_width(&[RESIDENT_ROWS, LONG_RESIDENT_ROWS, LONG_ROWS], &[PLAIN_ROWS]),
+            by_width(&[RESIDENT_ROWS, LONG_RESIDENT_ROWS, LOOPED_ROWS], &[PLAIN_ROWS]),
             vec![x.log_softmax(LAST)],
         ),
         ("rms_norm", vec![RESIDENT_ROWS], vec![x.rms_norm(LAST, a, 1e-6)]),
         ("layer_norm", vec![RESIDENT_ROWS], vec![x.layer_norm(LAST, a, b, 1e-6)]),
-        ("quantizing to fp8", by_width(&[RESIDENT_ROWS, LONG_ROWS], &[RESIDENT_ROWS]), quantized(fp8)),
+        ("quantizing to fp8", by_width(&[RESIDENT_ROWS, LOOPED_ROWS], &[RESIDENT_ROWS]), quantized(fp8)),
         ("quantizing to MXFP8", vec![(HT_ROWS_ALONG, KEPT | HT_SCOPE_FULL, ALIGNED)], quantized(mxfp8)),
         ("dequantizing fp8", vec![with(EITHER, MAP)], dequantized(fp8, scales)),
         ("dequantizing MXFP8", vec![with(SCALED, MAP)], dequantized(mxfp8, exponents)),
@@ -115,7 +116,7 @@ fn common<'a>(
         let fp4_pairs = dequantizing(Format::MXFP4, bytes.into_expr(), exponents.into_expr());
         common.extend::<Vec<Common>>(vec![
             ("greatest magnitude", vec![PLAIN_ROWS], vec![x.abs().max(LAST)]),
-            ("mean and var of long rows", vec![LONG_ROWS], vec![long.mean(LAST), long.var(LAST)]),
+            ("mean and var of long rows", vec![LOOPED_ROWS], vec![long.mean(LAST), long.var(LAST)]),
             ("mean of pixels", vec![PIXELS], vec![bytes.mean(LAST)]),
             (
                 "layer_norm of channels",
@@ -191,5 +192,28 @@ fn the_kernels_fold_the_common_expressions() -> Result<()> {
         fs::write(FILE, &definitions).unwrap();
     }
     assert!(fs::read_to_string(FILE).unwrap() == definitions, "run this test with UPDATE_KERNELS=1");
+    Ok(())
+}
+
+/// The CPU device has no built-in kernels, so no other test sees these plans.
+#[test]
+fn softmax_of_any_round_length_has_a_built_in_kernel_on_amd() -> Result<()> {
+    let stream = Device::open(Platform::Cpu, 0)?.stream()?;
+    let allowed = Allowed { folded: true, compiling: false, workspace: true, cluster_blocks: 1 };
+    let tuning = Tuning::for_device("gfx942", 304);
+    for shape in [[8, 1024], [8192, 1024], [256, 32768], [256, 32776], [64, 128256], [1, 1 << 23]] {
+        for dtype in [DType::BF16, DType::F32] {
+            let x = stream.zeros_dyn(dtype, shape)?;
+            let mut y = stream.zeros_dyn(dtype, shape)?;
+            let info = OperandInfo { layout: x.layout(), width: dtype.size() as u32, alignment: 256 };
+            for expr in [x.softmax([-1]), x.log_softmax([-1])] {
+                let evaluation = Op::eval(expr, &mut y)?.evaluation.expect("it is an expression");
+                let expression =
+                    Expression { program: &evaluation.program, domain: &evaluation.domain, allowed };
+                let plan = ExpressionPlan::new(expression, &[info; 2], &tuning)?;
+                assert!(matches!(plan.form, Form::Folded(_)), "{dtype} {shape:?}: {plan}");
+            }
+        }
+    }
     Ok(())
 }

@@ -311,7 +311,8 @@ typedef enum HtReach {
 /// An operand's way has this many bits. It is its `HtReach`, plus `HT_WAY_REPEATED` if all its vectors are the same.
 #define HT_WAY_BITS 4
 #define HT_WAY_REPEATED 8
-/// By vectors or by splats, whichever the operand's record says. No way is known to be `HT_REACH_EACH`.
+/// By vectors or by splats, whichever the operand's record says. It has the number of `HT_REACH_EACH`, since an operand
+/// that is reached so never gets a kernel of `HT_SCOPE_KNOWN`.
 #define HT_WAY_PLAIN 0
 
 /// One of the axes whose indices a thread keeps. It takes up to two digits of one of the thread's numbers, and the
@@ -419,7 +420,7 @@ typedef struct HtExpressionHeader {
     unsigned long long workspace;
     unsigned partial_section;
     /// The rows that a thread has: 0 with no reduction, and otherwise see `HT_ROWS_ALONG`. No interpreter takes
-    /// `HT_ROWS_STACKED`.
+    /// `HT_ROWS_STACKED`, nor does a program that goes over its items twice.
     unsigned thread_rows;
     HtThreadLayout layout;
     HtFrame frame;

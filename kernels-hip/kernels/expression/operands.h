@@ -264,7 +264,8 @@ private:
                 is_safe &= is_within(lowest[v]) && index + at.count(layout, or_last(v)) <= Index(layout.axis[0].length);
             }
         } else {
-            // A thread that has no items would load those at the very start, and so take the slow way.
+            // A thread that has no items is put on the operand's first, which are too near its edge to shift. Its whole
+            // wave would then have to wait for the slow way.
             if (Ways::IS_KNOWN && at.vectors == 0) first = least_safe;
             HT_EACH_OF(v, VECTORS) lowest[v] = vector_or_last(first - back, v);
             is_safe = is_within(lowest[0]) && is_within(lowest[VECTORS - 1]);

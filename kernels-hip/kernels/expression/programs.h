@@ -70,7 +70,7 @@ struct Program {
                                        : SCOPE & HT_SCOPE_LONG ? HT_LONG_VECTORS
                                                                : HT_THREAD_VECTORS;
         static constexpr int REGISTERS = registers(SCOPE, THREAD_ROWS != HT_ROWS_ACROSS);
-        static constexpr bool IS_MAP = THREAD_ROWS == 0, IS_STACKED = THREAD_ROWS == HT_ROWS_STACKED;
+        static constexpr bool IS_MAP = THREAD_ROWS == 0;
 
         // Operands for which there are no bits have `HT_WAY_PLAIN`.
         HT_INLINE static constexpr u32 way(u32 operand) {

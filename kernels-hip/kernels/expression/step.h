@@ -14,7 +14,6 @@ struct Execution {
     static constexpr int VECTORS = IS_ON_ITEMS ? Machine::VECTORS : 1, N = VECTORS * HT_VECTOR_ITEMS;
     using Program = typename Machine::Program;
     static constexpr u32 ROWS = Program::ROWS, ACTION = Step::ACTION, FUNCTION = Step::FUNCTION;
-    static constexpr bool IS_STACKED = IS_ON_ITEMS && Program::IS_STACKED;
 
     const Machine& machine;
     typename Machine::Thread& thread;
@@ -40,7 +39,7 @@ private:
     // Whether the compiler knows that all the items of each vector of `b` are the same, and that all its vectors are.
     static constexpr bool IS_ROW = ACTION == HT_DO_ROW_SLOT && ROWS == 1;
     static constexpr bool IS_SPLAT = ACTION <= HT_DO_CONSTANT || IS_ROW || WAY % HT_WAY_REPEATED == HT_REACH_SPLATS;
-    static constexpr bool IS_REPEATED = ACTION <= HT_DO_CONSTANT || (IS_ROW && !IS_STACKED) || WAY & HT_WAY_REPEATED;
+    static constexpr bool IS_REPEATED = ACTION <= HT_DO_CONSTANT || IS_ROW || WAY & HT_WAY_REPEATED;
 
     HT_INLINE void compute_with(Word* b) const {
         // The compiler then drops whatever led to the repeats.
@@ -67,13 +66,6 @@ private:
 
     template <bool IS_OF_ROWS>
     HT_INLINE void read_slot(u32 slot, Word* words) const {
-        if constexpr (IS_OF_ROWS && IS_STACKED) {
-            // Only the first of each vector is needed: see `compute_with`.
-            const u32 own = machine.block.thread;
-            HT_EACH_OF(v, VECTORS)
-                words[v * HT_VECTOR_ITEMS] = shuffle(own, thread.slots.rows[slot][0], (own ^ v) % VECTORS);
-            return;
-        }
         HT_EACH_OF(k, N)
             words[k] =
                 IS_OF_ROWS ? thread.slots.rows[slot][ROWS > 1 ? k % HT_VECTOR_ITEMS : 0] : thread.slots.items[slot][k];

@@ -111,15 +111,8 @@ struct Planner<'a> {
 impl ExpressionPlan {
     /// `infos` are the outputs, then the inputs.
     pub fn new(expression: Expression, infos: &[OperandInfo], tuning: &Tuning) -> Result<Self> {
-        /// A program that is too long for these tilings is so for the others.
-        const NARROW_TRIES: usize = 3;
         let planner = Planner::new(expression, infos, tuning);
-        let first_of = |is_wide, most| {
-            planner.ranked(is_wide).into_iter().take(most).find_map(|tiling| planner.usual(tiling))
-        };
-        let pass_by_pass =
-            || planner.ranked(true).into_iter().find_map(|tiling| planner.pass_by_pass(tiling));
-        let plan = first_of(false, NARROW_TRIES).or_else(|| first_of(true, usize::MAX)).or_else(pass_by_pass);
+        let plan = planner.narrow().or_else(|| planner.wide());
         plan.ok_or_else(|| {
             let shape = expression.domain.shape();
             error!(
@@ -154,6 +147,25 @@ impl<'a> Planner<'a> {
         Self { expression, space: Space::new(expression.program, expression.domain, infos), tuning }
     }
 
+    /// The cheapest plan that does without the wide interpreter.
+    fn narrow(&self) -> Option<ExpressionPlan> {
+        /// A program that is too long for the interpreter in so many tilings is so in the others. Those that only a
+        /// folded kernel can run say nothing of that.
+        const TRIES: usize = 3;
+        let mut tries = 0;
+        let mut worth_trying = self.ranked(false).into_iter().take_while(|tiling| {
+            tries += usize::from(tiling.is_interpretable(&self.space));
+            tries <= TRIES
+        });
+        worth_trying.find_map(|tiling| self.usual(tiling))
+    }
+
+    fn wide(&self) -> Option<ExpressionPlan> {
+        let tilings = self.ranked(true);
+        let usual = tilings.iter().find_map(|&tiling| self.usual(tiling));
+        usual.or_else(|| tilings.iter().find_map(|&tiling| self.pass_by_pass(tiling)))
+    }
+
     /// The tilings for the wide interpreter, or for the other forms, cheapest first.
     fn ranked(&self, is_wide: bool) -> Vec<Tiling> {
         /// The instructions that a step takes for an item.
@@ -180,8 +192,8 @@ impl<'a> Planner<'a> {
 
     /// Those that are worth pricing.
     fn tilings(&self, is_wide: bool) -> Vec<Tiling> {
-        /// Below so many elements, more threads are better than fewer instructions.
-        const LARGE: usize = 1 << 20;
+        /// Long threads fill a device only with about so many elements. With fewer, more threads are faster.
+        const LARGE: usize = 1 << 22;
         let Self { expression: Expression { program, domain, .. }, space, .. } = self;
         if is_wide {
             return Tiling::candidates(space, 1);
@@ -210,9 +222,7 @@ impl<'a> Planner<'a> {
         if allowed.compiling {
             return Some(Form::Compiled(wanted.compiled()));
         }
-        let is_interpretable = program.word_bytes == 4
-            && tiling.vectors == HT_THREAD_VECTORS as usize
-            && !tiling.is_stacked(space);
+        let is_interpretable = program.word_bytes == 4 && tiling.is_interpretable(space);
         let built_in = allowed.folded.then(|| wanted.built_in()).flatten();
         built_in.map(Form::Folded).or(is_interpretable.then_some(Form::Interpreted))
     }

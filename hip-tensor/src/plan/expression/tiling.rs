@@ -146,6 +146,11 @@ impl Tiling {
         self.thread_rows(space) == HT_ROWS_STACKED as usize
     }
 
+    /// Whether the narrow interpreter has it.
+    pub fn is_interpretable(&self, space: &Space) -> bool {
+        self.vectors == HT_THREAD_VECTORS as usize && !self.is_stacked(space)
+    }
+
     /// Whether it is for the wide interpreter.
     pub fn is_wide(&self) -> bool {
         self.vectors == 1
