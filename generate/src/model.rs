@@ -68,32 +68,33 @@ impl Model {
 
     /// Reads the state's token, replaces it with the likeliest next one, and returns the logits.
     pub(crate) fn step(&self, s: &Stream, state: &mut State) -> Result<Tensor<f32>> {
-        let Config { words, width, hidden, heads, groups, head_dim, epsilon, .. } = self.config;
-        let State { token, position, caches, turns } = state;
+        let Config { layers, words, width, hidden, heads, groups, head_dim, epsilon, .. } = self.config;
+        let State { token, position, qkv, cache, turns } = state;
 
         let mut x = s.to::<f32>(&s.index_select(&self.embedding, 0, token)?)?.into_shape([width])?;
-        let mut qkv = s.zeros::<f32>([heads + 2 * groups, 2, head_dim / 2, 1])?;
         let turn =
             s.index_select(turns, 0, position)?.into_shape([2, heads + 2 * groups, head_dim / 2, 1])?;
         let (cos, sin) = (turn.select(0, 0)?, turn.select(0, 1)?);
 
-        for (layer, cache) in self.layers.iter().zip(caches) {
+        for (number, layer) in self.layers.iter().enumerate() {
             // Project, and turn each pair (a, b) by its angle: the rotary position embedding.
             let halves = [layer.qkv.select(1, 0)?, layer.qkv.select(1, 1)?];
             let [a, b] =
                 halves.each_ref().map(|half| product_of_norm(half, &x, &layer.attention_gain, epsilon));
-            let (first, second) = qkv.view_mut().split_at(1, 1)?;
+            let (first, second) = qkv.view_mut().select(0, number)?.split_at(1, 1)?;
             let turned = (&a * &cos - &b * &sin, b * &cos + a * &sin);
             s.eval_into(turned, (&mut first.squeeze(1)?, &mut second.squeeze(1)?))?;
-            let (q, kv) = qkv.reshape([heads + 2 * groups, head_dim, 1])?.split_at(0, heads)?;
-            s.index_copy(&kv, 2, position, cache)?;
 
             // Attend. The dims are the group, the query within its group, the head's own dim and the place.
-            let q = q.reshape([groups, heads / groups, head_dim, 1])?;
-            let (keys, values) = cache.unsqueeze(1)?.split_at(0, groups)?;
-            let scores = (&q * &keys).sum([2]) * (head_dim as f64).sqrt().recip();
+            let (q, kv) =
+                qkv.select(0, number)?.reshape([heads + 2 * groups, 1, head_dim, 1])?.split_at(0, heads)?;
+            let (q, (k, v)) = (q.reshape([groups, heads / groups, head_dim, 1])?, kv.split_at(0, groups)?);
+            let (earlier_k, earlier_v) = cache.select(0, number)?.unsqueeze(1)?.split_at(0, groups)?;
+            let [keys, values] = [(&k, &earlier_k), (&v, &earlier_v)]
+                .map(|(new, earlier)| Expr::index(-1).eq(&*position).where_cond(new, earlier));
+            let scores = (&q * keys).sum([2]) * (head_dim as f64).sqrt().recip();
             let scores = s.eval(Expr::index(-1).le(&*position).where_cond(scores, f64::NEG_INFINITY))?;
-            let mixed = s.eval((&values * scores.softmax([-1])).sum([-1]))?.into_shape([heads * head_dim])?;
+            let mixed = s.eval((values * scores.softmax([-1])).sum([-1]))?.into_shape([heads * head_dim])?;
             s.update(&mut x.view_mut().unsqueeze(1)?, |x| x + product(&layer.out, &mixed))?;
 
             // Feed forward.
@@ -102,6 +103,10 @@ impl Model {
             let h = s.eval(gate.silu() * up)?.into_shape([hidden])?;
             s.update(&mut x.view_mut().unsqueeze(1)?, |x| x + product(&layer.down, &h))?;
         }
+
+        // All the layers' new keys and values join the cache in one launch.
+        let (_, kv) = qkv.reshape([layers, heads + 2 * groups, head_dim, 1])?.split_at(1, heads)?;
+        s.index_copy(&kv, 3, position, cache)?;
 
         let unembedding = self.unembedding.as_ref().unwrap_or(&self.embedding);
         let h = s.eval(x.rms_norm([-1], &self.final_gain, epsilon).to::<f32>())?;

@@ -8,19 +8,22 @@ use crate::Config;
 pub struct State {
     pub token: Tensor<i64>,
     pub position: Tensor<i32>,
-    /// For each layer, the heads of the keys and then of the values: `[2 * groups, head_dim, places]`.
-    pub caches: Vec<Tensor<f32>>,
+    /// This token's queries, keys and values, each head as two halves: `[layers, heads + 2 * groups, 2, head_dim / 2, 1]`.
+    pub qkv: Tensor<f32>,
+    /// The heads of the earlier tokens' keys, and then of their values: `[layers, 2 * groups, head_dim, places]`.
+    pub cache: Tensor<f32>,
     /// The cosine and sine by which each pair of each head turns: `[places, 2, heads + 2 * groups, head_dim / 2]`.
     pub turns: Tensor<f32>,
 }
 
 impl State {
     pub fn new(s: &Stream, config: &Config, places: usize) -> Result<Self> {
-        let caches = (0..config.layers).map(|_| s.zeros([2 * config.groups, config.head_dim, places]));
+        let Config { layers, heads, groups, head_dim, .. } = *config;
         Ok(Self {
             token: s.zeros([1])?,
             position: s.zeros([1])?,
-            caches: caches.collect::<Result<_>>()?,
+            qkv: s.zeros([layers, heads + 2 * groups, 2, head_dim / 2, 1])?,
+            cache: s.zeros([layers, 2 * groups, head_dim, places])?,
             turns: turns(s, config, places)?,
         })
     }
