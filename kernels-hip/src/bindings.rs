@@ -37,6 +37,7 @@ pub const HT_CLUSTER_TEAMS: u32 = 4;
 pub const HT_INNER_AXES: u32 = 4;
 pub const HT_EXPRESSION_WORDS: u32 = 168;
 pub const HT_LONG_EXPRESSION_WORDS: u32 = 470;
+pub const HT_SHORT_EXPRESSION_WORDS: u32 = 68;
 pub const HT_OUTBOX_BYTES: u32 = 64;
 pub const HT_OUTBOX_SLACK: u32 = 32;
 pub const HT_NO_SLOT: u32 = 255;
@@ -1027,6 +1028,13 @@ pub struct HtExpression {
     pub threads: ::core::ffi::c_ulonglong,
     pub header: HtExpressionHeader,
     pub words: [::core::ffi::c_ulonglong; 168usize],
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]
+pub struct HtShortExpression {
+    pub threads: ::core::ffi::c_ulonglong,
+    pub header: HtExpressionHeader,
+    pub words: [::core::ffi::c_ulonglong; 68usize],
 }
 #[repr(C)]
 #[derive(Debug, Copy, Clone, PartialEq, bytemuck :: Pod, bytemuck :: Zeroable)]

@@ -104,7 +104,7 @@ pub enum Kernel {
     Expression,
     /// Takes [`HtLongExpression`].
     WideExpression,
-    /// Takes [`HtExpression`].
+    /// Takes [`HtShortExpression`], or [`HtExpression`] where it was compiled at run time.
     Folded(Folded),
 }
 
@@ -147,7 +147,7 @@ impl Kernel {
         }
     }
 
-    /// The size of its one argument.
+    /// The size of its one argument, in an embedded code object.
     pub fn argument_bytes(self) -> usize {
         match self {
             Self::Direct(_) => size_of::<HtDirect>(),
@@ -157,7 +157,8 @@ impl Kernel {
             Self::RowConcat => size_of::<HtRowConcat>(),
             Self::RowGather => size_of::<HtRowGather>(),
             Self::General => size_of::<HtGeneral>(),
-            Self::Expression | Self::Folded(_) => size_of::<HtExpression>(),
+            Self::Expression => size_of::<HtExpression>(),
+            Self::Folded(_) => size_of::<HtShortExpression>(),
             Self::WideExpression => size_of::<HtLongExpression>(),
         }
     }

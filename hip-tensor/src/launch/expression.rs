@@ -72,7 +72,8 @@ impl Ready<'_> {
         unsafe {
             match self.plan.form {
                 Form::Wide => self.enqueue_as::<HtLongExpression>(device, stream),
-                _ => self.enqueue_as::<HtExpression>(device, stream),
+                Form::Folded(_) => self.enqueue_as::<HtShortExpression>(device, stream),
+                Form::Compiled(_) | Form::Interpreted => self.enqueue_as::<HtExpression>(device, stream),
             }
         }
     }

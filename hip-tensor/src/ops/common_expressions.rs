@@ -80,7 +80,7 @@ fn common<'a>(
             by_width(&[PLAIN_ROWS, ODD_RESIDENT_ROWS, PLAIN_COLUMNS], &[PLAIN_ROWS]),
             vec![x.mean(LAST)],
         ),
-        ("max", by_width(&[PLAIN_ROWS, PLAIN_COLUMNS, POOLS], &[PLAIN_ROWS]), vec![x.max(LAST)]),
+        ("max", by_width(&[PLAIN_ROWS, POOLS], &[PLAIN_ROWS]), vec![x.max(LAST)]),
         ("min", vec![PLAIN_ROWS], vec![x.min(LAST)]),
         (
             "argmax",
@@ -111,9 +111,14 @@ fn common<'a>(
         ("dequantizing fp8", vec![with(EITHER, MAP)], dequantized(fp8, scales)),
         ("dequantizing MXFP8", vec![with(SCALED, MAP)], dequantized(mxfp8, exponents)),
     ];
+    // These programs take their values apart, and so differ between f16 and bf16.
+    for &dtype in if is_half { &[DType::F16, DType::BF16][..] } else { &[DType::F32] } {
+        let values = halves_of(&words.into_expr(), dtype);
+        let pairs = dequantizing(Format::MXFP4, bytes.into_expr(), exponents.into_expr());
+        common.push(("quantizing to MXFP4", vec![SHORT_ROWS], quantizing(Format::MXFP4, &values, &LAST)));
+        common.push(("dequantizing MXFP4", vec![with(SCALED, MAP)], vec![word_of(&pairs, dtype)]));
+    }
     if is_half {
-        let bf16_pairs = halves_of(&words.into_expr(), DType::BF16);
-        let fp4_pairs = dequantizing(Format::MXFP4, bytes.into_expr(), exponents.into_expr());
         common.extend::<Vec<Common>>(vec![
             ("greatest magnitude", vec![PLAIN_ROWS], vec![x.abs().max(LAST)]),
             ("mean and var of long rows", vec![LOOPED_ROWS], vec![long.mean(LAST), long.var(LAST)]),
@@ -157,8 +162,6 @@ fn common<'a>(
                 vec![with(BY_CHANNEL, RESIDENT_ROWS)],
                 vec![x.layer_norm(LAST, a, b, 1e-6).silu()],
             ),
-            ("quantizing bf16 to MXFP4", vec![SHORT_ROWS], quantizing(Format::MXFP4, &bf16_pairs, &LAST)),
-            ("dequantizing MXFP4 to bf16", vec![with(SCALED, MAP)], vec![word_of(&fp4_pairs, DType::BF16)]),
         ]);
     }
     common
@@ -167,15 +170,17 @@ fn common<'a>(
 fn definitions() -> Result<String> {
     let stream = Device::open(Platform::Cpu, 0)?.stream()?;
     let mut text = String::from(PREAMBLE);
-    for (dtype, types) in [(DType::F16, "f16 and bf16"), (DType::F32, "f32")] {
+    for (dtype, word, types) in [(DType::F16, DType::I32, "f16 and bf16"), (DType::F32, DType::I64, "f32")] {
         let dtypes =
-            [dtype, dtype, dtype, DType::F8E4M3, DType::F32, DType::U8, DType::U8, DType::Bool, DType::I32];
+            [dtype, dtype, dtype, DType::F8E4M3, DType::F32, DType::U8, DType::U8, DType::Bool, word];
         let inputs = dtypes.map(|dtype| stream.zeros_dyn(dtype, [2, 2]).expect("there is room"));
         let long = stream.zeros_dyn(dtype, [BLOCK_ITEMS + 1])?;
         for (name, variants, exprs) in common(&inputs, &long) {
             let mut outputs = stream.eval(exprs.clone())?;
             let op = Op::eval(exprs, &mut outputs)?;
             let program = op.evaluation.expect("it is an expression").program;
+            let words = program.operands * size_of::<HtExpressionOperand>() / 8 + program.constants.len();
+            assert!(words <= HT_SHORT_EXPRESSION_WORDS as usize, "{name} takes {words} words of arguments");
             text += &format!("\n// {name}, of {types}\n");
             for variant in variants {
                 text += &folded(&program, variant).definition(&program.family_type());

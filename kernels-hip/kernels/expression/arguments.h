@@ -34,6 +34,9 @@
 #define HT_EXPRESSION_WORDS 168
 /// The same for `HtLongExpression`, which has all the 4 KB that a launch allows.
 #define HT_LONG_EXPRESSION_WORDS 470
+/// And for `HtShortExpression`, which is enough for the common expressions. NVIDIA's images spend a byte on each byte of
+/// each kernel's arguments.
+#define HT_SHORT_EXPRESSION_WORDS 68
 /// The most bytes that a thread puts in its outbox at a time, for `HT_REACH_TOGETHER`; twice that in `HT_SCOPE_LONG`.
 /// A wave's outboxes are followed by some slack, which is read but never used.
 #define HT_OUTBOX_BYTES 64
@@ -446,6 +449,12 @@ typedef struct HtExpression {
     HtExpressionHeader header;
     unsigned long long words[HT_EXPRESSION_WORDS];
 } HtExpression;
+
+typedef struct HtShortExpression {
+    unsigned long long threads;
+    HtExpressionHeader header;
+    unsigned long long words[HT_SHORT_EXPRESSION_WORDS];
+} HtShortExpression;
 
 typedef struct HtLongExpression {
     unsigned long long threads;

@@ -45,8 +45,8 @@ HT_INLINE void run_section(Machine& machine, Section section) {
     }
 }
 
-template <class Program>
-HT_INLINE void folded_kernel(const Block& block, const HtExpression& arguments) {
+template <class Program, class Arguments>
+HT_INLINE void folded_kernel(const Block& block, const Arguments& arguments) {
     using Thread = typename Machine<Program>::Thread;
     const Program program{arguments.header, arguments.words};
     PerThread<Thread> threads;
@@ -66,12 +66,16 @@ HT_INLINE void folded_kernel(const Block& block, const HtExpression& arguments) 
 
 }  // namespace ht
 
+#ifndef HT_FOLDED_ARGUMENTS
+#define HT_FOLDED_ARGUMENTS HtExpression
+#endif
+
 // Defines a kernel of one `Program`. `Folded::definition`, in the Rust crate, writes the calls.
 #define HT_FOLDED(id, THREAD_ROWS, SCOPE, WAYS, ...) \
     HT_FOLDED_AS(folded_##id##_##THREAD_ROWS##_##SCOPE##_##WAYS, __VA_ARGS__::Folded<THREAD_ROWS, SCOPE, WAYS>)
-#define HT_FOLDED_AS(name, ...)                                                         \
-    namespace ht {                                                                      \
-    using name##_t = __VA_ARGS__;                                                       \
-    }                                                                                   \
-    HT_LARGE_KERNEL(name, HT_EXPRESSION_THREADS, ht::name##_t::REGISTERS, HtExpression, \
+#define HT_FOLDED_AS(name, ...)                                                                \
+    namespace ht {                                                                             \
+    using name##_t = __VA_ARGS__;                                                              \
+    }                                                                                          \
+    HT_LARGE_KERNEL(name, HT_EXPRESSION_THREADS, ht::name##_t::REGISTERS, HT_FOLDED_ARGUMENTS, \
                     ht::folded_kernel<ht::name##_t>)

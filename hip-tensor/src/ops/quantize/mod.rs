@@ -104,7 +104,7 @@ impl Stream {
         let parts = parts(format, [x, codes, scales])?;
         let ops = parts.iter().map(|part| {
             let mut values: Vec<_> = seen_values(x, part).map(Expr::reading).collect();
-            if part.is_in_words {
+            if part.word.is_some() {
                 values = halves_of(&values[0], x.dtype).into();
             }
             op(quantizing(format, &values, &dims), &[seen(codes, &part.codes), seen(scales, &part.scales)])
@@ -122,7 +122,7 @@ impl Stream {
         let ops = parts.iter().map(|part| {
             let [codes, scales] = [seen(codes, &part.codes), seen(scales, &part.scales)].map(Expr::reading);
             let mut values = dequantizing(format, codes, scales);
-            if part.is_in_words {
+            if part.word.is_some() {
                 values = vec![word_of(&values, y.dtype)];
             }
             op(values, &seen_values(y, part).collect::<Vec<_>>())
@@ -184,7 +184,7 @@ fn seen<'a>(operand: Operand<'a>, layout: &'a Layout) -> Operand<'a> {
 }
 
 fn seen_values<'a>(values: Operand<'a>, part: &'a Part) -> impl Iterator<Item = Operand<'a>> {
-    let dtype = if part.is_in_words { DType::I32 } else { values.dtype };
+    let dtype = part.word.unwrap_or(values.dtype);
     part.values.iter().map(move |layout| Operand { layout, dtype, ..values })
 }
 

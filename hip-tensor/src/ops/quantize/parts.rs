@@ -7,8 +7,8 @@ use crate::{Block, DType, Format, Layout, MAX_RANK, Result};
 pub(super) struct Part {
     /// One layout. Where codes come in pairs, it is that of words, or else those of the even values and of the odd.
     pub values: Vec<Layout>,
-    /// Whether each pair of 16-bit values is taken as one `i32`, which the kernels reach far faster than two strides.
-    pub is_in_words: bool,
+    /// The integer as which each pair of values is taken, if any. The kernels reach that far faster than two strides.
+    pub word: Option<DType>,
     pub codes: Layout,
     pub scales: Layout,
 }
@@ -63,11 +63,12 @@ pub(super) fn parts(format: Format, operands: [Operand; 3]) -> Result<Vec<Part>>
         }
         parts = cut;
     }
-    let (size, word) = (operands[0].dtype.size(), DType::I32.size());
-    let may_be_words =
-        per_code == 2 && 2 * size == word && operands[0].buffer.address.is_multiple_of(word as u64);
+    let size = operands[0].dtype.size();
+    let is_aligned = operands[0].buffer.address.is_multiple_of(2 * size as u64);
+    let word = [DType::I32, DType::I64].into_iter().find(|word| word.size() == 2 * size);
+    let word = word.filter(|_| per_code == 2 && is_aligned);
     let part = |[values, codes, scales]: [Layout; 3]| {
-        let words = may_be_words.then(|| values.resize_elements(size, word).ok()).flatten();
+        let words = word.and_then(|word| values.resize_elements(size, word.size()).ok());
         let values = match words {
             Some(words) => vec![words],
             None if per_code == 1 => vec![values],
@@ -75,7 +76,7 @@ pub(super) fn parts(format: Format, operands: [Operand; 3]) -> Result<Vec<Part>>
                 (0..per_code).map(|first| values.slice_step(-1, first.., per_code)).collect::<Result<_>>()?
             }
         };
-        Ok(Part { values, is_in_words: words.is_some(), codes, scales })
+        Ok(Part { values, word: words.and(word), codes, scales })
     };
     parts.into_iter().map(part).collect()
 }

@@ -72,8 +72,11 @@ pub(crate) fn dequantizing<'a>(format: Format, codes: Value<'a>, scales: Value<'
     }
 }
 
-/// The two `f16` or `bf16` of an `i32`, low half first. Any NaN may come out as an infinity.
+/// The two `f16` or `bf16` of an `i32`, or `f32` of an `i64`, low half first. Any NaN may come out as an infinity.
 pub(crate) fn halves_of<'a>(word: &Value<'a>, dtype: DType) -> [Value<'a>; 2] {
+    if dtype == DType::F32 {
+        return [word.clone(), word >> 32].map(|low| low.bits_as_f32().into_dyn());
+    }
     [word * HALF_UNIT, word & -HALF_UNIT].map(|high| match dtype {
         DType::BF16 => high.bits_as_f32().into_dyn(),
         _ => {
@@ -84,8 +87,13 @@ pub(crate) fn halves_of<'a>(word: &Value<'a>, dtype: DType) -> [Value<'a>; 2] {
     })
 }
 
-/// The `i32` that holds two values as `f16` or `bf16`, the first in its low half.
+/// The integer that holds two values as `f16`, `bf16` or `f32`, the first in its low half.
 pub(crate) fn word_of<'a>(pair: &[Value<'a>], dtype: DType) -> Value<'a> {
+    if dtype == DType::F32 {
+        // Storing an `f32` would have given each NaN these bits, on every device.
+        let bits = |x: &Value<'a>| x.clone().is_nan().where_cond(!SIGN_BIT, x.clone().f32_bits());
+        return (bits(&pair[0]).to::<u32>() | (bits(&pair[1]).to::<i64>() << 32)).into_dyn();
+    }
     let high = |x: &Value<'a>| match x.clone().to_dtype(dtype) {
         rounded if dtype == DType::BF16 => rounded.f32_bits(),
         rounded => {

@@ -278,7 +278,8 @@ impl<'a> Planner<'a> {
         let form = self.form(&tiling, &sharing)?;
         let (word_bytes, most_words) = match form {
             Form::Wide => (size_of::<u64>(), HT_LONG_EXPRESSION_WORDS),
-            _ => (program.word_bytes, HT_EXPRESSION_WORDS),
+            Form::Folded(_) => (program.word_bytes, HT_SHORT_EXPRESSION_WORDS),
+            Form::Compiled(_) | Form::Interpreted => (program.word_bytes, HT_EXPRESSION_WORDS),
         };
         let interpreted = match form.is_interpreted() {
             true => Interpreted::new(program, space, &tiling, sharing.is_resident())?,

@@ -172,7 +172,7 @@ impl Image<'_> {
 
 /// The bytes that a thread loads and stores at a time: 16, except on the narrow side of a direct cast.
 fn vector_bytes(kernel: Kernel) -> Option<(u32, u32)> {
-    const DEQUANTIZING: [&str; 3] = ["dequantizing fp8", "dequantizing MXFP8", "dequantizing MXFP4 to bf16"];
+    const DEQUANTIZING: [&str; 3] = ["dequantizing fp8", "dequantizing MXFP8", "dequantizing MXFP4"];
     match kernel {
         Kernel::Direct(Formula::Cast(from, to)) => {
             let items = items_per_thread(to.into(), from.into());
