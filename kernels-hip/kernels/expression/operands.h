@@ -158,7 +158,7 @@ struct Operand {
         if constexpr (MAY_BE<HT_REACH_TOGETHER>) {
             if (is(HT_REACH_TOGETHER)) return store_together(items, first, block, first_outbox);
         }
-        if constexpr (WIDTH == 4 && MAY_BE<HT_REACH_VECTORS> && Ways::REACHES != WaysOfRows::REACHES) {
+        if constexpr (WIDTH >= 4 && MAY_BE<HT_REACH_VECTORS> && Ways::REACHES != WaysOfRows::REACHES) {
             if (is(HT_REACH_VECTORS) && block.threads % 2 == 0) {
                 store_in_pairs(items, first, is_whole() ? at.vectors : 0, block.thread);
                 if (is_whole()) return;
@@ -288,23 +288,26 @@ private:
     }
 
 #if !HT_CPU
-    // A vector of 4-byte elements takes two stores, and the cache is slower for writes of half a sector. So two
-    // neighbouring threads swap halves, and store one's vector and then the other's.
-    HT_INLINE void store_in_pairs(const Vectors<4, VECTORS>& items, u64 first, u32 vectors, u32 thread) const {
+    // A vector of wide elements takes two stores for each sector, and the cache is slower for writes of half a sector. So
+    // two neighbouring threads swap halves, and store one's sector and then the other's.
+    template <int WIDTH>
+    HT_INLINE void store_in_pairs(const Vectors<WIDTH, VECTORS>& items, u64 first, u32 vectors, u32 thread) const {
+        constexpr int SECTOR = 2 * HT_VECTOR_BYTES, SECTORS = Vector<WIDTH>::BYTES / SECTOR;
         const bool is_odd = thread % 2;
         const u64 their_first = shuffle(thread, first, 1), half = is_odd * HT_VECTOR_BYTES;
         const u32 their_vectors = shuffle(thread, vectors, 1);
-        HT_EACH_OF(v, VECTORS) {
+        HT_EACH_OF(piece, VECTORS * SECTORS) {
+            const int v = piece / SECTORS, offset = piece % SECTORS * SECTOR;
             Items<4, 4> halves[2];
             HT_EACH_OF(k, 4) {
-                const u32 low = items.at[v].word[k], high = items.at[v].word[4 + k];
+                const u32 low = items.at[v].word[offset / 4 + k], high = items.at[v].word[offset / 4 + 4 + k];
                 const u32 received = shuffle(thread, is_odd ? low : high, 1);
                 halves[0].word[k] = is_odd ? received : low, halves[1].word[k] = is_odd ? high : received;
             }
             HT_EACH_OF(owner, 2) {
                 const bool is_own = is_odd == bool(owner);
                 if (u32(v) >= (is_own ? vectors : their_vectors)) continue;
-                store_packed(vector((is_own ? first : their_first) + half, v), halves[owner]);
+                store_packed(vector((is_own ? first : their_first) + half, v) + offset, halves[owner]);
             }
         }
     }
