@@ -15,6 +15,7 @@ struct Step {
     static constexpr u32 ACTION = u8(BYTES), INDEX = u8(BYTES >> 8), EXTRA = u8(BYTES >> 16), WIDTH = u8(BYTES >> 24),
                          FORMAT = u8(BYTES >> 32), FUNCTION = u8(BYTES >> 40), TYPE = u8(BYTES >> 48),
                          SAVE = u8(BYTES >> 56);
+    static constexpr bool IS_WIDE_LOAD = ACTION == HT_DO_LOAD && WIDTH > 2;
     static constexpr bool LOADS_WORDS = ACTION == HT_DO_LOAD && WIDTH == 4 && FUNCTION != HT_FN_TAKE;
 };
 
@@ -24,6 +25,16 @@ template <u32 OWN_KIND, u32 OWN_SKIP, u32 RESTORING, u64... STEPS>
 struct Section {
     // Whether it holds a whole register for each item of an input, beside the accumulator.
     static constexpr bool LOADS_WORDS = (Step<STEPS>::LOADS_WORDS || ...);
+
+    // Whether it loads only narrow elements, and reduces only what it has just put in a slot, as a softmax does. Its slot
+    // and its accumulator can then share registers.
+    HT_INLINE static constexpr bool is_lean() {
+        bool holds = true, has_saved = false;
+        ((holds &= Step<STEPS>::ACTION == HT_DO_REDUCE ? has_saved : !Step<STEPS>::IS_WIDE_LOAD,
+          has_saved = Step<STEPS>::SAVE != HT_NO_SLOT),
+         ...);
+        return holds;
+    }
 
     static constexpr u32 KIND = OWN_KIND, SKIP = OWN_SKIP;
 
@@ -56,7 +67,8 @@ struct Program {
         if (scope & HT_SCOPE_SHORT) return 64;
         if (SLOTS > 2 || (WORD_BYTES == 8 && OPERANDS > 3)) return 128;
         if (SLOTS == 2 || (!is_plain && OPERANDS > 3)) return 96;
-        const bool keeps_in_place = scope & HT_SCOPE_RESIDENT && is_plain && OPERANDS <= (is_along ? 4 : 3);
+        const bool is_lean = scope & HT_SCOPE_KNOWN && is_along && OPERANDS == 2 && (Sections::is_lean() && ...);
+        const bool keeps_in_place = scope & HT_SCOPE_RESIDENT && (is_plain ? OPERANDS <= (is_along ? 4 : 3) : is_lean);
         return (SLOTS == 1 && !keeps_in_place) || (Sections::LOADS_WORDS || ...) ? 80 : 64;
     }
 
