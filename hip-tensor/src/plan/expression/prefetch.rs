@@ -5,6 +5,8 @@
 //! quarter. There only the first blocks prefetch, and their own data, which then arrives while they wait for the
 //! kernel before them to end.
 
+use kernels_hip::HT_REACH_PAIRS;
+
 use super::arguments::Choice;
 use super::tiling::values;
 use crate::plan::runs::{LINE, VECTOR};
@@ -29,9 +31,15 @@ impl Choice<'_> {
         let operands = (0..self.space.operands.len()).filter_map(|operand| self.prefetching(operand));
         match operands.map(|[pieces, _]| usize::from(pieces) * VECTOR).sum() {
             0 => 0,
-            _ if self.computes_for_long() => u32::MAX,
+            _ if self.leaves_memory_idle() => u32::MAX,
             bytes => (MOST_AT_START / bytes) as u32,
         }
+    }
+
+    fn leaves_memory_idle(&self) -> bool {
+        // A thread that reaches its items by pairs has only half as many loads under way.
+        let is_paired = |k| self.tiling.reach(self.space, k) == HT_REACH_PAIRS;
+        self.computes_for_long() || self.space.of_items().any(is_paired)
     }
 
     fn computes_for_long(&self) -> bool {
@@ -77,7 +85,7 @@ impl Choice<'_> {
         let is_streamed = |&k: &usize| !space.operands[k].is_output && !space.is_repeated(k);
         let streams = space.of_items().filter(is_streamed).count().max(1);
         // Nobody prefetches what lies before the first block's part, which in a small operand would be much.
-        let looks_ahead = self.computes_for_long() && span > MOST_AT_START;
+        let looks_ahead = self.leaves_memory_idle() && span > MOST_AT_START;
         let ahead = if looks_ahead { AHEAD / streams + disorder } else { 0 };
         (disorder <= MOST_DISORDER).then_some([pieces, ahead.div_ceil(LINE) as u16])
     }

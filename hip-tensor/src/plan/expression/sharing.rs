@@ -143,10 +143,10 @@ impl Rows {
         self.sharing((kept_lanes * self.lanes).max(LANES).min(most_threads), kept_lanes, iterations)
     }
 
-    /// Larger blocks have fewer rows under way, and leave fewer chunks for the last block of a lone row to combine. But
-    /// a unit has registers for few long threads, and small blocks leave the fewest unused.
+    /// Larger blocks have fewer rows under way, and leave fewer chunks to combine, which matters for a lone row and for
+    /// columns. But a unit has registers for few long threads, and small blocks leave the fewest unused.
     fn usual_threads(&self) -> usize {
-        if (self.is_revisited || self.count == 1) && !self.is_long() {
+        if (self.is_revisited || self.count == 1 || !self.is_along_vectors) && !self.is_long() {
             2 * USUAL_THREADS
         } else {
             USUAL_THREADS
