@@ -32,7 +32,7 @@ const PLAIN_COLUMNS: Variant = (HT_ROWS_ACROSS, HT_SCOPE_PLAIN, ALIGNED);
 const RESIDENT_COLUMNS: Variant = (HT_ROWS_ACROSS, KEPT, ALIGNED);
 /// Windows that are two wide, and pixels of three channels.
 const POOLS: Variant = (HT_ROWS_ACROSS, HT_SCOPE_KNOWN | HT_SCOPE_WHOLE | HT_SCOPE_FULL, &[HT_REACH_PAIRS]);
-const PIXELS: Variant = (HT_ROWS_STACKED, HT_SCOPE_PLAIN, &[HT_REACH_TRIPLES]);
+const PIXELS: Variant = (HT_ROWS_STACKED, HT_SCOPE_PLAIN | HT_SCOPE_WAVES, &[HT_REACH_TRIPLES]);
 
 /// The ways of a tensor and its scales; of a tensor, and a gain and bias for each channel; and of a matrix and a vector.
 const SCALED: &[u32] = &[HT_REACH_VECTORS, HT_REACH_SPLATS];
@@ -68,7 +68,7 @@ fn common<'a>(
     let is_half = x.dtype().size() == 2;
     let by_width = |half: &[Variant], single: &[Variant]| if is_half { half } else { single }.to_vec();
     let [fp8, mxfp8] = ["f8e4m3-row", "mxfp8"].map(|name| name.parse::<Format>().expect("it is a format"));
-    let quantized = |format| quantizing(format, &[x.into_expr()], &LAST);
+    let quantized = |format| quantizing(format, &[x.into_expr()], x.dtype(), &LAST);
     let dequantized = |format, scales: &'a Tensor<Dyn>| {
         let values = dequantizing(format, codes.into_expr(), scales.into_expr());
         values.into_iter().map(|value| value.to_dtype(x.dtype())).collect()
@@ -115,7 +115,11 @@ fn common<'a>(
     for &dtype in if is_half { &[DType::F16, DType::BF16][..] } else { &[DType::F32] } {
         let values = halves_of(&words.into_expr(), dtype);
         let pairs = dequantizing(Format::MXFP4, bytes.into_expr(), exponents.into_expr());
-        common.push(("quantizing to MXFP4", vec![SHORT_ROWS], quantizing(Format::MXFP4, &values, &LAST)));
+        common.push((
+            "quantizing to MXFP4",
+            vec![SHORT_ROWS],
+            quantizing(Format::MXFP4, &values, dtype, &LAST),
+        ));
         common.push(("dequantizing MXFP4", vec![with(SCALED, MAP)], vec![word_of(&pairs, dtype)]));
     }
     if is_half {
@@ -155,7 +159,7 @@ fn common<'a>(
             (
                 "rms_norm, quantized to fp8",
                 vec![RESIDENT_ROWS],
-                quantizing(fp8, &[x.rms_norm(LAST, a, 1e-6)], &LAST),
+                quantizing(fp8, &[x.rms_norm(LAST, a, 1e-6)], x.dtype(), &LAST),
             ),
             (
                 "a group norm and silu",

@@ -107,7 +107,10 @@ impl Stream {
             if part.word.is_some() {
                 values = halves_of(&values[0], x.dtype).into();
             }
-            op(quantizing(format, &values, &dims), &[seen(codes, &part.codes), seen(scales, &part.scales)])
+            op(
+                quantizing(format, &values, x.dtype, &dims),
+                &[seen(codes, &part.codes), seen(scales, &part.scales)],
+            )
         });
         self.run_batch(&ops.collect::<Result<Vec<_>>>()?)
     }

@@ -20,14 +20,21 @@ const LEAST_AMAX: f64 = 1e-10;
 /// over `F16_REBIAS`.
 const F16_SHIFT: i64 = 3;
 const F16_REBIAS: f64 = (1u128 << 112) as f64;
+/// The least number that an `f16`'s exponent of infinity would give, if it were an ordinary exponent.
+const BEYOND_F16: f64 = 65536.0;
 const SIGN_BIT: i64 = i32::MIN as i64;
 /// One unit of the high half of an `i32`.
 const HALF_UNIT: i64 = 1 << 16;
 
 /// The codes and the scales of blocks that span `dims`. MX scales and pairs of 4-bit codes are given as `u8`.
 ///
-/// `values` has one input, or for 4-bit codes the even values and the odd.
-pub(crate) fn quantizing<'a>(format: Format, values: &[Value<'a>], dims: &[isize]) -> Vec<Value<'a>> {
+/// `values` has one input, or for 4-bit codes the even values and the odd. They were stored as `stored`.
+pub(crate) fn quantizing<'a>(
+    format: Format,
+    values: &[Value<'a>],
+    stored: DType,
+    dims: &[isize],
+) -> Vec<Value<'a>> {
     let values: Vec<_> = values.iter().map(|x| x.clone().to_dtype(DType::F32)).collect();
     let magnitudes = values.iter().map(|x| x.clone().abs());
     let amax = magnitudes.reduce(Value::maximum).expect("there is an input").peak(dims);
@@ -48,7 +55,7 @@ pub(crate) fn quantizing<'a>(format: Format, values: &[Value<'a>], dims: &[isize
     let addend = carry - (largest_bits / EXPONENT_UNIT - BIAS) * EXPONENT_UNIT;
     let exponent = ((amax.clone().f32_bits() + addend) >> EXPONENT).maximum(0);
     let reciprocal = ((2 * BIAS - &exponent) * EXPONENT_UNIT).bits_as_f32().into_dyn();
-    let is_finite = amax.clone().lt(f64::INFINITY);
+    let is_finite = amax.clone().lt(if stored == DType::F16 { BEYOND_F16 } else { f64::INFINITY });
 
     let codes = if let [even, odd] = &values[..] {
         let pair = f4_code(even, &reciprocal) + f4_code(odd, &reciprocal) * (1 << 4);
@@ -72,7 +79,8 @@ pub(crate) fn dequantizing<'a>(format: Format, codes: Value<'a>, scales: Value<'
     }
 }
 
-/// The two `f16` or `bf16` of an `i32`, or `f32` of an `i64`, low half first. Any NaN may come out as an infinity.
+/// The two `f16` or `bf16` of an `i32`, or `f32` of an `i64`, low half first. An `f16` that is not finite comes out as
+/// `BEYOND_F16` or more.
 pub(crate) fn halves_of<'a>(word: &Value<'a>, dtype: DType) -> [Value<'a>; 2] {
     if dtype == DType::F32 {
         return [word.clone(), word >> 32].map(|low| low.bits_as_f32().into_dyn());
@@ -81,8 +89,7 @@ pub(crate) fn halves_of<'a>(word: &Value<'a>, dtype: DType) -> [Value<'a>; 2] {
         DType::BF16 => high.bits_as_f32().into_dyn(),
         _ => {
             let fields = (high >> F16_SHIFT) & (SIGN_BIT + (-SIGN_BIT >> F16_SHIFT) - 1);
-            // The second product overflows for just those that have the exponent of infinity.
-            (fields.bits_as_f32() * F16_REBIAS * F16_REBIAS * F16_REBIAS.recip()).into_dyn()
+            (fields.bits_as_f32() * F16_REBIAS).into_dyn()
         }
     })
 }
