@@ -28,6 +28,7 @@ const SUITES: &[(&str, &[u8])] = suites!(
     "workloads",
     "composed-workloads",
     "program-workloads",
+    "more-programs",
     "quantize-workloads",
     "cliffs",
     "models",
