@@ -12,8 +12,8 @@ use crate::{Folder, Run};
 
 const SNAPSHOT: &str = "tests/plans.txt";
 const TUNINGS: [&str; 8] = ["nvidia", "vega", "cdna", "cdna4", "rdna", "rdna4", "mi450", "cpu"];
-const COMMAND: &str =
-    "bench workloads ttc57 middle small models composed-workloads --dry-run --json --device cpu";
+const COMMAND: &str = "bench workloads ttc57 middle small models composed-workloads program-workloads program-small \
+    more-programs --dry-run --json --device cpu";
 
 #[test]
 fn no_timed_case_has_changed_its_plan() {
