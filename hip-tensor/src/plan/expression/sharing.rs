@@ -61,50 +61,66 @@ impl Rows {
     /// The sharing that is expected to be fastest, in blocks of up to `most_threads`. That is a power of two, and
     /// at least `lanes`.
     pub fn usual_sharing(&self, most_threads: usize, tuning: &Tuning) -> Sharing {
-        let Self { count, lanes, turns, .. } = *self;
-        // Across the vectors, neighbouring threads take neighbouring rows.
-        let side_by_side =
-            |most: usize| if self.is_along_vectors { 1 } else { most.min(count).min(most_threads) };
+        self.kept_in_one_block(most_threads)
+            .or_else(|| tuning.is_serial().then(|| self.serial_sharing(most_threads)))
+            .or_else(|| self.kept_in_one_cluster(most_threads))
+            .or_else(|| self.revisited_by_a_cluster(most_threads, tuning))
+            .unwrap_or_else(|| self.spread_over_device(most_threads, tuning))
+    }
+
+    /// Across the vectors, neighbouring threads take neighbouring rows: up to `wanted` of them.
+    fn side_by_side(&self, wanted: usize, most_threads: usize) -> usize {
+        if self.is_along_vectors { 1 } else { wanted.min(self.count).min(most_threads) }
+    }
+
+    /// For a row that is needed again, and that one block's threads can hold.
+    fn kept_in_one_block(&self, most_threads: usize) -> Option<Sharing> {
+        let Self { lanes, turns, .. } = *self;
         // A unit holds only one block of long threads that is any larger, and would idle at its barriers.
         let in_block =
             if self.is_long() && self.cluster_blocks > 1 { 2 * USUAL_THREADS } else { MOST_THREADS };
-        if self.is_revisited
-            && turns * side_by_side(FEWEST_SIDE_BY_SIDE) * lanes <= most_threads.min(in_block)
-        {
+        let needed = turns * self.side_by_side(FEWEST_SIDE_BY_SIDE, most_threads) * lanes;
+        (self.is_revisited && needed <= most_threads.min(in_block)).then(|| {
             let filling = 1 << (USUAL_THREADS / turns).clamp(FEWEST_SIDE_BY_SIDE, LANES).ilog2();
-            return self.sharing(most_threads, side_by_side(filling.min(most_threads / turns)), 1);
+            self.sharing(most_threads, self.side_by_side(filling.min(most_threads / turns), most_threads), 1)
+        })
+    }
+
+    /// For a row that is written out again. One that is only read takes so little time that the exchanges would cost
+    /// more than reading it again.
+    fn kept_in_one_cluster(&self, most_threads: usize) -> Option<Sharing> {
+        let needed = self.turns * self.lanes;
+        if !self.is_written || needed > self.cluster_blocks * most_threads {
+            return None;
         }
-        if tuning.tile_threads == [1] {
-            return self.serial_sharing(most_threads, side_by_side(USUAL_THREADS));
-        }
-        // A row that is only read takes so little time that the exchanges would cost more than reading it again.
-        if self.is_written && turns * lanes <= self.cluster_blocks * most_threads {
-            // Two or more blocks share a unit, so that one computes while another waits for its cluster.
-            let threads =
-                (turns * lanes).div_ceil(self.cluster_blocks).next_power_of_two().max(self.usual_threads());
-            let sharing = self.sharing(threads.min(most_threads), 1, 1);
-            if sharing.is_clustered {
-                return sharing;
-            }
-        }
-        // A cluster has fewer rows under way than as many lone blocks, so the cache still has each for its next pass.
-        let revisiting =
+        // Two or more blocks share a unit, so that one computes while another waits for its cluster.
+        let threads = needed.div_ceil(self.cluster_blocks).next_power_of_two().max(self.usual_threads());
+        Some(self.sharing(threads.min(most_threads), 1, 1)).filter(|sharing| sharing.is_clustered)
+    }
+
+    /// A cluster has fewer rows under way than as many lone blocks, so the cache still has each for its next pass.
+    fn revisited_by_a_cluster(&self, most_threads: usize, tuning: &Tuning) -> Option<Sharing> {
+        let sharing =
             self.sharing(self.usual_threads().min(most_threads), 1, REVISITING_VECTORS / self.vectors);
-        if self.is_revisited && revisiting.is_clustered && count * revisiting.chunks > tuning.units.count {
-            return revisiting;
-        }
+        let fills_device = self.count * sharing.chunks > tuning.units.count;
+        (self.is_revisited && sharing.is_clustered && fills_device).then_some(sharing)
+    }
+
+    /// For any rows. Threads loop over a row, and blocks share it only as far as it takes to fill the device.
+    fn spread_over_device(&self, most_threads: usize, tuning: &Tuning) -> Sharing {
+        let Self { count, lanes, turns, .. } = *self;
         let resident_threads = tuning.units.count * tuning.units.threads / 2;
         let fillings = (count * lanes).saturating_mul(turns) / resident_threads;
         // Where there is little to do, only the time of one row matters, and a large block shortens that. But once
         // blocks have to wait for room, a unit idles while each large one ends.
         let is_small = fillings < FILLINGS;
+        let kept_lanes = self.side_by_side(USUAL_SIDE_BY_SIDE, most_threads);
         let most_threads = most_threads.min(match fillings {
             0 => MOST_THREADS,
             1..FILLINGS => 2 * USUAL_THREADS,
             _ => self.usual_threads(),
         });
         let spread = 1 << (fillings / FILLINGS).clamp(1, AMPLE_ITERATIONS).ilog2();
-        let kept_lanes = side_by_side(USUAL_SIDE_BY_SIDE);
         let most_groups = 1 << (most_threads / lanes / kept_lanes).ilog2();
         let in_one_block = turns.div_ceil(most_groups).next_power_of_two();
         let in_one_cluster = in_one_block.div_ceil(self.cluster_blocks);
@@ -136,7 +152,8 @@ impl Rows {
     }
 
     /// The CPU device runs a block's threads in turn, so they had best read one stretch of memory together.
-    fn serial_sharing(&self, most_threads: usize, kept_lanes: usize) -> Sharing {
+    fn serial_sharing(&self, most_threads: usize) -> Sharing {
+        let kept_lanes = self.side_by_side(USUAL_THREADS, most_threads);
         let fewest_chunks =
             if self.may_split { SERIAL_BLOCKS.div_ceil(self.count.div_ceil(kept_lanes)) } else { 1 };
         let iterations = self.turns.div_ceil(fewest_chunks).max(AMPLE_ITERATIONS).next_power_of_two();

@@ -229,6 +229,11 @@ impl Tuning {
         Self::ALL.into_iter().find(|tuning| tuning.name == name)
     }
 
+    /// Whether a block's threads run one after another, as on the CPU device.
+    pub fn is_serial(&self) -> bool {
+        self.tile_threads == CPU.tile_threads
+    }
+
     /// The numbers for launches that are batched. All have one block size, and each block first has to find
     /// its plan, which favours large blocks. The batch is as large as `fellows` such launches.
     pub fn for_members(&self, fellows: usize) -> Self {
