@@ -45,7 +45,7 @@ impl<'a> Decoder<'a> {
     }
 
     /// Gives `take` the likeliest next token, `count` times or until it breaks off. The last needs no place.
-    /// It fails afterwards if the scores had become NaN.
+    /// It fails afterwards if any step's scores were NaN.
     pub fn generate(
         mut self,
         count: usize,
@@ -64,8 +64,7 @@ impl<'a> Decoder<'a> {
                 break;
             }
         }
-        // A NaN stays in the cache, so the last step shows one from any before it.
-        let is_sound = !self.logits()?.iter().any(|logit| logit.is_nan());
+        let is_sound = self.stream.download(&self.state.has_met_nan)? == [false];
         ensure!(is_sound, "the model's scores are NaN, so its tokens mean nothing; are its weights damaged?");
         Ok(())
     }

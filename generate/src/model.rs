@@ -69,7 +69,7 @@ impl Model {
     /// Reads the state's token, replaces it with the likeliest next one, and returns the logits.
     pub(crate) fn step(&self, s: &Stream, state: &mut State) -> Result<Tensor<f32>> {
         let Config { layers, words, width, hidden, heads, groups, head_dim, epsilon, .. } = self.config;
-        let State { token, position, qkv, cache, turns } = state;
+        let State { token, position, has_met_nan, qkv, cache, turns } = state;
 
         let mut x = s.to::<f32>(&s.index_select(&self.embedding, 0, token)?)?.into_shape([width])?;
         let turn =
@@ -111,8 +111,9 @@ impl Model {
         let unembedding = self.unembedding.as_ref().unwrap_or(&self.embedding);
         let h = s.eval(x.rms_norm([-1], &self.final_gain, epsilon).to::<f32>())?;
         let logits = s.eval(product(unembedding, &h))?.into_shape([words])?;
-        s.eval_into(logits.argmax(0), token)?;
-        s.update(position, |position| position + 1)?;
+        s.update((token, position, has_met_nan), |(_, position, has_met_nan)| {
+            (logits.argmax(0), position + 1, has_met_nan | logits.is_nan().any([0]))
+        })?;
         Ok(logits)
     }
 }

@@ -8,6 +8,8 @@ use crate::Config;
 pub struct State {
     pub token: Tensor<i64>,
     pub position: Tensor<i32>,
+    /// Whether any step's logits have had a NaN.
+    pub has_met_nan: Tensor<bool>,
     /// This token's queries, keys and values, each head as two halves: `[layers, heads + 2 * groups, 2, head_dim / 2, 1]`.
     pub qkv: Tensor<f32>,
     /// The heads of the earlier tokens' keys, and then of their values: `[layers, 2 * groups, head_dim, places]`.
@@ -22,6 +24,7 @@ impl State {
         Ok(Self {
             token: s.zeros([1])?,
             position: s.zeros([1])?,
+            has_met_nan: s.zeros([1])?,
             qkv: s.zeros([layers, heads + 2 * groups, 2, head_dim / 2, 1])?,
             cache: s.zeros([layers, 2 * groups, head_dim, places])?,
             turns: turns(s, config, places)?,

@@ -80,6 +80,29 @@ fn weights_that_are_nan_give_an_error() -> Result<()> {
 }
 
 #[test]
+fn scores_that_are_nan_for_only_one_token_give_an_error() -> Result<()> {
+    let stream = Device::best()?.stream()?;
+    let mut config = config();
+    config["tie_word_embeddings"] = json!(false);
+    // Token 1 overflows only after its keys and values are cached, so the later steps are sound.
+    let embedding: Vec<f32> = (0..32).map(|i| if i / 8 == 1 { 1.0 } else { 0.0 }).collect();
+    let model = Model::new(&stream, Config::from_json(&config)?, |name, shape| {
+        Ok(match name {
+            "model.embed_tokens.weight" => stream.upload(&embedding, shape)?.into_dyn(),
+            _ if name.contains("down_proj") => stream.full_dyn(DType::F32, shape, f32::MAX)?,
+            _ if name.contains("v_proj") => stream.zeros_dyn(DType::F32, shape)?,
+            _ => stream.full_dyn(DType::F32, shape, 1)?,
+        })
+    })?;
+    let mut decoder = Decoder::new(&stream, &model, 4)?;
+    decoder.feed(&[1, 0])?;
+    assert_eq!(decoder.logits()?, [0.0; 4]);
+    let error = decoder.generate(2, |_| Ok(ControlFlow::Continue(()))).unwrap_err();
+    assert!(error.to_string().starts_with("the model's scores are NaN"), "{error}");
+    Ok(())
+}
+
+#[test]
 fn rotary_settings_with_no_type_are_refused() {
     let with = |settings| {
         let mut config = config();
