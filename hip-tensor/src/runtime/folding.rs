@@ -20,9 +20,9 @@ pub enum Compiling {
     /// None. All run from the kernels that the device was opened with.
     #[default]
     Never,
-    /// Those over 2^20 elements or more. Smaller ones take little longer than their launch.
+    /// Those over 2^20 elements or more. A smaller one could save only a few microseconds.
     Large,
-    /// All, which is for testing.
+    /// All. That pays where many small ones run again and again, as in a graph.
     Always,
 }
 
