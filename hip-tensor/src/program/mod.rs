@@ -198,12 +198,11 @@ impl Program {
         let mut text = format!("Program<{}, {}, {slots}, {row_slots}", self.word_bytes, self.operands);
         for section in sections {
             let skip = section.skip.map_or(HT_NO_SLOT, u32::from);
-            let _ = write!(text, ", Section<{}, {skip}, {}", section.kind, section.begin - section.restore);
-            for &step in &steps[section.restore..section.end] {
-                let bytes = bytemuck::cast(change(section.kind, step));
-                let _ = write!(text, ", {:#x}", u64::from_le_bytes(bytes));
-            }
-            text.push('>');
+            let literal =
+                |&step| format!("{:#x}", u64::from_le_bytes(bytemuck::cast(change(section.kind, step))));
+            let [restoring, own] = [section.restore..section.begin, section.begin..section.end]
+                .map(|part| steps[part].iter().map(literal).collect::<Vec<_>>().join(", "));
+            let _ = write!(text, ", Section<{}, {skip}, Steps<{restoring}>, Steps<{own}>>", section.kind);
         }
         text + ">"
     }

@@ -1,4 +1,7 @@
-// The kernel of a folded program: every thread runs its sections, step by step, on its own items.
+// The kernel of a folded program: every thread runs its sections, step by step, on its own items. Only GPUs run it.
+//
+// nvcc optimises a step's code again at each level of inlining, which takes most of its time. So few calls lie between
+// a kernel and its steps.
 #include "expression/programs.h"
 #include "expression/reduce.h"
 #include "expression/step.h"
@@ -18,19 +21,18 @@ HT_INLINE void run_step(Machine& machine, Step) {
     } else if constexpr (Step::ACTION == HT_DO_FINISH) {
         finish(machine, function, type, Step::SAVE, Step::INDEX, Step::EXTRA);
     } else {
-        machine.for_each_thread(
-            [&](Thread& thread, u32) HT_INLINED { Execution<Machine, Step, IS_ON_ITEMS>{machine, thread}.run(); });
+        Execution<Machine, Step, IS_ON_ITEMS>{machine, machine.threads.own}.run();
     }
 }
 
-template <class Machine, class Section>
-HT_INLINE void run_section(Machine& machine, Section section) {
+template <class Machine, u32 KIND, u32 SKIP, u64... RESTORING, u64... OWN>
+HT_INLINE void run_section(Machine& machine, Section<KIND, SKIP, Steps<RESTORING...>, Steps<OWN...>>) {
     using Thread = typename Machine::Thread;
-    constexpr bool IS_ON_ITEMS = Section::KIND == HT_ON_ITEMS;
+    constexpr bool IS_ON_ITEMS = KIND == HT_ON_ITEMS;
     const bool restores = Machine::SCOPE & HT_SCOPE_RESTORING || (!Machine::IS_RESIDENT && machine.header().restores);
-    if (Section::KIND == HT_ON_ROW_OUTPUTS && !machine.place_on_rows()) return;
-    if constexpr (Section::SKIP != HT_NO_SLOT) {
-        if (restores && machine.holds_of_rows(Section::SKIP)) return;
+    if (KIND == HT_ON_ROW_OUTPUTS && !machine.place_on_rows()) return;
+    if constexpr (SKIP != HT_NO_SLOT) {
+        if (restores && machine.holds_of_rows(SKIP)) return;
     }
     HT_NO_UNROLL for (machine.iteration = 0;;) {
         machine.for_each_thread([&](Thread& thread, u32) HT_INLINED {
@@ -39,7 +41,8 @@ HT_INLINE void run_section(Machine& machine, Section section) {
             // Nothing reads what it held. Saying so frees its registers between one section and the next.
             HT_EACH_OF(k, Machine::ITEMS) thread.accumulator[k] = 0;
         });
-        section.for_each_step(restores, [&](auto step) HT_INLINED { run_step<IS_ON_ITEMS>(machine, step); });
+        if (restores) (run_step<IS_ON_ITEMS>(machine, Step<RESTORING>()), ...);
+        (run_step<IS_ON_ITEMS>(machine, Step<OWN>()), ...);
         if (!IS_ON_ITEMS || ++machine.iteration >= machine.iterations()) return;
         machine.for_each_thread([&](Thread& thread, u32) HT_INLINED { thread.slots.forget_items(); });
     }

@@ -19,15 +19,13 @@ struct Step {
     static constexpr bool LOADS_WORDS = ACTION == HT_DO_LOAD && WIDTH == 4 && FUNCTION != HT_FN_TAKE;
 };
 
-// The first RESTORING of its steps restore slots. Where they run, the section is needless for a row of which the row
-// slot OWN_SKIP is true.
-template <u32 OWN_KIND, u32 OWN_SKIP, u32 RESTORING, u64... STEPS>
-struct Section {
-    // Whether it holds a whole register for each item of an input, beside the accumulator.
+template <u64... STEPS>
+struct Steps {
+    // Whether they hold a whole register for each item of an input, beside the accumulator.
     static constexpr bool LOADS_WORDS = (Step<STEPS>::LOADS_WORDS || ...);
 
-    // Whether it loads only narrow elements, and reduces only what it has just put in a slot, as a softmax does. Its slot
-    // and its accumulator can then share registers.
+    // Whether they load only narrow elements, and reduce only what they have just put in a slot, as a softmax does. The
+    // slot and the accumulator can then share registers.
     HT_INLINE static constexpr bool is_lean() {
         bool holds = true, has_saved = false;
         ((holds &= Step<STEPS>::ACTION == HT_DO_REDUCE ? has_saved : !Step<STEPS>::IS_WIDE_LOAD,
@@ -35,26 +33,15 @@ struct Section {
          ...);
         return holds;
     }
-
-    static constexpr u32 KIND = OWN_KIND, SKIP = OWN_SKIP;
-
-    template <class Visit>
-    HT_INLINE void for_each_step([[maybe_unused]] bool restores, [[maybe_unused]] Visit visit) const {
-        if constexpr (RESTORING > 0) {
-            if (restores) for_range<0, RESTORING>(visit);
-        }
-        for_range<RESTORING, sizeof...(STEPS)>(visit);
-    }
-
-    template <u32 BEGIN, u32 END, class Visit>
-    HT_INLINE static void for_range([[maybe_unused]] Visit visit) {
-        if constexpr (BEGIN < END) {
-            constexpr u64 ALL[] = {STEPS...};
-            visit(Step<ALL[BEGIN]>());
-            for_range<BEGIN + 1, END>(visit);
-        }
-    }
 };
+
+template <u32 KIND, u32 SKIP, class Restoring, class Own>
+struct Section;
+
+// The RESTORING steps restore slots. Where they run, the section is needless for a row of which the row slot SKIP is
+// true.
+template <u32 KIND, u32 SKIP, u64... RESTORING, u64... OWN>
+struct Section<KIND, SKIP, Steps<RESTORING...>, Steps<OWN...>> : Steps<RESTORING..., OWN...> {};
 
 // The host writes out a program as this type.
 template <int WORD_BYTES, u32 OPERANDS, u32 SLOTS, u32 ROW_SLOTS, class... Sections>

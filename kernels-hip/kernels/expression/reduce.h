@@ -257,15 +257,13 @@ template <bool FOLDS_ALONG, bool FOLDS_ACROSS, class Machine, class Function, cl
 HT_INLINE void with_reduction(Machine& machine, Function function, Type type, u32 slot, Visit visit) {
     machine.for_thread_rows([&](auto rows) HT_INLINED {
         constexpr u32 ROWS = decltype(rows)::VALUE;
-        const auto run = [&](auto chosen, auto tag) HT_INLINED {
+        [[maybe_unused]] const auto run = [&](auto chosen, auto tag) HT_INLINED {
             using Own = Reduction<Machine, decltype(chosen), decltype(tag), ROWS>;
-            if constexpr (IS_CONSTANT<Function>) {
-                visit(Own{{machine, chosen, tag}, slot});
-            } else {
-                apart([&]() HT_INLINED { visit(Own{{machine, chosen, tag}, slot}); });
-            }
+            apart([&]() HT_INLINED { visit(Own{{machine, chosen, tag}, slot}); });
         };
-        if constexpr (ROWS == HT_ROWS_ALONG ? FOLDS_ALONG : FOLDS_ACROSS) {
+        if constexpr (IS_CONSTANT<Function>) {
+            visit(Reduction<Machine, Function, Type, ROWS>{{machine, function, type}, slot});
+        } else if constexpr (ROWS == HT_ROWS_ALONG ? FOLDS_ALONG : FOLDS_ACROSS) {
             for_reduction<typename Machine::Word>(function, type, run);
         } else {
             run(function, type);
