@@ -51,6 +51,10 @@
 // A loop whose index is a constant in each pass, as indices into registers must be.
 #define HT_EACH_OF(index, count) HT_UNROLL for (int index = 0; index < (count); ++index)
 
+#if HT_CPU && defined(__F16C__)
+#include <immintrin.h>
+#endif
+
 namespace ht {
 
 using u8 = unsigned char;
@@ -246,9 +250,9 @@ HT_INLINE void native_half_arithmetic(u32 (&a)[WORDS], const u32 (&b)[WORDS], bo
 #define HT_NATIVE_F16_VECTORS 1
 using f32x8 = float __attribute__((vector_size(32)));
 using f16x8 = i16 __attribute__((vector_size(16)));
-HT_INLINE f32x8 native_from_f16(f16x8 halves) { return __builtin_ia32_vcvtph2ps256(halves); }
+HT_INLINE f32x8 native_from_f16(f16x8 halves) { return _mm256_cvtph_ps(__m128i(halves)); }
 // To the nearest. A NaN keeps its sign and payload.
-HT_INLINE f16x8 native_to_f16(f32x8 singles) { return __builtin_ia32_vcvtps2ph256(singles, 0); }
+HT_INLINE f16x8 native_to_f16(f32x8 singles) { return f16x8(_mm256_cvtps_ph(singles, _MM_FROUND_TO_NEAREST_INT)); }
 #endif
 #if HT_AMD
 #define HT_NATIVE_F16 1
